@@ -1,0 +1,1 @@
+"""The two programs. They parse, call and print."""
