@@ -1,0 +1,105 @@
+"""A file that travels with a mail."""
+
+import mimetypes
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from cloudmail.errors import InvalidMessageError
+from cloudmail.mail.limits import checked_line, checked_text
+
+_TOKEN = r"[A-Za-z0-9!#$&^_.+-]+"
+_CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(?: *; *{_TOKEN}=(?:{_TOKEN}|"[ !#-\[\]-~]*"))*')
+_CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+# Python knows these only where the system has a mime.types file, which a slim container lacks.
+_COMMON_TYPES = {
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".gz": "application/gzip",
+    ".ics": "text/calendar",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".webp": "image/webp",
+    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+}
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Attachment:
+    """A file. With a `content_id` it is inline, and the HTML shows it as `cid:CONTENT_ID`."""
+
+    filename: str
+    content: bytes = field(repr=False)
+    content_type: str
+    content_id: str | None
+
+    def __init__(
+        self,
+        filename: str,
+        content: bytes | bytearray | memoryview | str,
+        *,
+        content_type: str | None = None,
+        content_id: str | None = None,
+    ) -> None:
+        filename = checked_line("an attachment's filename", filename)
+        if not filename:
+            raise InvalidMessageError("an attachment's filename is empty")
+        what = f"attachment {filename[:80]!r}"
+        content_type = guess_type(filename) if content_type is None else _checked_type(what, content_type)
+        if isinstance(content, str):
+            content = checked_text(f"{what}: content", content).encode()
+            if content_type.startswith("text/") and "charset=" not in content_type.lower():
+                content_type += "; charset=utf-8"
+        if not isinstance(content, bytes | bytearray | memoryview):
+            raise InvalidMessageError(f"{what}: content must be bytes, not {type(content).__name__}")
+        if content_id is not None:
+            content_id = checked_line(f"{what}: content_id", content_id).removeprefix("<").removesuffix(">")
+            if not _CONTENT_ID.fullmatch(content_id):
+                raise InvalidMessageError(f"{what}: content_id must be 1 to 250 ASCII characters with no space")
+        self._set(filename, bytes(content), content_type, content_id)
+
+    @classmethod
+    def from_path(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        filename: str | None = None,
+        content_type: str | None = None,
+        content_id: str | None = None,
+    ) -> Self:
+        """Read the file now, so that it may be deleted as soon as this returns."""
+        try:
+            content = Path(path).read_bytes()
+        except OSError as error:
+            raise InvalidMessageError(f"attachment {os.fspath(path)!r} cannot be read: {error.strerror}") from None
+        return cls(filename or Path(path).name, content, content_type=content_type, content_id=content_id)
+
+    @classmethod
+    def _trusted(cls, filename: str, content: bytes, content_type: str, content_id: str | None) -> Self:
+        attachment = object.__new__(cls)
+        attachment._set(filename, content, content_type, content_id)
+        return attachment
+
+    def _set(self, *values: object) -> None:
+        for name, value in zip(("filename", "content", "content_type", "content_id"), values, strict=True):
+            object.__setattr__(self, name, value)
+
+
+def media_type(content_type: str) -> str:
+    """The type without its parameters."""
+    return content_type.partition(";")[0].strip().lower()
+
+
+def guess_type(filename: str) -> str:
+    suffix = PurePosixPath(filename).suffix.lower()
+    return _COMMON_TYPES.get(suffix) or mimetypes.guess_type(f"file{suffix}")[0] or "application/octet-stream"
+
+
+def _checked_type(what: str, content_type: str) -> str:
+    content_type = checked_line(f"{what}: content_type", content_type)
+    if len(content_type) > 500 or not _CONTENT_TYPE.fullmatch(content_type):
+        raise InvalidMessageError(f"{what}: content_type {content_type[:80]!r} is not of the form type/subtype")
+    if media_type(content_type).startswith("multipart/"):
+        raise InvalidMessageError(f"{what}: content_type cannot be multipart; attach the mail as message/rfc822")
+    return content_type

@@ -1,0 +1,47 @@
+"""What a relay is given, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+
+from cloudmail.mail.message import MailMessage
+from cloudmail.mail.mime import compose
+from cloudmail.mail.wire import Stamp, Wire
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutgoingMail:
+    """One attempt at one mail. `recipients` are those who are still owed it, whatever its headers say."""
+
+    id: str
+    message: MailMessage
+    envelope_sender: str
+    recipients: tuple[str, ...]
+    _stamp: Stamp = field(repr=False)
+
+    def as_bytes(self) -> bytes:
+        """The mail as MIME with CRLF line ends, the same on every attempt."""
+        return bytes(self._wire())
+
+    def _wire(self, *, utf8: bool = True, eight_bit: bool = True) -> Wire:
+        return compose(self.message, self._stamp, utf8=utf8, eight_bit=eight_bit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelayResult:
+    """The provider took the mail, except for those `refused` for good or `deferred`. Both map address to reason."""
+
+    provider_id: str | None = None
+    refused: Mapping[str, str] = field(default_factory=dict)
+    deferred: Mapping[str, str] = field(default_factory=dict)
+
+
+@runtime_checkable
+class IEmailRelay(Protocol):
+    """Hands mail to a provider. It is called from many threads at once, and may have a `close()`."""
+
+    def relay(self, mail: OutgoingMail) -> RelayResult | None:
+        """Return once the provider has accepted the mail.
+
+        Otherwise raise `PermanentRelayError`, `TransientRelayError` or `RelayUnavailableError`.
+        """
