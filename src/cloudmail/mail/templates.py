@@ -1,0 +1,144 @@
+"""Find a mail's template, in the user's folder or among the stock ones, and render it."""
+
+import html
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+from css_inline import CSSInliner
+
+from cloudmail.errors import ConfigurationError, InvalidMessageError
+from cloudmail.mail.brand import hex_color, read_brand, text_color_on
+from cloudmail.mail.plain_text import html_to_text
+from cloudmail.mail.template_errors import explain, refuse
+from cloudmail.mail.template_numbers import optional_number, plural
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the stock templates inside the package. A checkout keeps them beside src/.
+_STOCK = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1] / "templates"
+
+_NAME = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*")
+_LANGUAGE = re.compile(r"[a-z]{2,8}(-[a-z0-9]{1,8})*")
+_ENTITY = re.compile(r"&#?\w+;")
+
+# The first switch keeps css-inline from local files as well as from the network.
+_INLINER = CSSInliner(load_remote_stylesheets=False, keep_at_rules=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    """What a template makes of its context. The bodies may hold a secret link, so the repr leaves them out."""
+
+    subject: str
+    html: str = field(repr=False)
+    text: str = field(repr=False)
+
+
+class Templates:
+    """The templates in `folder`, and behind them the stock ones. One instance serves any number of threads."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self._folders = [_STOCK] if folder is None else [_existing(folder), _STOCK]
+        self._brand = read_brand(self._folders[0] / "brand.toml")
+        self._environment = _environment(self._folders)
+
+    def render(self, name: str, language: str | None, context: Mapping[str, object]) -> Rendered:
+        """Render `name` in the nearest language that it has, or raise `InvalidMessageError` with the cause."""
+        found, html_file, text_file = self._find(name, language)
+        variables = {**self._brand, **context, "template_language": found}
+        try:
+            subject, page = self._subject_and_page(html_file, variables)
+            page = _INLINER.inline(page)
+            text = self._environment.get_template(text_file).render(variables) if text_file else html_to_text(page)
+        except Exception as error:
+            problem = explain(error)
+        else:
+            return Rendered(subject, page, text)
+        # Raised out here so that the original, whose text may quote a value, is not chained to it.
+        raise InvalidMessageError(f"template {html_file}: {problem}")
+
+    def _find(self, name: str, language: str | None) -> tuple[str, str, str | None]:
+        """The language to use, its HTML file, and its text file if it has one."""
+        if not _NAME.fullmatch(name):
+            raise InvalidMessageError(f"template {name!r} is not the name of a folder, such as 'password_reset'")
+        files = {_normal(file): f"{name}/{file}" for root in reversed(self._folders) for file in _listing(root / name)}
+        languages = _fallbacks(language)
+        for candidate in languages:
+            if html_file := files.get(f"{candidate}.html"):
+                return candidate, html_file, files.get(f"{candidate}.txt")
+        wanted = " or ".join(f"{name}/{candidate}.html" for candidate in languages)
+        places = "".join(f"in {folder} or " for folder in self._folders[:-1])
+        raise InvalidMessageError(f"template {name!r} not found: no {wanted} {places}among the stock templates")
+
+    def _subject_and_page(self, file: str, variables: dict[str, object]) -> tuple[str, str]:
+        template = self._environment.get_template(file)
+        # Both share one context, so the subject sees what the template sets and imports outside its blocks.
+        context = template.new_context(variables)
+        try:
+            page = "".join(template.root_render_func(context))
+            block = "".join(context.blocks["subject"][0](context)) if "subject" in context.blocks else ""
+        except Exception:
+            self._environment.handle_exception()  # Raises it again, with the template's own line numbers.
+        return _subject_line(block) or refuse("the block 'subject' is missing or empty"), page
+
+
+def sample_context(name: str, language: str | None) -> dict[str, object]:
+    """Values to preview a stock mail with. Any other name has none."""
+    samples = tomllib.loads((_STOCK / "samples.toml").read_text(encoding="utf-8"))
+    if name not in samples["mails"]:
+        return {}
+    people = next(samples["people"][tag] for tag in _fallbacks(language) if tag in samples["people"])
+    return {**people, **samples["mails"][name]}
+
+
+def _environment(folders: list[Path]) -> jinja2.Environment:
+    stock = jinja2.PrefixLoader({"stock": jinja2.FileSystemLoader(_STOCK)})
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.FileSystemLoader(folders, encoding="utf-8-sig"), stock]),
+        autoescape=jinja2.select_autoescape(disabled_extensions=["txt"], default=True),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(hex_color=hex_color, text_color_on=text_color_on, plural=plural)
+    environment.globals.update(optional_number=optional_number, refuse=refuse)
+    return environment
+
+
+def _existing(folder: str | os.PathLike[str]) -> Path:
+    path = Path(folder).absolute()
+    if not path.is_dir():
+        raise ConfigurationError(f"templates: {path} is not a folder; name the one that holds NAME/LANGUAGE.html")
+    return path
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir()]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise InvalidMessageError(f"template folder {folder} cannot be read: {error.strerror}") from None
+
+
+def _normal(language: str) -> str:
+    return language.strip().lower().replace("_", "-")
+
+
+def _fallbacks(language: str | None) -> list[str]:
+    """`cs_CZ` gives `cs-cz`, `cs` and `en`."""
+    tag = _normal(language or "") or "en"
+    if not _LANGUAGE.fullmatch(tag):
+        raise InvalidMessageError(f"language {language!r} is not a language tag, such as 'en' or 'cs-CZ'")
+    parts = tag.split("-")
+    tags = ["-".join(parts[:length]) for length in range(len(parts), 0, -1)]
+    return tags if "en" in tags else [*tags, "en"]
+
+
+def _subject_line(block: str) -> str:
+    # On its own, html.unescape also reads entities with no semicolon, and turns "Tips&notes" into "Tips¬es".
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), block)
+    return " ".join(filter(None, map(str.strip, text.splitlines())))
