@@ -27,6 +27,11 @@ ACCOUNT = "devstoreaccount1"
 # Every Azurite has this key. Microsoft publishes it.
 KEY = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
 DEFAULT_PORTS = {"blob": 10000, "queue": 10001, "table": 10002}
+_NPM_SETTINGS = {
+    "npm_config_prefer_offline": "true",
+    "npm_config_audit": "false",
+    "npm_config_update_notifier": "false",
+}
 
 
 class Account:
@@ -153,8 +158,9 @@ class Azurite(Account):
             arguments += ["--oauth", "basic", "--cert", pem, "--key", pem]
         npx = Path(shutil.which("npx", path=ORIGINAL_ENVIRONMENT["PATH"]) or _fetch_node())
         environment = {**ORIGINAL_ENVIRONMENT, "PATH": f"{npx.parent}{os.pathsep}{ORIGINAL_ENVIRONMENT['PATH']}"}
-        quietly = ["--yes", "--prefer-offline", "--no-audit", "--no-fund", "--no-update-notifier"]
-        return Process([npx, *quietly, f"azurite@{VERSION}", *arguments], cwd=folder, env=environment)
+        environment |= _NPM_SETTINGS
+        # Without the "--", npx may take Azurite's options for its own, --disableTelemetry among them.
+        return Process([npx, "--yes", "--", f"azurite@{VERSION}", *arguments], cwd=folder, env=environment)
 
 
 def any_azurite():
