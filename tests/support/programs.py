@@ -44,6 +44,9 @@ class Process:
             start_new_session=True,
             **self._options,
         )
+        # Its input ends when this process does, so even a killed test run leaves no server behind.
+        farewell = f"read _; kill -{self._stop_signal.name.removeprefix('SIG')} -{self._child.pid}"
+        self._watchdog = subprocess.Popen(["/bin/sh", "-c", farewell], stdin=subprocess.PIPE, start_new_session=True)
         self._reader = threading.Thread(target=self._read, args=(self._child.stdout,), daemon=True)
         self._reader.start()
         try:
@@ -57,6 +60,8 @@ class Process:
     def stop(self):
         if not self._child:
             return
+        self._watchdog.kill()
+        self._watchdog.communicate()
         for ending in (self._stop_signal, signal.SIGKILL):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, ending)
