@@ -59,6 +59,8 @@ def read_rows(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
 
 def _rows(lines: Iterator[str]) -> Iterator[Row]:
     top = list(islice(lines, _HEADER_WITHIN))
+    if not any(map(str.strip, top)):
+        raise InvalidMessageError("the file is empty")
     header = _find_header(top)
     _check_header(header, above=top[: header.line - 1])
     names, address_column = header.names, header.address_column

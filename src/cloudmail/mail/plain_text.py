@@ -11,6 +11,9 @@ from lxml.html import HtmlElement, HTMLParser, document_fromstring
 
 _CONFIG = ParserConfig(css=STRICT_CSS_PROFILE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # lxml refuses to store these.
+# inscriptis decodes entities in text that is already decoded, which turns "?a=1&copy=2" into "?a=1©=2".
+# So each ampersand passes through it as a character that Unicode reserves for a program's own use.
+_AMPERSAND = "\ufdd0"
 _HIDDEN = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
 _KEEPS_LINES = re.compile(r"white-space\s*:\s*pre", re.IGNORECASE)
 _BLOCKS = ("table", "div", "p", "h1", "h2", "h3", "ul", "ol")
@@ -18,13 +21,14 @@ _BLOCKS = ("table", "div", "p", "h1", "h2", "h3", "ul", "ol")
 
 def html_to_text(html: str) -> str:
     """What a reader sees of a page whose CSS is inlined, with the target of each link written out."""
-    page = document_fromstring(_CONTROLS.sub(" ", html), HTMLParser(huge_tree=True, remove_comments=True))
+    source = _CONTROLS.sub(" ", html).replace("&amp;", _AMPERSAND)
+    page = document_fromstring(source, HTMLParser(huge_tree=True, remove_comments=True))
     for element in list(page.body.iterdescendants()):
         _undress(element)
     for table in page.body.findall(".//table"):
         _unfold_if_layout(table)
     _write_out_links(page.body)
-    lines = Inscriptis(page.body, _CONFIG).get_text().replace("\xa0", " ").splitlines()
+    lines = Inscriptis(page.body, _CONFIG).get_text().replace(_AMPERSAND, "&").splitlines()
     return re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, lines))).strip("\n") + "\n"
 
 

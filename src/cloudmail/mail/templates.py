@@ -53,7 +53,8 @@ class Templates:
         try:
             subject, page = self._subject_and_page(html_file, variables)
             page = _INLINER.inline(page)
-            text = self._environment.get_template(text_file).render(variables) if text_file else html_to_text(page)
+            text = self._environment.get_template(text_file).render(variables) if text_file else ""
+            text = text.rstrip() + "\n" if text.strip() else html_to_text(page)
         except Exception as error:
             problem = explain(error)
         else:
@@ -101,7 +102,6 @@ def _environment(folders: list[Path]) -> jinja2.Environment:
         loader=jinja2.ChoiceLoader([jinja2.FileSystemLoader(folders, encoding="utf-8-sig"), stock]),
         autoescape=jinja2.select_autoescape(disabled_extensions=["txt"], default=True),
         undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
     )
     environment.filters.update(hex_color=hex_color, text_color_on=text_color_on, plural=plural)
     environment.globals.update(optional_number=optional_number, refuse=refuse)

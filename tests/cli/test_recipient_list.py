@@ -1,0 +1,135 @@
+import tracemalloc
+
+import pytest
+
+from cloudmail.cli.recipient_list import Row, read_rows
+from cloudmail.errors import ConfigurationError, InvalidMessageError
+
+CLEAN = 'email,name,language\njana@example.com,Jana Nová,cs\nbob@example.com,"Doe, Bob",\n'
+RECIPIENTS = [
+    ("jana@example.com", "cs", {"email": "jana@example.com", "name": "Jana Nová", "language": "cs"}, None),
+    ("bob@example.com", None, {"email": "bob@example.com", "name": "Doe, Bob", "language": ""}, None),
+]
+SEMICOLONS = "Email;Name;Language\r\njana@example.com;Jana Nová;cs\r\nbob@example.com;Doe, Bob;\r\n"
+SAME_LIST = {
+    "clean": CLEAN,
+    "excel": "\ufeff" + SEMICOLONS,
+    "bom before a quote": "\ufeff" + CLEAN.replace("email", '"email"'),
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "sep line": "sep=~\n" + SEMICOLONS.replace(";", "~"),
+    "carriage returns": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "e-mail": CLEAN.replace("email", "E-mail"),
+    "padding": ' email , name , language\n jana@example.com\xa0, Jana Nová , cs\nbob@example.com , "Doe, Bob" , \n',
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n , ,\n"),
+    "empty columns": ',email,name,language,,\n1,jana@example.com,Jana Nová,cs,,\n2,bob@example.com,"Doe, Bob",,,\n',
+    "last empty cell left out": CLEAN.replace('",\n', '"\n'),
+    "titles": 'Customers, spring;;\n"Exported by admin@example.com\n;;\n' + SEMICOLONS,
+    "title that reads email": "Email,,\n" + CLEAN,
+    "title with a contact": "Email:,admin@example.com\n" + CLEAN,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "list.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(read_rows(path, **options))
+
+    return read
+
+
+def recipients(rows):
+    return [(row.email, row.language, row.values, row.problem) for row in rows]
+
+
+@pytest.mark.parametrize("form", SAME_LIST)
+def test_every_form_of_a_list_gives_the_same_recipients(read, form):
+    assert recipients(read(SAME_LIST[form])) == RECIPIENTS
+
+
+def test_a_single_column_is_not_split(read):
+    assert read("email\nlill@example.com\n") == [Row(2, "lill@example.com", None, {"email": "lill@example.com"})]
+
+
+def test_headings_become_names_that_a_template_can_spell(read):
+    [row] = read('"First\nName",E-mail Address,Days-Left,Pr\u030cíjmení\nJana,j@example.com,3,Nová\n')
+    assert row.values == {
+        "first_name": "Jana",
+        "email_address": "j@example.com",
+        "email": "j@example.com",
+        "days_left": "3",
+        "příjmení": "Nová",
+    }
+
+
+def test_a_row_is_numbered_by_the_line_it_starts_on(read):
+    rows = read('Title\r\n\r\nemail,note\r\na@example.com,"one\r\n""two""" \r\n\r\nb@example.com,5" disk\r\n')
+    assert [(row.line, row.values["note"]) for row in rows] == [(4, 'one\n"two"'), (7, '5" disk')]
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"), [("Doe, Bob,bob@example.com", "more cells than the header"), ("Bob,", "email cell is empty")]
+)
+def test_a_bad_row_is_marked_and_the_next_is_read(read, row, problem):
+    bad, good = read(f"name,email\n{row}\nJana,jana@example.com\n")
+    assert problem in bad.problem
+    assert (good.email, good.problem) == ("jana@example.com", None)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "the file is empty"),
+        ("name,phone\nJana,123\n", "no email column"),
+        ("a@example.com\nb@example.com\n", "no email column"),
+        ("Email,E-mail\n", "line 1: two columns are named 'email'"),
+        ("email,First name,first_name\n", "line 1: two columns are named 'first_name'"),
+        ("a@example.com\nemail\nz@example.com\n", "line 1 has an address above the header"),
+        ('email,name\na@example.com,"Ann', "line 2: a quote is never closed"),
+        ('email,name\na@example.com,"Ann\nb@example.com,Bob\n', "line 2: a quote is never closed"),
+        ('email,name\na@example.com,"Ann\nb@example.com,"Bob"\n', "line 2: a quote is never closed"),
+        pytest.param('email\n"' + "a@example.com\n" * 20_000, "line 2: a quote is never closed", id="long list"),
+        pytest.param("email\n" + "a" * 200_000, "line 2: a cell exceeds", id="long cell"),
+    ],
+)
+def test_an_ambiguous_file_is_refused_in_one_line(read, content, cause):
+    with pytest.raises(InvalidMessageError, match=f"list.csv: {cause}") as raised:
+        read(content)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16", "utf-16-le"])
+def test_another_encoding_is_read_only_when_named(read, encoding):
+    with pytest.raises(InvalidMessageError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    assert recipients(read(CLEAN.encode(encoding), encoding=encoding)) == RECIPIENTS
+
+
+def test_utf_16_that_decodes_as_utf_8_names_the_option_too(read):
+    with pytest.raises(InvalidMessageError, match="--encoding"):
+        read("email\na@example.com\n".encode("utf-16-le"))
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex"])
+def test_an_unknown_encoding_is_a_bad_setting(read, encoding):
+    with pytest.raises(ConfigurationError, match=f"--encoding: '{encoding}'"):
+        read(CLEAN, encoding=encoding)
+
+
+def test_a_missing_file_is_a_bad_setting(tmp_path):
+    with pytest.raises(ConfigurationError, match=r"absent\.csv"):
+        list(read_rows(tmp_path / "absent.csv"))
+
+
+def test_memory_does_not_grow_with_the_list(tmp_path):
+    path = tmp_path / "list.csv"
+    path.write_text("email,name\n" + "someone@example.com,Someone Else\n" * 30_000)
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in read_rows(path)) == 30_000
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 2
