@@ -9,7 +9,7 @@ from tests.support.loopback import HOST, free_port
 from tests.support.programs import TOOLS, Container, MissingProgramError, Process, docker_runs
 from tests.support.waiting import wait_until
 
-IMAGE = "axllent/mailpit:v1.27.10"
+IMAGE = "axllent/mailpit:v1.30.1"
 _OFFLINE = ["--disable-version-check", "--smtp-disable-rdns"]
 _without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
