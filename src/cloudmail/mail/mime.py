@@ -54,7 +54,10 @@ def full_content_type(attachment: Attachment) -> str:
 
 def _headers(message: MailMessage, stamp: Stamp, utf8: bool) -> Iterator[str]:
     fields = {"From": (message.sender,), "To": message.to, "Cc": message.cc, "Reply-To": message.reply_to}
-    yield from (address_header(name, addresses, utf8=utf8) for name, addresses in fields.items() if addresses)
+    for name, addresses in fields.items():
+        if addresses:
+            # An address that replies go to has no ASCII stand-in, so such a mail needs SMTPUTF8 whatever is offered.
+            yield address_header(name, addresses, utf8=utf8 or name in ("From", "Reply-To"))
     if message.subject:
         yield header("Subject", message.subject)
     if message._header("date") is None:

@@ -13,7 +13,7 @@ from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.flatten import flatten
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.wire import Base64, Stamp, Wire, to_crlf
+from cloudmail.mail.wire import Base64, Stamp, Wire, head_of, to_crlf
 
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*+\r\n)*+(?:From (?![ \t]*:)[^\r]*+\r\n)?(?:[ \t]*+\r\n)*+")
 _HEADER = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
@@ -128,7 +128,7 @@ class MimeMessage(MailMessage):
 
 
 def without_headers(data: bytes, names: set[str]) -> bytes:
-    head = _head(data)
+    head = head_of(data)
     kept = _HEADER.sub(lambda found: b"" if found[1].decode().lower() in names else found[0], head)
     return data if len(kept) == len(head) else kept + memoryview(data)[len(head) :]
 
@@ -139,20 +139,15 @@ def _tidy(source: object) -> bytes:
     data = _PREAMBLE.sub(b"", to_crlf(bytes(source)), count=1)
     if not data.endswith(b"\r\n"):
         data += b"\r\n"
-    limits.check_header_size("the header section", len(_head(data)))
+    limits.check_header_size("the header section", len(head_of(data)))
     if not _HEADER.match(data):
         raise InvalidMessageError("the message does not begin with a header such as From: is it an .eml file in UTF-8?")
     return data
 
 
-def _head(data: bytes) -> bytes:
-    end = data.find(b"\r\n\r\n")
-    return data if end < 0 else data[: end + 2]
-
-
 def _header_values(data: bytes) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
-    for name, value in _HEADER.findall(_head(data)):
+    for name, value in _HEADER.findall(head_of(data)):
         values.setdefault(name.decode().lower(), []).append(
             value.replace(b"\r\n", b"").decode(errors="replace").strip()
         )

@@ -24,6 +24,7 @@ class Contents:
     html: str | None
     attachments: tuple[Attachment, ...]
     headers: Mapping[str, str]
+    loss: str | None = None
 
 
 def decoded(value: str) -> str:

@@ -57,6 +57,17 @@ class Wire:
     def is_ascii(self) -> bool:
         return all(isinstance(piece, Base64) or piece.isascii() for piece in self.pieces)
 
+    @property
+    def has_utf8_headers(self) -> bool:
+        """Whether the header section goes beyond ASCII in the one way that SMTPUTF8 allows."""
+        head = b""
+        for piece in self:
+            head += piece
+            if b"\r\n\r\n" in head:
+                break
+        head = head_of(head)
+        return not head.isascii() and head.decode(errors="ignore").encode() == head
+
     def __iter__(self) -> Iterator[bytes]:
         for piece in self.pieces:
             if isinstance(piece, Base64):
@@ -66,6 +77,12 @@ class Wire:
 
     def __bytes__(self) -> bytes:
         return b"".join(self)
+
+
+def head_of(data: bytes) -> bytes:
+    """A message's header section, with the line end of its last header."""
+    end = data.find(b"\r\n\r\n")
+    return data if end < 0 else data[: end + 2]
 
 
 def to_crlf(data: bytes) -> bytes:

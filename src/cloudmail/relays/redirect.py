@@ -1,0 +1,58 @@
+"""Sending every mail to other people than it names, so that a staging system reaches no customer."""
+
+from dataclasses import replace
+
+from cloudmail.errors import ConfigurationError, InvalidMessageError
+from cloudmail.mail.address import AddressesLike, distinct_emails, parse_addresses
+from cloudmail.mail.frozen import FrozenMap
+from cloudmail.mail.headers import address_header
+from cloudmail.mail.message import MailMessage
+from cloudmail.mail.raw import MimeMessage, without_headers
+from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
+
+_RECIPIENT_HEADERS = {"to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc"}
+
+
+class RedirectRelay:
+    """Wraps a relay. What becomes of the copy for `addresses` is reported for the mail's own recipients."""
+
+    def __init__(self, relay: IEmailRelay, addresses: AddressesLike) -> None:
+        try:
+            self._addresses = parse_addresses("--redirect-to", addresses)
+        except InvalidMessageError as error:
+            raise ConfigurationError(str(error)) from None
+        if not self._addresses:
+            raise ConfigurationError("--redirect-to needs at least one address")
+        self.inner = relay
+        self.recipients = distinct_emails(self._addresses)
+
+    @property
+    def connections(self) -> int | None:
+        return getattr(self.inner, "connections", None)
+
+    def relay(self, mail: OutgoingMail) -> RelayResult | None:
+        result = self.inner.relay(replace(mail, message=self._readdressed(mail), recipients=self.recipients))
+        if not isinstance(result, RelayResult):
+            return result
+        if any(address not in result.refused and address not in result.deferred for address in self.recipients):
+            # Another attempt could not tell who has had it, and would send them a second copy.
+            return RelayResult(provider_id=result.provider_id)
+        address, reason = next(iter((result.deferred or result.refused).items()))
+        reasons = dict.fromkeys(mail.recipients, f"redirected to {address}: {reason}")
+        return RelayResult(deferred=reasons) if result.deferred else RelayResult(refused=reasons)
+
+    def close(self) -> None:
+        if close := getattr(self.inner, "close", None):
+            close()
+
+    def _check(self) -> str:
+        check = getattr(self.inner, "_check", None)
+        return str(check()) if check else "not checked: it is your own relay"
+
+    def _readdressed(self, mail: OutgoingMail) -> MailMessage:
+        message = mail.message
+        if isinstance(message, MimeMessage):
+            data = address_header("To", self._addresses).encode() + without_headers(message.data, _RECIPIENT_HEADERS)
+            return MimeMessage.restore(data, self.recipients, mail.envelope_sender, message.tags)
+        headers = {name: value for name, value in message.headers.items() if name.lower() not in _RECIPIENT_HEADERS}
+        return message._with(to=self._addresses, cc=(), bcc=(), headers=FrozenMap(headers))

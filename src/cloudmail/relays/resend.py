@@ -1,0 +1,61 @@
+"""Relaying through Resend's API."""
+
+import os
+import re
+
+from cloudmail.errors import ConfigurationError
+from cloudmail.relays.base import OutgoingMail, RelayResult
+from cloudmail.relays.options import checked_timeout
+from cloudmail.relays.resend_fields import fields
+
+_API_URL = "https://api.resend.com"
+_NOT_ASCII = "Resend takes no address with non-ASCII letters before the @"
+
+
+class ResendRelay:
+    """Sends with the mail's id as idempotency key, so that Resend drops a repeat within 24 hours.
+
+    `api_key` and `api_url` default to `RESEND_API_KEY` and `RESEND_API_URL`. The SDK's global settings are neither
+    read nor changed, so relays with different keys and the app's own use of the SDK do not meet.
+    """
+
+    def __init__(self, api_key: str | None = None, *, api_url: str | None = None, timeout: float = 60) -> None:
+        from cloudmail.relays.resend_api import Api  # Loads the SDK.
+
+        self._api = Api(_checked_key(api_key), _checked_url(api_url), checked_timeout(timeout))
+
+    def relay(self, mail: OutgoingMail) -> RelayResult:
+        refused = {address: _NOT_ASCII for address in mail.recipients if not address.isascii()}
+        if not (recipients := [address for address in mail.recipients if address not in refused]):
+            return RelayResult(refused=refused)
+        return RelayResult(provider_id=self._api.send(fields(mail, recipients), mail.id), refused=refused)
+
+    def close(self) -> None:
+        self._api.close()
+
+    def __repr__(self) -> str:
+        return f"ResendRelay(api_url={self._api.url!r})"
+
+    def __str__(self) -> str:
+        return "resend://"
+
+    def _check(self) -> str:
+        self._api.check_key()
+        return f"connected to {self._api.url}, API key accepted"
+
+
+def _checked_key(given: str | None) -> str:
+    key = os.environ.get("RESEND_API_KEY", "") if given is None else given
+    if not isinstance(key, str) or not key.strip():
+        raise ConfigurationError("the Resend relay has no API key: set RESEND_API_KEY")
+    # A key read from a file ends in a line break, and the HTTP library would quote it in its complaint.
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ConfigurationError("the Resend API key has a space or a non-ASCII character in it: copy it again")
+    return key.strip()
+
+
+def _checked_url(given: str | None) -> str:
+    url = (given or os.environ.get("RESEND_API_URL") or _API_URL).strip().rstrip("/")
+    if not re.fullmatch(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?(?:/[^\s?#@]*)?", url):
+        raise ConfigurationError(f"RESEND_API_URL must be a plain URL such as {_API_URL}")
+    return url

@@ -1,0 +1,141 @@
+"""Calling Resend, and what its replies mean."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from resend.exceptions import ResendError
+from resend.request import Request, RequestVerb
+from resend.version import get_version
+from urllib3.exceptions import MaxRetryError
+
+from cloudmail.errors import (
+    CloudMailError,
+    MailDeferredError,
+    PermanentRelayError,
+    RelayUnavailableError,
+    TransientRelayError,
+)
+from cloudmail.scrub import scrub
+
+_CONNECT_TIMEOUT = 15
+_KEPT_CONNECTIONS = 64
+_QUOTA_WAIT = 60 * 60
+_REPLY_CHARACTERS = 300
+_NOT_RESEND = "unrecognised_reply"  # From a proxy or a firewall on the way.
+
+
+class Api:
+    """One key's connections. Its methods raise the three relay errors."""
+
+    def __init__(self, key: str, url: str, timeout: float) -> None:
+        self.url = url
+        self._key = key
+        self._timeout = timeout
+        self._session = requests.Session()
+        self._session.mount(url, HTTPAdapter(pool_maxsize=_KEPT_CONNECTIONS))
+        self._session.headers.update({"Accept": "application/json", "User-Agent": f"resend-python:{get_version()}"})
+        self._session.auth = self._authorise  # A plain header would give way to an entry in ~/.netrc.
+
+    def send(self, fields: dict[str, Any], idempotency_key: str) -> str:
+        try:
+            answer = _Request(self, "post", "/emails", fields, {"Idempotency-Key": idempotency_key}).perform()
+        except ResendError as error:
+            raise self._meaning(error) from None
+        if not answer or not answer.get("id"):
+            raise TransientRelayError(f"{self.url} answered without an id, so it may not have taken the mail")
+        return self._clean(answer["id"])
+
+    def check_key(self) -> None:
+        """A key that may only send cannot list domains, but the refusal shows that Resend knows it."""
+        try:
+            _Request(self, "get", "/domains", {}, {}).perform()
+        except ResendError as error:
+            if (error.code, error.error_type) != (401, "restricted_api_key"):
+                raise RelayUnavailableError(str(self._meaning(error))) from None
+        except TransientRelayError as error:
+            raise RelayUnavailableError(str(error)) from None
+
+    def close(self) -> None:
+        self._session.close()
+
+    def exchange(self, verb: str, path: str, body: object, headers: dict[str, str]) -> requests.Response:
+        timeouts = min(self._timeout, _CONNECT_TIMEOUT), self._timeout
+        try:
+            return self._session.request(
+                verb, self.url + path, json=body, headers=headers, timeout=timeouts, allow_redirects=False
+            )
+        except OSError as error:  # The errors of requests are among these.
+            raise self._failure(error) from None
+
+    def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._key}"
+        return request
+
+    def _failure(self, error: OSError) -> CloudMailError:
+        cause = error.args[0] if error.args else None
+        if isinstance(error, requests.Timeout) and not isinstance(error, requests.ConnectTimeout):
+            return TransientRelayError(f"{self.url} did not answer within {self._timeout:g} s")
+        if isinstance(error, requests.RequestException) and not isinstance(cause, MaxRetryError):
+            return TransientRelayError(f"{self.url} dropped the connection before it answered")
+        reason = self._clean(cause.reason if isinstance(cause, MaxRetryError) else error)
+        return RelayUnavailableError(f"{self.url} cannot be reached; check the network and RESEND_API_URL: {reason}")
+
+    def _meaning(self, error: ResendError) -> CloudMailError:
+        status, name = int(error.code), error.error_type
+        reply = self._clean(f"{status} {name}: {error.message}")
+        wait = _seconds(error.headers.get("retry-after"))
+        if name.endswith("quota_exceeded"):
+            wait = max(wait or 0, _QUOTA_WAIT)
+            return RelayUnavailableError(f"the Resend account's quota is used up: {reply}", retry_after=wait)
+        if status == 429:
+            return RelayUnavailableError(f"Resend is throttling; lower --rate: {reply}", retry_after=wait or 1)
+        if status == 401 or name.endswith("_api_key") or (status == 400 and "api key" in error.message.lower()):
+            return RelayUnavailableError(f"Resend refused the API key; check RESEND_API_KEY: {reply}")
+        if (status, name) == (403, "validation_error"):
+            return MailDeferredError(f"Resend will not send this mail yet; verify the sender's domain: {reply}")
+        if name == "invalid_idempotent_request":
+            return PermanentRelayError(f"probably delivered: Resend has had this mail's id with other content: {reply}")
+        if status == 413 or (status in (400, 422) and name != _NOT_RESEND):
+            return PermanentRelayError(f"Resend refused the mail: {reply}")
+        if 300 <= status < 400 or status in (403, 404, 405, 407):
+            return RelayUnavailableError(f"{self.url} turns requests away; check RESEND_API_URL and any proxy: {reply}")
+        return TransientRelayError(f"Resend put off the mail: {reply}")
+
+    def _clean(self, text: object) -> str:
+        return scrub(str(text), [self._key])[:_REPLY_CHARACTERS]
+
+
+class _Request(Request[dict[str, Any]]):
+    """The SDK's request, less the step that takes the key, the URL and the HTTP client from module globals."""
+
+    def __init__(self, api: Api, verb: RequestVerb, path: str, params: dict[str, Any], headers: dict[str, str]) -> None:
+        super().__init__(path, params, verb)
+        self._api = api
+        self._headers = headers
+
+    def make_request(self, url: str) -> dict[str, Any]:
+        response = self._api.exchange(self.verb, self.path, self.params or None, self._headers)
+        body = None
+        with suppress(ValueError):
+            body = response.json()
+        if response.status_code < 300 and isinstance(body, dict):
+            return body
+        details = body if isinstance(body, dict) else {}
+        raise ResendError(
+            code=response.status_code,
+            error_type=str(details.get("name", _NOT_RESEND)),
+            message=str(details.get("message", response.reason)),
+            suggested_action="",
+            headers={name.lower(): value for name, value in response.headers.items()},
+        )
+
+
+def _seconds(text: str | None) -> float | None:
+    try:
+        seconds = float(text or "")
+    except ValueError:
+        return None
+    return seconds if 0 < seconds < math.inf else None

@@ -1,0 +1,106 @@
+"""A mail as the fields that Resend takes. What they cannot hold is refused, so that no mail arrives changed."""
+
+import mimetypes
+import re
+from base64 import b64encode
+from pathlib import PurePosixPath
+from typing import Any, NoReturn
+
+from cloudmail.errors import PermanentRelayError
+from cloudmail.mail.address import Address
+from cloudmail.mail.attachment import Attachment, guess_type, media_type
+from cloudmail.mail.message import MailMessage
+from cloudmail.mail.mime import extra_headers, full_content_type
+from cloudmail.mail.raw import MimeMessage
+from cloudmail.relays.base import OutgoingMail
+
+MAX_RECIPIENTS = 50
+MAX_BYTES = 40_000_000
+
+_TAG = re.compile(r"[A-Za-z0-9_-]{1,256}")
+_ANY_TYPE = "application/octet-stream"
+
+
+def fields(mail: OutgoingMail, recipients: list[str]) -> dict[str, Any]:
+    message = mail.message
+    _check_size(mail)
+    _check_form(message)
+    _check_senders(message, mail.envelope_sender)
+    headers = extra_headers(message)
+    if message._header("message-id") is None:
+        headers["Message-ID"] = mail._stamp.message_id
+    tags = [(name, value) for name, value in message.tags.items() if _TAG.fullmatch(name) and _TAG.fullmatch(value)]
+    everything = {
+        "from": str(message.sender),
+        **_recipient_fields(message, recipients),
+        "reply_to": [str(address) for address in message.reply_to],
+        "subject": message.subject,
+        "text": message.text or (None if message.html else " "),  # Resend wants a body, even beside attachments.
+        "html": message.html,
+        "headers": headers,
+        "attachments": [_attachment(file) for file in message.attachments],
+        "tags": [{"name": name, "value": value} for name, value in tags],
+    }
+    return {name: value for name, value in everything.items() if value}
+
+
+def _refuse(what: str) -> NoReturn:
+    raise PermanentRelayError(f"Resend cannot carry {what}; change the mail, or send it through SMTP")
+
+
+def _check_size(mail: OutgoingMail) -> None:
+    if (size := mail._wire().size) > MAX_BYTES:
+        _refuse(f"more than 40 MB after base64, and this mail has {size / 1e6:.1f} MB")
+
+
+def _check_form(message: MailMessage) -> None:
+    if isinstance(message, MimeMessage) and message.contents.loss:
+        _refuse(message.contents.loss)
+    if not message.subject:
+        _refuse("a mail with no subject")
+
+
+def _check_senders(message: MailMessage, envelope_sender: str) -> None:
+    if envelope_sender.lower() != message.sender.email.lower():
+        _refuse(f"an envelope sender ({envelope_sender}) that differs from the sender")
+    if not all(address.email.isascii() for address in (message.sender, *message.reply_to)):
+        _refuse("a sender or reply address with non-ASCII letters before the @")
+
+
+def _recipient_fields(message: MailMessage, recipients: list[str]) -> dict[str, list[str]]:
+    """Resend has no envelope: whoever the fields name gets the mail, so they name just those who are owed it."""
+    if len(recipients) > MAX_RECIPIENTS:
+        _refuse(f"more than {MAX_RECIPIENTS} recipients, and this mail has {len(recipients)}")
+    unplaced = {address.lower(): address for address in recipients}
+
+    def place(addresses: tuple[Address, ...]) -> list[str]:
+        return [str(address) for address in addresses if unplaced.pop(address.email.lower(), None)]
+
+    to, cc = place(message.to), place(message.cc)
+    if message.to and not to:  # Those in To are settled, and those in Cc are still owed.
+        to, cc = cc, []
+    if not to:
+        _refuse(f"a mail that goes to {'Cc' if cc else 'Bcc'} only, with no recipient in To")
+    return {"to": to, "cc": cc, "bcc": list(unplaced.values())}
+
+
+def _attachment(file: Attachment) -> dict[str, str]:
+    if _contradicts(file.filename, media_type(file.content_type)):
+        # Resend accepts such a mail and then drops it without a word.
+        _refuse(f"attachment {file.filename[:80]!r}, whose extension does not match {media_type(file.content_type)}")
+    attachment = {
+        "filename": file.filename,
+        "content": b64encode(file.content).decode(),
+        "content_type": full_content_type(file),
+    }
+    return attachment | {"content_id": file.content_id} if file.content_id else attachment
+
+
+def _contradicts(filename: str, given: str) -> bool:
+    expected = guess_type(filename)
+    if _ANY_TYPE in (given, expected):
+        return False
+    if PurePosixPath(filename).suffix.lower() in mimetypes.guess_all_extensions(given, strict=False):
+        return False
+    # Many types have two names, such as text/xml and application/xml, or audio/wav and audio/x-wav.
+    return given.partition("/")[2].removeprefix("x-") != expected.partition("/")[2].removeprefix("x-")

@@ -1,0 +1,125 @@
+"""The relay that a URL names. A URL may hold a password anywhere, so no error here quotes one."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from cloudmail.errors import ConfigurationError
+from cloudmail.relays.base import IEmailRelay
+from cloudmail.relays.folder import FolderRelay
+from cloudmail.relays.redirect import RedirectRelay
+from cloudmail.relays.resend import ResendRelay
+from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.scrub import scrub
+
+_FORMS = "smtp://USER:PASSWORD@HOST:587, smtps://USER:PASSWORD@HOST:465, resend://, file:DIR or python:MODULE:FACTORY"
+_ESCAPE = "percent-encode any / ? # [ ] in the password, or set CLOUDMAIL_SMTP_PASSWORD instead"
+
+
+def relay_from_url(url: str) -> IEmailRelay:
+    scheme, colon, rest = url.strip().partition(":")
+    match scheme.lower() + colon:
+        case "smtp:" | "smtps:":
+            return _smtp(scheme.lower(), rest)
+        case "resend:":
+            return _resend(rest)
+        case "file:":
+            return _folder(rest)
+        case "python:":
+            return _own(rest)
+    is_scheme = rest.startswith("//") and re.fullmatch(r"[\w+]{1,20}", scheme)
+    raise ConfigurationError(f"{f'{scheme}:// is no known' if is_scheme else 'that is not a'} relay URL: use {_FORMS}")
+
+
+def describe(relay: IEmailRelay) -> str:
+    """A short name for logs, with no secret in it."""
+    if isinstance(relay, RedirectRelay):
+        return describe(relay.inner)
+    return str(relay) if isinstance(relay, SmtpRelay | ResendRelay | FolderRelay) else type(relay).__name__
+
+
+def _smtp(scheme: str, rest: str) -> SmtpRelay:
+    try:
+        url = urlsplit(f"{scheme}:{rest}")
+    except ValueError:
+        raise ConfigurationError(f"the SMTP relay's URL cannot be read: {_ESCAPE}") from None
+    if url.netloc and "@" in url.path + url.query + url.fragment:
+        raise ConfigurationError(f"the SMTP relay's URL has an @ after its host: {_ESCAPE}")
+    if not url.hostname or url.path.strip("/") or url.fragment:
+        raise ConfigurationError(f"the SMTP relay's URL must have the form {scheme}://USER:PASSWORD@HOST:PORT")
+    try:
+        port = url.port
+    except ValueError:
+        raise ConfigurationError("the SMTP relay's port must be a number from 1 to 65535, after HOST:") from None
+    options = _options(url.query, {"tls": str.lower, "cafile": str, "connections": int, "timeout": float})
+    if scheme == "smtps" and options.setdefault("tls", "implicit") != "implicit":
+        raise ConfigurationError("smtps:// is always TLS from the start: use smtp:// with ?tls=")
+    return SmtpRelay(
+        url.hostname,
+        (465 if scheme == "smtps" else 587) if port is None else port,
+        _credential(url.username, "CLOUDMAIL_SMTP_USERNAME"),
+        _credential(url.password, "CLOUDMAIL_SMTP_PASSWORD"),
+        **options,
+    )
+
+
+def _credential(in_url: str | None, variable: str) -> str:
+    if in_url:
+        return unquote(in_url, errors="surrogateescape")
+    return os.environ.get(variable, "").rstrip("\r\n")  # A secret that was read from a file ends in a line break.
+
+
+def _resend(rest: str) -> ResendRelay:
+    address, _, query = rest.partition("?")
+    if address.strip("/"):
+        raise ConfigurationError("resend:// takes no key or host: set RESEND_API_KEY, and RESEND_API_URL if need be")
+    return ResendRelay(**_options(query, {"timeout": float}))
+
+
+def _folder(rest: str) -> FolderRelay:
+    path = unquote(rest.removeprefix("//")) if rest.startswith("//") else rest
+    if not path:
+        raise ConfigurationError("file: needs a folder, as in file:sent-mail")
+    return FolderRelay(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown user.
+
+
+def _own(rest: str) -> IEmailRelay:
+    if not (names := re.fullmatch(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)", rest)):
+        raise ConfigurationError("a relay of your own is named as python:package.module:factory")
+    # A console script, unlike `python -m`, does not look in the current directory. Last, it can shadow nothing.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        found: Any = reduce(getattr, names[2].split("."), importlib.import_module(names[1]))
+        relay = found if isinstance(found, IEmailRelay) and not isinstance(found, type) else found()
+    except Exception as error:
+        cause = scrub(f"{type(error).__name__}: {error}")
+        raise ConfigurationError(f"the relay python:{rest} cannot be loaded: {cause}") from None
+    if not isinstance(relay, IEmailRelay) or isinstance(relay, type):
+        raise ConfigurationError(f"python:{rest} gave {type(relay).__name__}, not an object with a relay(mail) method")
+    if inspect.iscoroutinefunction(relay.relay):
+        # Calling it would return at once, and returning means that the mail was accepted.
+        raise ConfigurationError(f"the relay method of python:{rest} is async: make it a plain def")
+    return relay
+
+
+def _options(query: str, known: Mapping[str, Callable[[str], object]]) -> dict[str, Any]:
+    options = {}
+    for name, text in parse_qsl(query.replace("+", "%2B"), keep_blank_values=True):
+        if name not in known:
+            shown = f" {name!r}" if re.fullmatch(r"[a-z_-]{1,20}", name) else ""
+            raise ConfigurationError(f"the relay's URL has an unknown option{shown}: it takes {', '.join(known)}")
+        if not text:
+            raise ConfigurationError(f"the relay's option {name} has no value")
+        try:
+            options[name] = known[name](text)
+        except ValueError:
+            raise ConfigurationError(f"the relay's option {name} must be a number, as in ?{name}=10") from None
+    return options
