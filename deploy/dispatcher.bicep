@@ -1,0 +1,116 @@
+metadata description = 'cloudmail-dispatch as a container app without ingress, and the workspace that keeps its log.'
+
+param name string
+param location string
+param image string
+param privateRegistry bool
+param identityId string
+param accountName string
+param lanes { high: string, normal: string, low: string }
+param minReplicas int
+param maxReplicas int
+param settings object
+@secure()
+param secrets object
+
+var healthPort = 8080
+
+func secretName(variable string) string => toLower(replace(variable, '_', '-'))
+
+var plainVariables = [for setting in items(settings): { name: setting.key, value: string(setting.value) }]
+var secretVariables = [for secret in items(secrets): { name: secret.key, secretRef: secretName(secret.key) }]
+
+resource logs 'Microsoft.OperationalInsights/workspaces@2023-09-01' = {
+  name: '${name}-logs'
+  location: location
+  properties: {
+    sku: { name: 'PerGB2018' }
+    retentionInDays: 30
+  }
+}
+
+resource appEnvironment 'Microsoft.App/managedEnvironments@2025-01-01' = {
+  name: '${name}-environment'
+  location: location
+  properties: {
+    appLogsConfiguration: {
+      destination: 'log-analytics'
+      logAnalyticsConfiguration: {
+        customerId: logs.properties.customerId
+        sharedKey: logs.listKeys().primarySharedKey
+      }
+    }
+  }
+}
+
+resource app 'Microsoft.App/containerApps@2025-01-01' = {
+  name: '${name}-dispatch'
+  location: location
+  identity: {
+    type: 'UserAssigned'
+    userAssignedIdentities: { '${identityId}': {} }
+  }
+  properties: {
+    environmentId: appEnvironment.id
+    configuration: {
+      activeRevisionsMode: 'Single'
+      registries: privateRegistry ? [{ server: split(image, '/')[0], identity: identityId }] : []
+      secrets: [for secret in items(secrets): { name: secretName(secret.key), value: secret.value }]
+    }
+    template: {
+      // The dispatcher takes up to 30 s to finish its relay calls. A kill before then could repeat those mails.
+      terminationGracePeriodSeconds: 60
+      containers: [
+        {
+          name: 'dispatcher'
+          image: image
+          resources: { cpu: json('0.5'), memory: '1Gi' }
+          env: concat(plainVariables, secretVariables)
+          probes: [
+            {
+              type: 'Startup'
+              httpGet: { path: '/healthz', port: healthPort }
+              periodSeconds: 6
+              timeoutSeconds: 5
+              failureThreshold: 10
+            }
+            {
+              type: 'Liveness'
+              httpGet: { path: '/healthz', port: healthPort }
+              periodSeconds: 20
+              timeoutSeconds: 5
+              failureThreshold: 3
+            }
+            {
+              type: 'Readiness'
+              httpGet: { path: '/readyz', port: healthPort }
+              periodSeconds: 30
+              timeoutSeconds: 5
+              failureThreshold: 10
+            }
+          ]
+        }
+      ]
+      scale: {
+        minReplicas: minReplicas
+        maxReplicas: maxReplicas
+        rules: [
+          for lane in items(lanes): {
+            name: '${lane.key}-priority'
+            custom: {
+              type: 'azure-queue'
+              identity: identityId
+              metadata: {
+                accountName: accountName
+                queueName: lane.value
+                queueLength: '100'
+                // By default hidden messages count, so mail scheduled for next month would hold replicas until then.
+                queueLengthStrategy: 'visibleonly'
+              }
+            }
+          }
+        ]
+      }
+    }
+  }
+}

@@ -1,0 +1,118 @@
+metadata description = 'cloudmail on Azure Container Apps: storage, an identity each for dispatcher and senders, and the dispatcher.'
+
+@description('The image built from the Dockerfile, such as myregistry.azurecr.io/cloudmail:1.')
+param image string
+
+@description('The Azure Container Registry in this resource group that holds the image. Empty for a public image.')
+param registryName string = ''
+
+@description('Secret environment variables of the dispatcher: CLOUDMAIL_RELAY, and CLOUDMAIL_SMTP_PASSWORD or RESEND_API_KEY.')
+@secure()
+param secrets object
+
+@description('Its other environment variables, such as CLOUDMAIL_RATE.')
+param settings object = {}
+
+@description('The name of the queue. Lower-case letters, digits and single hyphens.')
+@minLength(3)
+@maxLength(58)
+param queue string = 'cloudmail'
+
+@description('What senders may do with the ledger. send() needs none, status() needs read, and cancel() needs write.')
+param senderLedgerAccess 'none' | 'read' | 'write' = 'none'
+
+@description('With 0, a mail may wait for the next 30-second poll and a cold start.')
+@minValue(0)
+param minReplicas int = 1
+
+@description('CLOUDMAIL_RATE counts for each replica, so the provider may see this many times that rate.')
+@minValue(1)
+param maxReplicas int = 3
+
+@description('Standard_LRS serves in regions without availability zones.')
+param storageSku string = 'Standard_ZRS'
+
+@description('The prefix of the names of the resources.')
+@maxLength(20)
+param name string = 'cloudmail'
+
+param location string = resourceGroup().location
+
+resource worker 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
+  name: '${name}-worker'
+  location: location
+}
+
+resource sender 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
+  name: '${name}-sender'
+  location: location
+}
+
+// Each priority has a queue of its own.
+var lanes = {
+  high: '${queue}-high'
+  normal: queue
+  low: '${queue}-low'
+}
+
+module storage 'storage.bicep' = {
+  name: '${name}-storage'
+  params: {
+    accountName: 'mail${uniqueString(resourceGroup().id, name)}'
+    location: location
+    sku: storageSku
+    lanes: lanes
+    workerPrincipalId: worker.properties.principalId
+    senderPrincipalId: sender.properties.principalId
+    senderLedgerAccess: senderLedgerAccess
+  }
+}
+
+var acrPull = '7f951dda-4ed3-4680-a7ca-43fe172d538d'
+
+// Azure checks the name even when the condition below is false, so it cannot be empty.
+resource registry 'Microsoft.ContainerRegistry/registries@2023-07-01' existing = {
+  name: empty(registryName) ? 'unused' : registryName
+}
+
+resource workerPullsImage 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (!empty(registryName)) {
+  scope: registry
+  name: guid(registry.id, worker.id, acrPull)
+  properties: {
+    principalId: worker.properties.principalId
+    principalType: 'ServicePrincipal'
+    roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', acrPull)
+  }
+}
+
+module dispatcher 'dispatcher.bicep' = {
+  name: '${name}-dispatcher'
+  params: {
+    name: name
+    location: location
+    image: image
+    privateRegistry: !empty(registryName)
+    identityId: worker.id
+    accountName: storage.outputs.accountName
+    lanes: lanes
+    minReplicas: minReplicas
+    maxReplicas: maxReplicas
+    secrets: secrets
+    settings: union(settings, {
+      CLOUDMAIL_STORE: storage.outputs.url
+      CLOUDMAIL_QUEUE: queue
+      AZURE_CLIENT_ID: worker.properties.clientId
+    })
+  }
+  dependsOn: [workerPullsImage]
+}
+
+@description('Assign this identity to each app that sends mail.')
+output senderIdentityId string = sender.id
+
+@description('Give each such app these environment variables.')
+output senderSettings object = {
+  CLOUDMAIL_STORE: storage.outputs.url
+  CLOUDMAIL_QUEUE: queue
+  AZURE_CLIENT_ID: sender.properties.clientId
+}

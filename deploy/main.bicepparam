@@ -1,0 +1,16 @@
+using 'main.bicep'
+
+param image = readEnvironmentVariable('IMAGE')
+param registryName = readEnvironmentVariable('REGISTRY', '')
+
+// Read from the environment, so that no secret is written to this file.
+param secrets = {
+  CLOUDMAIL_RELAY: readEnvironmentVariable('CLOUDMAIL_RELAY')
+  // CLOUDMAIL_SMTP_PASSWORD: readEnvironmentVariable('CLOUDMAIL_SMTP_PASSWORD')
+  // RESEND_API_KEY: readEnvironmentVariable('RESEND_API_KEY')
+}
+
+param settings = {
+  // CLOUDMAIL_SMTP_USERNAME: 'mail@example.com'
+  // CLOUDMAIL_RATE: '3/s'
+}
