@@ -15,7 +15,8 @@ _PLAIN = re.compile(rf"(?=[^@]{{1,64}}@){ATOM}(?:\.{ATOM})*@(?:localhost|(?:{_LA
 _MAX_LENGTH = 254
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_TOKEN = re.compile(rf'{_QUOTED}|<[^<>]*+>|\([^()]*+\)|[^"<(,;]+|.', re.DOTALL)
+# An escaped quote is a token of its own, or each one would start a new search for the end of a quotation.
+_TOKEN = re.compile(rf'{_QUOTED}|<[^<>]*+>|\([^()]*+\)|\\.|[^"<(,;\\]+|.', re.DOTALL)
 _NAMED = re.compile(r"(.*)<([^<>]*+)>", re.DOTALL)
 _COMMENTED = re.compile(r"(\S++)\s++\((.*)\)")
 

@@ -71,6 +71,8 @@ class Attachment:
         """Read the file now, so that it may be deleted as soon as this returns."""
         try:
             content = Path(path).read_bytes()
+        except (TypeError, ValueError):
+            raise InvalidMessageError("an attachment's path must be a str or a Path, with no NUL in it") from None
         except OSError as error:
             raise InvalidMessageError(f"attachment {os.fspath(path)!r} cannot be read: {error.strerror}") from None
         return cls(filename or Path(path).name, content, content_type=content_type, content_id=content_id)
@@ -93,7 +95,8 @@ def media_type(content_type: str) -> str:
 
 def guess_type(filename: str) -> str:
     suffix = PurePosixPath(filename).suffix.lower()
-    return _COMMON_TYPES.get(suffix) or mimetypes.guess_type(f"file{suffix}")[0] or "application/octet-stream"
+    guessed, compression = mimetypes.guess_type(f"file{suffix}")  # For .tgz, the type of what is inside.
+    return _COMMON_TYPES.get(suffix) or (None if compression else guessed) or "application/octet-stream"
 
 
 def _checked_type(what: str, content_type: str) -> str:

@@ -20,6 +20,7 @@ _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 class _Policy(Compat32):
     def fold_binary(self, name: str, value: object) -> bytes:
+        headers.check_name(name)
         return _header(name, value).encode(errors="surrogateescape")
 
 
@@ -29,7 +30,7 @@ def flatten(message: Message) -> bytes:
         BytesGenerator(buffer, mangle_from_=False, policy=_Policy(linesep="\r\n")).flatten(message)
     except UnicodeError:
         raise InvalidMessageError("the message has non-ASCII text in a part that names no charset") from None
-    except (MessageError, TypeError) as error:
+    except (MessageError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InvalidMessageError(f"the message cannot be written as MIME ({type(error).__name__})") from None
     return buffer.getvalue()
 

@@ -13,7 +13,10 @@ ADDRESS_HEADERS = re.compile(
     r"(resent-)?(from|sender|to|cc|bcc)|(reply|errors|mail-followup|return-receipt|disposition-notification)-to", re.I
 )
 # Programs read these, and do not decode encoded words in them.
-_VERBATIM_HEADERS = re.compile(r"list-.*|content-.*|(resent-)?(date|message-id)|in-reply-to|references", re.I)
+_VERBATIM_HEADERS = re.compile(
+    r"list-.*|content-(?!description).*|(resent-)?(date|message-id)|in-reply-to|references", re.I
+)
+_NAME = re.compile(r"[!-9;-~]{1,76}")
 _PRINTABLE = re.compile(r"[ -~]*")
 _FOLDING_POINT = re.compile(r"(?<=\S) (?=\S)")
 _WIDTH = 76
@@ -29,6 +32,11 @@ def header(name: str, value: str) -> str:
         return _verbatim_header(name, value)
     words = _FOLDING_POINT.split(value)
     return fold(name, words if _is_plain(value) and _fits(name, words) else encoded_words(value))
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InvalidMessageError(f"header name {name[:80]!r} must be 1 to 76 ASCII characters, no space or colon")
 
 
 def address_header(name: str, addresses: Iterable[Address], *, utf8: bool = True) -> str:

@@ -14,7 +14,7 @@ from cloudmail.mail import limits
 from cloudmail.mail.address import Address, AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.headers import header
+from cloudmail.mail.headers import check_name, header
 from cloudmail.mail.limits import check_count, checked_line, checked_text
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _HTML_DOCUMENT = re.compile(
     r"(?:[\s\ufeff]++|<\?xml[^>]*+>|(?><!--.*?-->))*+<(?:!doctype\s+html|html)[\s>]", re.I | re.S
 )
-_HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")
 _FIELD_FOR_HEADER = {
     "from": "sender=",
     "to": "to=",
@@ -199,8 +198,7 @@ def _checked_headers(headers: Mapping[str, str] | None) -> Mapping[str, str]:
     size = 0
     for key, text in _mapping("headers", headers).items():
         name = checked_text("a header's name", key)
-        if not _HEADER_NAME.fullmatch(name):
-            raise InvalidMessageError(f"header name {name[:80]!r} must be 1 to 76 ASCII characters, no space or colon")
+        check_name(name)
         if instead := _FIELD_FOR_HEADER.get(name.lower()):
             raise InvalidMessageError(f"header {name} cannot be set in headers: use {instead}")
         if name.lower() in checked:

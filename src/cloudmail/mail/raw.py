@@ -10,13 +10,15 @@ from cloudmail.errors import InvalidMessageError
 from cloudmail.mail import limits, unpack
 from cloudmail.mail.address import Address, AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
 from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.contents import Contents, read_contents
 from cloudmail.mail.flatten import flatten
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.wire import Base64, Stamp, Wire, head_of, to_crlf
 
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*+\r\n)*+(?:From (?![ \t]*:)[^\r]*+\r\n)?(?:[ \t]*+\r\n)*+")
-_HEADER = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
+_BLANK = rb"(?:\xef\xbb\xbf|[ \t]*+\r\n)*+"
+_PREAMBLE = re.compile(rb"%s(?:From (?![ \t]*:)[^\r]*+\r\n)?%s" % (_BLANK, _BLANK))
+_BINARY_PART = re.compile(rb"\ncontent-transfer-encoding:[ \t]*+binary", re.IGNORECASE)
 
 
 class MimeMessage(MailMessage):
@@ -30,7 +32,7 @@ class MimeMessage(MailMessage):
         cls, source: bytes | Message, recipients: AddressesLike | None, envelope_sender: AddressLike | None
     ) -> Self:
         data = _tidy(flatten(source) if isinstance(source, Message) else source)
-        headers = _header_values(data)
+        headers = unpack.header_values(data)
         if recipients is None:
             shown = [*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]
             envelope = distinct_emails(unpack.deliverable("recipients", unpack.addresses(shown)))
@@ -46,7 +48,7 @@ class MimeMessage(MailMessage):
             [sender] = unpack.deliverable("envelope_sender", senders[:1])
         else:
             sender = parse_address("envelope_sender", envelope_sender)
-        return cls.restore(without_headers(data, {"bcc"}), envelope, sender.email, {})
+        return cls.restore(without_headers(data, {"bcc", "resent-bcc"}), envelope, sender.email, {})
 
     @classmethod
     def restore(cls, data: bytes, envelope: Iterable[str], envelope_sender: str, tags: Mapping[str, str]) -> Self:
@@ -76,11 +78,11 @@ class MimeMessage(MailMessage):
 
     @cached_property
     def _values(self) -> dict[str, list[str]]:
-        return _header_values(self.data)
+        return unpack.header_values(self.data)
 
     @cached_property
-    def contents(self) -> unpack.Contents:
-        return unpack.contents(self.data)
+    def contents(self) -> Contents:
+        return read_contents(self.data)
 
     @property
     def sender(self) -> Address:
@@ -129,26 +131,20 @@ class MimeMessage(MailMessage):
 
 def without_headers(data: bytes, names: set[str]) -> bytes:
     head = head_of(data)
-    kept = _HEADER.sub(lambda found: b"" if found[1].decode().lower() in names else found[0], head)
+    kept = unpack.HEADER.sub(lambda found: b"" if found[1].decode().lower() in names else found[0], head)
     return data if len(kept) == len(head) else kept + memoryview(data)[len(head) :]
 
 
 def _tidy(source: object) -> bytes:
     if not isinstance(source, bytes | bytearray | memoryview):
         raise InvalidMessageError(f"from_mime takes bytes or an email.message.Message, not {type(source).__name__}")
-    data = _PREAMBLE.sub(b"", to_crlf(bytes(source)), count=1)
+    data = to_crlf(bytes(source))
+    if b"\0" in data and data != source and _BINARY_PART.search(data):
+        raise InvalidMessageError("the message has a part in raw binary, which SMTP would alter: encode it as base64")
+    data = _PREAMBLE.sub(b"", data, count=1)
     if not data.endswith(b"\r\n"):
         data += b"\r\n"
     limits.check_header_size("the header section", len(head_of(data)))
-    if not _HEADER.match(data):
+    if not unpack.HEADER.match(data):
         raise InvalidMessageError("the message does not begin with a header such as From: is it an .eml file in UTF-8?")
     return data
-
-
-def _header_values(data: bytes) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for name, value in _HEADER.findall(head_of(data)):
-        values.setdefault(name.decode().lower(), []).append(
-            value.replace(b"\r\n", b"").decode(errors="replace").strip()
-        )
-    return values

@@ -1,71 +1,86 @@
-"""Reading fields out of MIME, for records and for relays that take no MIME."""
+"""Reading headers. The email package's parser takes minutes over some, and differs between patch releases."""
 
-import mimetypes
+import binascii
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from email import message_from_bytes, policy
-from email.message import Message
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
-from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.flatten import flatten
-from cloudmail.mail.frozen import FrozenMap
+from cloudmail.mail.wire import head_of
 
-_ADDRESS_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|=\?[^?\s]++\?.\?[^?]*+\?=|\[[^][]*+\]|\\.|[^"()<>,;:=\\[]++|.')
-_ENVELOPE_ADDRESS = re.compile(r'(?:"[ !#-;=?-~]+"|[^\x00-\x20\x7f"<>@]+)@[^\x00-\x20\x7f"<>@]+')
-_OWN_FIELDS = re.compile(r"from|to|cc|bcc|reply-to|subject|mime-version|content-(type|transfer-encoding|disposition)")
+HEADER = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
+
+_WORD = r"=\?([^?\s]++)\?([bqBQ])\?([^?]*+)\?="
+_WORDS = re.compile(rf"{_WORD}(?:\s*+{_WORD})*")
+_ADDRESS_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*+"|=\?[^?\s]++\?.\?[^?]*+\?=|\[[^][\\]*+\]|\\.|[^"()<>,;:=\\[]++|.', re.DOTALL
+)
+_ENVELOPE_ADDRESS = re.compile(r'(?:"[ !#-;=?-~]+"|[^\s\x00-\x20\x7f"<>@]+)@[^\s\x00-\x20\x7f"<>@]+')
 
 
-@dataclass(frozen=True, repr=False)
-class Contents:
-    text: str | None
-    html: str | None
-    attachments: tuple[Attachment, ...]
-    headers: Mapping[str, str]
-    loss: str | None = None
+def header_lines(data: bytes) -> Iterator[tuple[str, str]]:
+    """Each header's name and unfolded value, in order."""
+    for name, value in HEADER.findall(head_of(data)):
+        yield name.decode(), value.replace(b"\r\n", b"").decode(errors="replace").strip()
+
+
+def header_values(data: bytes) -> dict[str, list[str]]:
+    """The values under each header's lower-case name."""
+    values: dict[str, list[str]] = {}
+    for name, value in header_lines(data):
+        values.setdefault(name.lower(), []).append(value)
+    return values
 
 
 def decoded(value: str) -> str:
     """A header's text, with its encoded words decoded."""
-    if "=?" not in value:
-        return value
-    return str(policy.default.header_factory("subject", value)).encode(errors="replace").decode()
+    return _WORDS.sub(_decoded_words, value)
+
+
+def text_of(data: bytes, charset: str) -> str:
+    """What cannot be read becomes `UNREADABLE`. Under a charset that Python lacks, that is all but plain ASCII."""
+    try:
+        text = data.decode("utf-8" if charset.lower() == "us-ascii" else charset, errors="replace")
+    except (LookupError, ValueError):
+        text = data.decode("ascii", errors="replace").replace("\x1b", UNREADABLE)  # ISO 2022 shifts by escapes.
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", UNREADABLE, text)
 
 
 def addresses(values: Iterable[str]) -> tuple[Address, ...]:
-    """Every mailbox in these headers, groups included. `getaddresses` differs between Python's patch releases."""
+    """Every mailbox in these headers, groups included."""
     return tuple(address for value in values for address in _mailboxes(value))
 
 
 def deliverable(instead: str, found: Iterable[Address]) -> Iterator[Address]:
     """Refuse only what cannot be put in an SMTP command. The server decides about the rest."""
     for address in found:
-        if len(address.email) > 254 or not _ENVELOPE_ADDRESS.fullmatch(address.email):
+        if len(address.email) > 254 or UNREADABLE in address.email or not _ENVELOPE_ADDRESS.fullmatch(address.email):
             raise InvalidMessageError(f"{address.email[:80]!r} is not a valid address: mend it, or give {instead}")
         yield address
 
 
-def contents(data: bytes) -> Contents:
-    message = message_from_bytes(data, policy=policy.default)
-    bodies: dict[str, str] = {}
-    files: list[Attachment] = []
-    for part in _leaves(message):
-        kind = part.get_content_type()
-        is_file = part.get_content_disposition() == "attachment" or part.get_filename()
-        if kind in ("text/plain", "text/html") and not is_file and kind not in bodies:
-            bodies[kind] = _content(part).decode(part.get_content_charset("utf-8")).replace("\r\n", "\n")
-        else:
-            files.append(_attachment(part, len(files) + 1))
-    headers = {name: str(value) for name, value in message.items() if not _OWN_FIELDS.fullmatch(name.lower())}
-    return Contents(bodies.get("text/plain"), bodies.get("text/html"), tuple(files), FrozenMap(headers))
+def _decoded_words(run: re.Match[str]) -> str:
+    """Neighbours in one charset are decoded together, since some mailers split a character between two words."""
+    texts = []
+    try:
+        for charset, words in groupby(re.findall(_WORD, run[0]), key=lambda word: word[0].partition("*")[0].lower()):
+            texts.append(text_of(b"".join(_word_bytes(kind, text) for _, kind, text in words), charset))
+    except ValueError:
+        return run[0]
+    return "".join(texts)
+
+
+def _word_bytes(kind: str, text: str) -> bytes:
+    return binascii.a2b_base64(text + "==") if kind in "bB" else binascii.a2b_qp(text, header=True)
 
 
 def _mailboxes(value: str) -> Iterator[Address]:
     outside: list[str] = []
     inside: list[str] | None = None
     target, comments = outside, 0
+    has_at = False
     for token in [*_ADDRESS_TOKEN.findall(value), None]:
         if token == "(" or (comments and token is not None):
             comments += (token == "(") - (token == ")")
@@ -75,18 +90,18 @@ def _mailboxes(value: str) -> Iterator[Address]:
             target = outside
         elif token == ":":
             target.clear()  # What came before is a group's name, or an old source route.
+        elif token == "," and outside and inside is None and not has_at:
+            outside.append(token)  # An unquoted comma in a name.
         elif token is None or (token in ",;" and target is outside):
             phrase = "".join(outside).strip()
-            if inside is None and token == "," and phrase and "@" not in phrase:
-                outside.append(token)  # An unquoted comma in a name.
-                continue
             email, name = (phrase, "") if inside is None else ("".join(inside).strip(), phrase)
             if email:
                 yield _address(email, name)
             outside.clear()
-            inside = None
-        else:
+            inside, has_at = None, False
+        elif target or token.strip():
             target.append(token)
+            has_at = has_at or "@" in token
 
 
 def _address(email: str, name: str) -> Address:
@@ -96,30 +111,3 @@ def _address(email: str, name: str) -> Address:
         return Address._trusted(email if email.isascii() else Address(email).email, name)
     except InvalidMessageError:
         return Address._trusted(email, name)
-
-
-def _leaves(part: Message) -> Iterator[Message]:
-    children = part.get_payload()
-    if part.get_content_maintype() == "multipart" and isinstance(children, list):
-        for child in children:
-            if isinstance(child, Message):
-                yield from _leaves(child)
-    else:
-        yield part
-
-
-def _content(part: Message) -> bytes:
-    content = part.get_payload(decode=not part.is_multipart())
-    if isinstance(content, list):
-        return b"".join(flatten(child) for child in content if isinstance(child, Message))
-    return content if isinstance(content, bytes) else b""
-
-
-def _attachment(part: Message, number: int) -> Attachment:
-    content_type = part.get_content_type()
-    filename = part.get_filename() or f"part-{number}{mimetypes.guess_extension(content_type) or '.bin'}"
-    for name in ("charset", "method"):
-        if value := part.get_param(name):
-            content_type += f"; {name}={value}"
-    content_id = str(part.get("Content-ID", "")).strip("<> ") or None
-    return Attachment._trusted(filename, _content(part), content_type, content_id)

@@ -81,6 +81,8 @@ class Wire:
 
 def head_of(data: bytes) -> bytes:
     """A message's header section, with the line end of its last header."""
+    if data.startswith(b"\r\n"):
+        return b""
     end = data.find(b"\r\n\r\n")
     return data if end < 0 else data[: end + 2]
 
