@@ -9,6 +9,7 @@ from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.resend_fields import fields
 
 _API_URL = "https://api.resend.com"
+_PLAIN_URL = re.compile(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?(?:/[^\s?#@]*)?")
 _NOT_ASCII = "Resend takes no address with non-ASCII letters before the @"
 
 
@@ -56,6 +57,6 @@ def _checked_key(given: str | None) -> str:
 
 def _checked_url(given: str | None) -> str:
     url = (given or os.environ.get("RESEND_API_URL") or _API_URL).strip().rstrip("/")
-    if not re.fullmatch(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?(?:/[^\s?#@]*)?", url):
+    if not (plain := _PLAIN_URL.fullmatch(url)) or int(plain["port"] or 0) > 65535:
         raise ConfigurationError(f"RESEND_API_URL must be a plain URL such as {_API_URL}")
     return url

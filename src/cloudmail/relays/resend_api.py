@@ -121,7 +121,7 @@ class _Request(Request[dict[str, Any]]):
         body = None
         with suppress(ValueError):
             body = response.json()
-        if response.status_code < 300 and isinstance(body, dict):
+        if response.status_code < 300 and isinstance(body, dict) and body.get("statusCode", 200) == 200:
             return body
         details = body if isinstance(body, dict) else {}
         raise ResendError(

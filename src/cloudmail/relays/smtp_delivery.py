@@ -1,5 +1,6 @@
 """One mail's way through SMTP: MAIL, RCPT and DATA, as often as its recipients need."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -154,33 +155,32 @@ class _Pipeline:
 
 
 def _data(connection: Connection, wire: Wire) -> Reply:
-    is_all_sent = False
+    when = "while the mail was being sent"
     try:
         reply = connection.ask("DATA")
         if reply.code != 354:
             raise _error(connection, reply, "the mail")
-        connection.send_data(wire)
-        is_all_sent = True
+        _send_body(connection, wire)
+        when = "after the whole mail was sent, so it may have it"
         reply = connection.reply()
     except OSError as error:
-        last_words = None if is_all_sent else _last_words(connection, error)
         connection.abort()
-        if last_words:
-            raise _error(connection, last_words, "the mail") from None
-        when = "after the whole mail was sent, so it may have it" if is_all_sent else "while the mail was being sent"
         raise TransientRelayError(f"{connection.account} {connection.why_lost(error)} {when}") from None
     if not reply.is_success:
         raise _error(connection, reply, "the mail")
     return reply
 
 
-def _last_words(connection: Connection, error: OSError) -> Reply | None:
-    """A server that finds a mail too large may say so and hang up without reading the rest."""
-    if not isinstance(error, TimeoutError):
-        with suppress(OSError):
-            if (reply := connection.reply()).code >= 400:
-                return reply
-    return None
+def _send_body(connection: Connection, wire: Wire) -> None:
+    try:
+        connection.send_data(wire)
+    except (ConnectionError, ssl.SSLError):
+        # A server that finds a mail too large may say so and hang up without reading the rest.
+        last_words = connection.reply()
+        if last_words.code < 400:
+            raise
+        connection.abort()
+        raise _error(connection, last_words, "the mail") from None
 
 
 def _reset(connection: Connection) -> None:
