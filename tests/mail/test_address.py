@@ -1,0 +1,76 @@
+from email import headerregistry
+
+import pytest
+
+from cloudmail.errors import InvalidMessageError
+from cloudmail.mail.address import Address, distinct_emails, parse_addresses
+from tests.relays.outgoing import ANN, BOB
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (f" {ANN}\n", [Address(ANN)]),
+        (f"<{ANN}>", [Address(ANN)]),
+        (f"{ANN},{BOB};", [Address(ANN), Address(BOB)]),
+        (f"{ANN},\n {BOB}, ", [Address(ANN), Address(BOB)]),
+        (f"Doe, Ann <{ANN}>, Roe, Bob <{BOB}>", [Address(ANN, "Doe, Ann"), Address(BOB, "Roe, Bob")]),
+        (rf'"Ann \"A;\" <x>" <{ANN}>; {BOB}', [Address(ANN, 'Ann "A;" <x>'), Address(BOB)]),
+        (f"Ann (Sales, North) <{ANN}>", [Address(ANN, "Ann (Sales, North)")]),
+        (f"{ANN} (Ann Doe)", [Address(ANN, "Ann Doe")]),
+        (f"{ANN} <{ANN}>", [Address(ANN, ANN)]),
+        (f"Dinner @ Ann's <{ANN}>", [Address(ANN, "Dinner @ Ann's")]),
+        (headerregistry.Address("Ann", addr_spec=ANN), [Address(ANN, "Ann")]),
+        (iter([ANN, Address(BOB, "Bob")]), [Address(ANN), Address(BOB, "Bob")]),
+        ("", []),
+    ],
+)
+def test_addresses_are_read_as_people_write_them(given, expected):
+    assert list(parse_addresses("to", given)) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("Ann.O'Neil+tag@EXAMPLE.com", "Ann.O'Neil+tag@example.com"),
+        ("root@localhost", "root@localhost"),
+        ("zoë@MÜNCHEN.example", "zoë@xn--mnchen-3ya.example"),
+        ('"ann doe"@example.com', '"ann doe"@example.com'),
+        ("ann@[192.0.2.1]", "ann@[192.0.2.1]"),
+    ],
+)
+def test_only_the_domain_is_normalised(given, kept):
+    assert parse_addresses("to", given) == (Address._trusted(kept),)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "ann",
+        "ann@",
+        "@example.com",
+        "ann@example",
+        "ann@example..com",
+        "ann..doe@example.com",
+        f"{ANN} {BOB}",
+        f"{ANN} <{BOB}>",
+        f"Ann <{ANN}> Bob <{BOB}>",
+        f"Ann <{ANN}",
+        f"ann, {BOB}",
+        f"{ANN}\r\nRCPT TO:<{BOB}>",
+        f"Ann\nDoe <{ANN}>",
+        f"{'a' * 250}@example.com",
+        "\ud800@example.com",
+        ANN.encode(),
+        [None],
+        42,
+    ],
+    ids=ascii,
+)
+def test_what_is_not_an_address_is_refused_under_its_field(given):
+    with pytest.raises(InvalidMessageError, match=r"^cc: "):
+        parse_addresses("cc", given)
+
+
+def test_someone_named_twice_gets_one_copy():
+    assert distinct_emails(parse_addresses("to", f"Ann@example.com, {BOB}, Ann <{ANN}>")) == ("Ann@example.com", BOB)
