@@ -1,0 +1,46 @@
+"""Email that must not get lost: a durable queue on Azure Storage or SQL, and a worker that relays it."""
+
+from cloudmail.client import EmailClient
+from cloudmail.dispatch.dispatcher import EmailDispatcher
+from cloudmail.dispatch.report import DrainResult
+from cloudmail.errors import (
+    CloudMailError,
+    ConfigurationError,
+    InvalidMessageError,
+    PermanentRelayError,
+    RelayUnavailableError,
+    StoreError,
+    TransientRelayError,
+)
+from cloudmail.mail.address import Address
+from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.message import MailMessage
+from cloudmail.records import MailRecord, MailState
+from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.relays.folder import FolderRelay
+from cloudmail.relays.resend import ResendRelay
+from cloudmail.relays.smtp import SmtpRelay
+
+__all__ = [
+    "Address",
+    "Attachment",
+    "CloudMailError",
+    "ConfigurationError",
+    "DrainResult",
+    "EmailClient",
+    "EmailDispatcher",
+    "FolderRelay",
+    "IEmailRelay",
+    "InvalidMessageError",
+    "MailMessage",
+    "MailRecord",
+    "MailState",
+    "OutgoingMail",
+    "PermanentRelayError",
+    "RelayResult",
+    "RelayUnavailableError",
+    "ResendRelay",
+    "SmtpRelay",
+    "StoreError",
+    "TransientRelayError",
+]

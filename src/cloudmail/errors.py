@@ -48,6 +48,10 @@ class MailDeferredError(TransientRelayError):
     """A working relay put off this one mail, so the error is no sign of an outage."""
 
 
+class NoAnswerError(TransientRelayError):
+    """The provider was given the whole mail and did not answer, so someone may have received it."""
+
+
 class UnreadableMailError(CloudMailError):
     """What the store holds is not a whole mail: it is foreign, cut short, altered or missing."""
 

@@ -1,0 +1,206 @@
+"""What an application calls."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from email.message import Message
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from cloudmail import settings
+from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
+from cloudmail.mail import ids
+from cloudmail.mail.limits import MAX_SIZE
+from cloudmail.mail.message import MailMessage
+from cloudmail.mail.stored import Priority, StoredMail
+from cloudmail.records import MailRecord
+from cloudmail.rendering import Renderer
+from cloudmail.sending import Options, When, checked_key, pack
+from cloudmail.settings import setting
+from cloudmail.stores.urls import open_store
+from cloudmail.tracing import send_span
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+    from sqlalchemy import Connection, Engine
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    from sqlalchemy.orm import Session, scoped_session
+
+    Transaction = Session | scoped_session[Any] | Connection
+
+captured: list[MailMessage] | None = None
+"""Where mail goes instead of a store, while `cloudmail.testing.capture` is on."""
+
+_BYTES_IN_ONE_PUT = 8 * 1024 * 1024
+
+
+class EmailClient:
+    """Queues mail. Making one touches no network, and it may be shared between threads and across `fork()`."""
+
+    def __init__(
+        self,
+        store: str | Engine | None = None,
+        *,
+        queue: str | None = None,
+        credential: TokenCredential | None = None,
+        templates: str | os.PathLike[str] | None = None,
+        ledger: bool | None = None,
+        max_size: int | None = None,
+    ) -> None:
+        self._queue = setting("queue", queue, settings.queue_name, "cloudmail")
+        self._has_ledger = setting("ledger", ledger, settings.truth, True)
+        self._max_size = setting("max_size", max_size, settings.whole_number(1), MAX_SIZE)
+        self._renderer = Renderer(templates)
+        self._store = open_store(store, self._queue, credential, ledger=self._has_ledger)
+
+    def send(
+        self,
+        message: MailMessage | Message,
+        *,
+        priority: Priority = "normal",
+        send_at: When | None = None,
+        expires_at: When | None = None,
+        idempotency_key: str | None = None,
+        transaction: Transaction | None = None,
+        render: Literal["now", "dispatch"] = "now",
+    ) -> str:
+        """Store the mail and return its id. With `transaction`, it is stored when the caller commits.
+
+        `send_at` and `expires_at` are aware datetimes, or timedeltas from now. A mail whose `idempotency_key` the
+        queue has seen is ignored, and gets the first one's id.
+        """
+        with send_span(self._queue) as trace:
+            mail = self._pack(message, Options(priority, send_at, expires_at, render), idempotency_key, trace)
+            self._put([mail], transaction)
+        return mail.header.id
+
+    def send_many(
+        self,
+        messages: Iterable[MailMessage | Message],
+        *,
+        priority: Priority = "normal",
+        send_at: When | None = None,
+        expires_at: When | None = None,
+        idempotency_key: Callable[[Any], str | None] | None = None,
+        transaction: Transaction | None = None,
+        render: Literal["now", "dispatch"] = "now",
+    ) -> list[str]:
+        """As `send`, for any number of mails, read a few at a time. `idempotency_key` is a function of the message.
+
+        An error's `ids` are those of the mails that were stored before it.
+        """
+        options = Options(priority, send_at, expires_at, render)
+        if idempotency_key is not None and not callable(idempotency_key):
+            raise InvalidMessageError("for send_many, idempotency_key must be a function that gives each mail's key")
+        if isinstance(messages, MailMessage | Message):
+            raise InvalidMessageError("send_many takes an iterable of messages: for one, use send")
+        key_of = idempotency_key or (lambda _: None)
+        stored: list[str] = []
+        try:
+            with send_span(self._queue) as trace:
+                mails = (self._pack(message, options, key_of(message), trace) for message in messages)
+                for group in _groups(mails, self._store.put_size):
+                    self._put(group, transaction)
+                    stored += (mail.header.id for mail in group)
+        except CloudMailError as error:
+            error.ids = stored
+            raise
+        return stored
+
+    async def send_async(
+        self,
+        message: MailMessage | Message,
+        *,
+        priority: Priority = "normal",
+        send_at: When | None = None,
+        expires_at: When | None = None,
+        idempotency_key: str | None = None,
+        transaction: Transaction | AsyncSession | AsyncConnection | None = None,
+        render: Literal["now", "dispatch"] = "now",
+    ) -> str:
+        """As `send`, without blocking the event loop. `transaction` may be an `AsyncSession` or `AsyncConnection`."""
+        options = Options(priority, send_at, expires_at, render)
+        with send_span(self._queue) as trace:
+            mail = await asyncio.to_thread(self._pack, message, options, idempotency_key, trace)
+            if run_sync := getattr(transaction, "run_sync", None):
+                await run_sync(lambda inner: self._put([mail], inner))
+            else:
+                await asyncio.to_thread(self._put, [mail], transaction)
+        return mail.header.id
+
+    def status(self, id: str) -> MailRecord | None:
+        """None where there is no record. On Azure there is none until a dispatcher has seen the mail."""
+        self._require_ledger("status", id)
+        return self._store.status(id) if ids.is_id(id) and captured is None else None
+
+    def cancel(self, id: str) -> bool:
+        """True if nobody has received the mail and nobody will. False while a dispatcher holds it."""
+        self._require_ledger("cancel", id)
+        return ids.is_id(id) and captured is None and self._store.cancel(id)
+
+    def setup(self) -> None:
+        """Create what the store needs. Only `transaction=` and senders who may not create things depend on this."""
+        if captured is None:
+            self._store.setup()
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"EmailClient({self._store.name!r}, queue={self._queue!r})"
+
+    def _pack(self, given: object, options: Options, key: str | None, trace: dict[str, str]) -> StoredMail:
+        message = MailMessage.from_mime(given) if isinstance(given, Message) else given
+        if not isinstance(message, MailMessage):
+            raise InvalidMessageError(
+                f"a message is a MailMessage or an email.message.Message, not {type(given).__name__}"
+            )
+        now = time.time()
+        if key is None:
+            mail_id = ids.new_id(now) if self._has_ledger else ids.UNTRACKED + ids.new_id(now)
+        else:
+            self._require_ledger("idempotency_key")
+            mail_id = ids.keyed_id(self._queue, checked_key(key))
+        if options.render == "now":
+            message = self._renderer.render(message)
+        mail = pack(message, mail_id, options, now, self._max_size, trace)
+        if captured is not None:
+            captured.append(self._renderer.render(message))
+        return mail
+
+    def _put(self, mails: list[StoredMail], transaction: object) -> None:
+        if captured is None:
+            self._store.put(mails, transaction)
+
+    def _require_ledger(self, what: str, mail_id: str = "") -> None:
+        if not self._has_ledger:
+            raise ConfigurationError(f"{what} needs the ledger, and this client has ledger=False")
+        if ids.is_id(mail_id) and not ids.is_tracked(mail_id):
+            raise ConfigurationError(f"{what} needs the ledger, and {mail_id} was sent with ledger=False")
+
+
+def _groups(mails: Iterator[StoredMail], most: int) -> Iterator[list[StoredMail]]:
+    """If a mail is refused, those before it are still handed out, so that what is stored is always a prefix."""
+    group: list[StoredMail] = []
+    size = 0
+    try:
+        for mail in mails:
+            group.append(mail)
+            size += len(mail.payload)
+            if len(group) >= most or size >= _BYTES_IN_ONE_PUT:
+                yield group
+                group, size = [], 0
+    except Exception:
+        if group:
+            yield group
+        raise
+    if group:
+        yield group

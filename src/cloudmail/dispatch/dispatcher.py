@@ -1,0 +1,150 @@
+"""What a worker process runs."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self
+
+from cloudmail import settings
+from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.report import DrainResult, Reporter
+from cloudmail.dispatch.run import Run
+from cloudmail.mail.address import AddressesLike
+from cloudmail.relays.base import IEmailRelay
+from cloudmail.relays.choice import RelaysLike, named_relays, to_relay
+from cloudmail.relays.redirect import RedirectRelay
+from cloudmail.rendering import Renderer
+from cloudmail.settings import Duration, given_or_environment, setting
+from cloudmail.stores.urls import open_store
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+    from sqlalchemy import Engine
+
+    from cloudmail.dispatch.health import HealthServer
+
+logger = logging.getLogger("cloudmail")
+
+STOP_TIMEOUT = 30.0
+_AFTER_A_TIMED_OUT_DRAIN = 5.0
+
+
+class EmailDispatcher:
+    """Takes mail from the store and relays it. Give several relays for failover.
+
+    The keywords are the flags of `cloudmail-dispatch`. One that is left out comes from `CLOUDMAIL_<NAME>`.
+    """
+
+    def __init__(
+        self,
+        store: str | Engine | None = None,
+        relay: RelaysLike | None = None,
+        *,
+        queue: str | None = None,
+        credential: TokenCredential | None = None,
+        threads: int | None = None,
+        batch_size: int | None = None,
+        visibility_timeout: Duration | None = None,
+        max_attempts: int | None = None,
+        retry_delay: Duration | None = None,
+        relay_timeout: Duration | None = None,
+        rate: float | str | None = None,
+        retention: Duration | None = None,
+        templates: str | os.PathLike[str] | None = None,
+        redirect_to: AddressesLike | None = None,
+        health_port: int | None = None,
+        health_host: str | None = None,
+    ) -> None:
+        self._options = Options.resolve(locals())
+        self._queue = setting("queue", queue, settings.queue_name, "cloudmail")
+        named = named_relays(relay, is_store_set=given_or_environment("store", store) is not None)
+        self._relays = [to_relay(each) for each in named]
+        self._own_relays = [relay for relay, name in zip(self._relays, named, strict=True) if isinstance(name, str)]
+        if (redirect_to := given_or_environment("redirect_to", redirect_to)) is not None:
+            self._relays = [RedirectRelay(relay, redirect_to) for relay in self._relays]
+        self._renderer = Renderer(templates)
+        self._store = open_store(store, self._queue, credential)
+        self._reporter = Reporter()
+        self._lock = threading.Lock()
+        self._run: Run | None = None
+        self._health: HealthServer | None = None
+
+    def start(self) -> None:
+        """Dispatch in background threads until `stop`."""
+        self._begin(housekeeping=True)
+
+    def stop(self, timeout: Duration | None = STOP_TIMEOUT) -> None:
+        """Finish the relay calls under way, waiting at most `timeout`, release the other mail, and close the relays."""
+        self._end(float("inf") if timeout is None else _seconds(timeout))
+        _close(self._relays)
+
+    def drain(self, timeout: Duration | None = None) -> DrainResult:
+        """Dispatch until nothing is due or held, or until `timeout`. It needs no `start`.
+
+        If the store or every relay is unavailable, it releases its mail and raises `StoreError` or
+        `RelayUnavailableError`.
+        """
+        limit = None if timeout is None else _seconds(timeout)
+        before = self._reporter.counts()
+        run, is_ours = self._begin(housekeeping=False)
+        patience = STOP_TIMEOUT
+        try:
+            if not run.drain(limit):
+                patience = _AFTER_A_TIMED_OUT_DRAIN
+        finally:
+            if is_ours:
+                self._end(patience)
+                _close(self._own_relays)  # The caller's relays may have no way back from `close`, so they stay open.
+        return DrainResult(**self._reporter.counts() - before)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        return f"EmailDispatcher({self._store.name!r}, queue={self._queue!r})"
+
+    def _begin(self, *, housekeeping: bool) -> tuple[Run, bool]:
+        with self._lock:
+            if self._run is not None:
+                return self._run, False
+            run = Run(self._store, self._relays, self._options, self._renderer, self._reporter)
+            if self._options.health_port is not None:
+                from cloudmail.dispatch.health import HealthServer
+
+                self._health = HealthServer(self._options.health_host, self._options.health_port, run)
+                self._reporter.metrics = self._health.metrics
+                logger.info("serving health checks on %s:%d", *self._health.server_address[:2])
+            relays = ", then ".join(route.name for route in run.routes.all)
+            logger.info("dispatching queue %s at %s through %s", self._queue, self._store.name, relays)
+            run.start(housekeeping=housekeeping)
+            self._run = run
+            return run, True
+
+    def _end(self, timeout: float) -> None:
+        with self._lock:
+            if self._run is not None:
+                self._run.stop(timeout)
+                self._store.close()
+            if self._health is not None:
+                self._health.close()
+            self._run = self._health = None
+
+
+def _seconds(timeout: Duration) -> float:
+    return setting("timeout", timeout, settings.seconds, 0.0)
+
+
+def _close(relays: Iterable[IEmailRelay]) -> None:
+    for relay in relays:
+        try:
+            if close := getattr(relay, "close", None):
+                close()
+        except Exception as error:
+            logger.warning("closing the relay %s raised %s", type(relay).__name__, type(error).__name__)

@@ -1,0 +1,59 @@
+"""A mail in this process's hands."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass, field
+
+from cloudmail.dispatch.routes import Call, Route
+from cloudmail.errors import LeaseLostError
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.stored import Header
+from cloudmail.stores.base import Lease
+
+
+@dataclass(eq=False)
+class Held:
+    lease: Lease
+    header: Header
+    timeout: float
+    renewed_at: float
+    """By the monotonic clock, and from before the store was asked, so the lease lasts at least as long as we think."""
+    is_lost: bool = False
+    tried: list[Route] = field(default_factory=list)
+
+    @property
+    def share_left(self) -> float:
+        return 1 - (time.monotonic() - self.renewed_at) / self.timeout
+
+    def renew(self, progress: Progress | None = None) -> None:
+        asked_at = time.monotonic()
+        try:
+            self.lease.renew(self.timeout, progress)
+        except LeaseLostError:
+            self.is_lost = True
+            raise
+        self.renewed_at = asked_at
+
+    def confirm(self) -> None:
+        """No relay call starts on a lease that has run out, or that would before it could be renewed."""
+        if not self.is_lost and self.share_left < 1 / 3:
+            self.renew()
+        if self.is_lost or self.share_left <= 0:
+            raise LeaseLostError
+
+
+@dataclass(eq=False)
+class Job:
+    """A mail that a thread is working on. It has no `call` if it needs no relay, or once the call is over."""
+
+    held: Held
+    call: Call | None
+    is_alone: bool = False
+    needs_memory: bool = True
+    hung_at: float = math.inf
+    _answer: threading.Lock = field(default_factory=threading.Lock)
+
+    def take_answer(self) -> bool:
+        """True for one caller only: the thread whose relay call returns, or the one that gives it up as hung."""
+        return self._answer.acquire(blocking=False)

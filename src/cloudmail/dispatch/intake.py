@@ -1,0 +1,131 @@
+"""Receiving mail from the store, and giving back what will not be started."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cloudmail.dispatch.held import Held
+from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.outage import StoreWatch
+from cloudmail.dispatch.recorder import RETRY_EVERY
+from cloudmail.dispatch.routes import SHORT_WAIT, Routes
+from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.errors import ConfigurationError, LeaseLostError, StoreError
+from cloudmail.mail.stored import PRIORITIES, Priority
+from cloudmail.stores.base import Store
+
+_BUSY_POLL = 0.05
+_IDLE_POLL = 1.0
+_TO_THE_BACK = 1.0  # A delay that puts mail behind the rest, so that the next probes are of other mail.
+
+
+@dataclass
+class _Timer:
+    due_at: float = 0
+    interval: float = _BUSY_POLL
+
+    def set(self, *, found_mail: bool, expects_more: bool) -> None:
+        self.interval = _BUSY_POLL if found_mail else min(2 * self.interval, _IDLE_POLL)
+        self.due_at = 0 if expects_more else time.monotonic() + self.interval
+
+
+class Intake:
+    def __init__(
+        self,
+        store: Store,
+        options: Options,
+        scheduler: Scheduler,
+        routes: Routes,
+        watch: StoreWatch,
+        stopping: threading.Event,
+    ) -> None:
+        self.is_draining = False
+        self.quiet_at = -math.inf
+        """When a round last began that found nothing held and nothing due."""
+        self.heartbeat = time.monotonic()
+        self.has_reached_store = False
+        self._store = store
+        self._options = options
+        self._scheduler = scheduler
+        self._routes = routes
+        self._watch = watch
+        self._stopping = stopping
+        self._timers = {priority: _Timer() for priority in PRIORITIES}
+        self._unanswered_since: float | None = None
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self.heartbeat = time.monotonic()
+            self._scheduler.hungry.clear()
+            if SHORT_WAIT < self._routes.wait() < math.inf:
+                self.give_back(self._scheduler.evict(), _TO_THE_BACK)
+            self._let_outcomes_in_first()
+            self._scheduler.hungry.wait(self._round())
+        self.give_back(self._scheduler.evict(), 0)
+
+    def give_back(self, mails: Iterable[Held], delay: float) -> None:
+        with suppress(StoreError):  # What cannot be given back returns when its lease ends.
+            for held in mails:
+                with suppress(LeaseLostError):
+                    held.lease.release(held.header.progress, delay)
+
+    def _round(self) -> float:
+        """Poll each lane that has room and whose time has come. Returns how long to sleep."""
+        began_at = time.monotonic()
+        is_quiet = is_last_look = self.is_draining and self._scheduler.is_empty
+        sleep = _IDLE_POLL / 4
+        for priority, timer in self._timers.items():
+            wanted = 0 if self._stopping.is_set() else self._scheduler.wanted(priority)
+            if wanted > 0 and (timer.due_at <= time.monotonic() or (is_last_look and self._unanswered_since is None)):
+                is_quiet &= self._poll(priority, wanted, timer)
+            else:
+                is_quiet = False
+            if wanted > 0:
+                sleep = min(sleep, timer.due_at - time.monotonic())
+        if is_quiet:
+            self.quiet_at = began_at
+        return max(sleep, 0)
+
+    def _poll(self, priority: Priority, limit: int, timer: _Timer) -> bool:
+        """True if the lane is known to have nothing more that is due."""
+        timeout, asked_at = self._options.visibility_timeout, time.monotonic()
+        try:
+            batch = self._store.receive(priority, limit, timeout)
+        except (StoreError, ConfigurationError) as error:
+            self._watch.failed(f"receive {priority}", error, asked_at)
+            self._unanswered_since = self._unanswered_since or asked_at
+            timer.set(found_mail=False, expects_more=False)
+            return False
+        self._scheduler.add([Held(lease, lease.header, timeout, asked_at) for lease in batch.leases])
+        self.has_reached_store, self._unanswered_since = True, None
+        self._watch.worked(f"receive {priority}")
+        if batch.error is not None:
+            self._watch.failed("claim", batch.error, asked_at)
+        elif batch.leases:
+            self._watch.worked("claim")
+        timer.set(found_mail=bool(batch.leases), expects_more=batch.is_full and batch.error is None)
+        return not batch.leases and not batch.is_full
+
+    def _let_outcomes_in_first(self) -> None:
+        """Leases lapse in a long outage. Other dispatchers get a moment to record that mail before we take it."""
+        since = self._unanswered_since
+        if (
+            since is None
+            or not self.has_reached_store
+            or time.monotonic() - since < self._options.visibility_timeout / 2
+        ):
+            return
+        while not self._stopping.is_set():
+            self.heartbeat = asked_at = time.monotonic()
+            try:
+                self._store.ping()
+            except (StoreError, ConfigurationError) as error:
+                self._watch.failed("receive normal", error, asked_at)
+                self._stopping.wait(_IDLE_POLL)
+            else:
+                self._unanswered_since = None
+                self._stopping.wait(8 * RETRY_EVERY)
+                return

@@ -1,0 +1,63 @@
+"""One log line and one count for each outcome."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cloudmail.dispatch.policy import Decision
+from cloudmail.mail.progress import REFUSED
+from cloudmail.mail.stored import Header
+from cloudmail.records import MailState
+
+if TYPE_CHECKING:
+    from cloudmail.dispatch.metrics import Metrics
+
+logger = logging.getLogger("cloudmail")
+
+_LEVELS = {"sent": logging.INFO, "deferred": logging.WARNING, "expired": logging.WARNING, "failed": logging.ERROR}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrainResult:
+    """What a drain did. `deferred` counts each time that a mail was put off for a later try."""
+
+    sent: int = 0
+    failed: int = 0
+    expired: int = 0
+    deferred: int = 0
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self.metrics: Metrics | None = None
+        self._counts: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def counts(self) -> Counter[str]:
+        with self._lock:
+            return self._counts.copy()
+
+    def outcome(self, header: Header, decision: Decision, *, is_quiet: bool = False) -> None:
+        """Mail that waits for a paused relay `is_quiet`: the pause has one line for all of it."""
+        outcome = "deferred" if decision.state is MailState.PENDING else decision.state.value
+        with self._lock:
+            self._counts[outcome] += 1
+        if self.metrics is not None:
+            self.metrics.outcome(outcome, header.priority, time.time() - header.due_at)
+        level = logging.DEBUG if is_quiet else _LEVELS[outcome]
+        if logger.isEnabledFor(level):
+            progress = decision.progress
+            error = progress.last_error if outcome != "sent" or REFUSED in progress.outcomes else None
+            wait = f", next in {decision.delay:.0f} s" if outcome == "deferred" else ""
+            details = f"attempts: {progress.attempts}{wait}" + (f"; {error}" if error else "")
+            fields = {"mail_id": header.id, "outcome": outcome, "attempts": progress.attempts, "error": error}
+            logger.log(level, "%s %s (%s)", outcome, header.id, details, extra=fields)
+
+    def relay_call(self, relay: str, seconds: float) -> None:
+        if self.metrics is not None:
+            self.metrics.relay_seconds.labels(relay).observe(seconds)

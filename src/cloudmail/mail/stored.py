@@ -1,0 +1,239 @@
+"""The stored form of a mail: a small header that changes as it is tried, and a payload that never does.
+
+The payload is gzip over a row of frames, each behind its length in 8 bytes: the summary and the fields in msgpack,
+then the raw bytes of each attachment, or of the whole message for `from_mime`. So a record needs only the first
+few bytes, and an attachment is never copied on its way in or out.
+"""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from gzip import GzipFile
+from io import BytesIO
+from typing import Literal, get_args
+
+import msgspec
+from msgspec import Struct, msgpack
+
+from cloudmail.errors import UnreadableMailError
+from cloudmail.mail.address import Address
+from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.context import pack_context, unpack_context
+from cloudmail.mail.frozen import FrozenMap
+from cloudmail.mail.message import MailMessage
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.raw import MimeMessage
+from cloudmail.mail.wire import Stamp
+
+FORMAT = 1
+SUMMARY_BYTES = 1024 * 1024
+"""The summary is never larger than this, compressed or not."""
+
+Priority = Literal["high", "normal", "low"]
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)
+
+_PREFIX = 8
+_DEFLATE_MAX_RATIO = 1032
+_SAMPLE = 16 * 1024
+_STEP = 1024 * 1024
+
+
+class Header(Struct, frozen=True, omit_defaults=True):
+    """Times are seconds since the epoch. `size` is that of the payload once inflated."""
+
+    id: str
+    priority: Priority
+    created_at: float
+    size: int
+    progress: Progress
+    send_at: float | None = None
+    expires_at: float | None = None
+
+    @property
+    def due_at(self) -> float:
+        return max(self.created_at, self.send_at or 0)
+
+    def with_progress(self, progress: Progress) -> "Header":
+        return msgspec.structs.replace(self, progress=progress)
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
+    """What a record shows of a mail, and keeps once the payload is erased."""
+
+    message_id: str | None = None
+    subject: str = ""
+    recipients: tuple[str, ...] = ()
+    tags: dict[str, str] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class StoredMail:
+    header: Header
+    summary: Summary
+    payload: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class OpenedMail:
+    message: MailMessage
+    recipients: tuple[str, ...]
+    stamp: Stamp
+    trace: dict[str, str]
+
+
+_Mailbox = tuple[str, str]
+
+
+class _Fields(Struct, omit_defaults=True):
+    stamp: tuple[str, float, str]
+    trace: dict[str, str] = {}
+    envelope_sender: str | None = None
+    is_mime: bool = False
+    sender: _Mailbox = ("", "")
+    to: list[_Mailbox] = []
+    cc: list[_Mailbox] = []
+    bcc: list[_Mailbox] = []
+    reply_to: list[_Mailbox] = []
+    subject: str = ""
+    text: str | None = None
+    html: str | None = None
+    template: str | None = None
+    context: bytes = b""
+    language: str | None = None
+    headers: dict[str, str] = {}
+    unsubscribe: str | None = None
+    attachments: list[tuple[str, str, str | None]] = []
+
+
+def summarise(message: MailMessage, stamp: Stamp) -> Summary:
+    return Summary(record_text(stamp.message_id), record_text(message.subject), message._recipients, dict(message.tags))
+
+
+def record_text(text: str) -> str:
+    return text[:1000].replace("\0", "")  # PostgreSQL stores no NUL.
+
+
+def to_frames(message: MailMessage, summary: Summary, stamp: Stamp, trace: dict[str, str]) -> list[bytes]:
+    fields = _Fields((stamp.message_id, stamp.date, stamp.boundary), trace, message.envelope_sender)
+    if isinstance(message, MimeMessage):
+        fields.is_mime = True
+        files = [message.data]
+    else:
+        fields.sender = (message.sender.email, message.sender.name)
+        for name in ("to", "cc", "bcc", "reply_to"):
+            setattr(fields, name, [(address.email, address.name) for address in getattr(message, name)])
+        for name in ("subject", "text", "html", "template", "language", "unsubscribe"):
+            setattr(fields, name, getattr(message, name))
+        fields.context = pack_context(message.context) if message.context else b""
+        fields.headers = dict(message.headers)
+        fields.attachments = [(file.filename, file.content_type, file.content_id) for file in message.attachments]
+        files = [file.content for file in message.attachments]
+    return [msgpack.encode(summary), msgpack.encode(fields), *files]
+
+
+def inflated_size(frames: list[bytes]) -> int:
+    return sum(_PREFIX + len(frame) for frame in frames)
+
+
+def compress(frames: list[bytes]) -> bytes:
+    compressor = zlib.compressobj(_level(frames), wbits=31)
+    payload = BytesIO()
+    for frame in frames:
+        payload.write(compressor.compress(len(frame).to_bytes(_PREFIX)))
+        for start in range(0, len(frame), _STEP):
+            payload.write(compressor.compress(memoryview(frame)[start : start + _STEP]))
+    payload.write(compressor.flush())
+    return payload.getvalue()
+
+
+def read_summary(start_of_payload: bytes) -> Summary:
+    with _reading(start_of_payload, SUMMARY_BYTES) as frames:
+        return msgpack.decode(frames.take(), type=Summary)
+
+
+def open_payload(header: Header, payload: bytes) -> OpenedMail:
+    with _reading(payload, header.size) as frames:
+        summary = msgpack.decode(frames.take(), type=Summary)
+        fields = msgpack.decode(frames.take(), type=_Fields)
+        message = _restore(summary, fields, frames)
+        frames.expect_end()
+    if len(summary.recipients) != len(header.progress.outcomes):
+        raise UnreadableMailError("the stored mail is corrupt: its header and payload name different recipients")
+    return OpenedMail(message, summary.recipients, Stamp(*fields.stamp), fields.trace)
+
+
+class _Frames:
+    """Inflates no more than was declared, whatever the payload claims."""
+
+    def __init__(self, file: GzipFile, size: int) -> None:
+        self._file = file
+        self._left = size
+
+    def take(self) -> bytes:
+        return self._read(int.from_bytes(self._read(_PREFIX)))
+
+    def expect_end(self) -> None:
+        if self._file.read(1):  # Reading to the end also checks gzip's checksum.
+            raise UnreadableMailError("the stored mail inflates past its declared size")
+
+    def _read(self, size: int) -> bytes:
+        self._left -= size
+        if self._left < 0:
+            raise UnreadableMailError("the stored mail inflates past its declared size")
+        data = self._file.read(size)
+        if len(data) < size:
+            raise EOFError
+        return data
+
+
+@contextmanager
+def _reading(payload: bytes, size: int) -> Iterator[_Frames]:
+    try:
+        with GzipFile(fileobj=BytesIO(payload)) as file:
+            yield _Frames(file, min(size, len(payload) * _DEFLATE_MAX_RATIO))
+    except EOFError:
+        raise UnreadableMailError("the stored mail is truncated") from None
+    except (OSError, zlib.error, msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
+        raise UnreadableMailError(f"the stored mail is corrupt ({type(error).__name__})") from None
+
+
+def _restore(summary: Summary, fields: _Fields, frames: _Frames) -> MailMessage:
+    if fields.is_mime:
+        return MimeMessage.restore(frames.take(), summary.recipients, fields.envelope_sender or "", summary.tags)
+    return MailMessage._trusted(
+        sender=Address._trusted(*fields.sender),
+        to=_addresses(fields.to),
+        cc=_addresses(fields.cc),
+        bcc=_addresses(fields.bcc),
+        reply_to=_addresses(fields.reply_to),
+        subject=fields.subject,
+        text=fields.text,
+        html=fields.html,
+        template=fields.template,
+        context=FrozenMap(unpack_context(fields.context) if fields.context else {}),
+        language=fields.language,
+        attachments=tuple(
+            Attachment._trusted(name, frames.take(), kind, cid) for name, kind, cid in fields.attachments
+        ),
+        headers=FrozenMap(fields.headers),
+        tags=FrozenMap(summary.tags),
+        envelope_sender=fields.envelope_sender,
+        unsubscribe=fields.unsubscribe,
+    )
+
+
+def _addresses(mailboxes: list[_Mailbox]) -> tuple[Address, ...]:
+    return tuple(Address._trusted(*mailbox) for mailbox in mailboxes)
+
+
+def _level(frames: list[bytes]) -> int:
+    """Most large attachments are compressed already, and gzip takes 30 ms a megabyte to find that out."""
+    if inflated_size(frames) <= _STEP:
+        return 6
+    largest = max(frames, key=len)
+    samples = [largest[start : start + _SAMPLE] for start in range(0, len(largest), len(largest) // 8 + 1)]
+    ratio = sum(len(zlib.compress(sample, 1)) for sample in samples) / sum(map(len, samples))
+    if ratio > 0.7:
+        return 0
+    return 1 if ratio > 0.1 else 6  # What shrinks tenfold may yet fit in a queue message.

@@ -1,0 +1,75 @@
+"""What is known of a mail, for the person who asks "did she get it?"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Literal
+
+from cloudmail.mail.progress import PENDING, REFUSED, SENT
+from cloudmail.mail.stored import Header, Priority, Summary
+
+Outcome = Literal["pending", "sent", "refused"]
+_OUTCOMES: dict[str, Outcome] = {PENDING: "pending", SENT: "sent", REFUSED: "refused"}
+
+
+class MailState(StrEnum):
+    PENDING = "pending"
+    PROCESSING = "processing"
+    SENT = "sent"
+    FAILED = "failed"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+ERASED = frozenset({MailState.SENT, MailState.EXPIRED, MailState.CANCELLED})
+"""The endings after which the mail's content is gone. A failed mail is kept."""
+FINAL = ERASED | {MailState.FAILED}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MailRecord:
+    """A mail is `sent` when someone accepted it and nobody is still owed. Times are in UTC."""
+
+    id: str
+    state: MailState
+    attempts: int
+    last_error: str | None
+    recipients: Mapping[str, Outcome]
+    subject: str
+    tags: Mapping[str, str]
+    priority: Priority
+    message_id: str | None
+    provider_id: str | None
+    created_at: datetime
+    send_at: datetime | None
+    expires_at: datetime | None
+    next_attempt_at: datetime | None
+    finished_at: datetime | None
+
+
+def make_record(
+    header: Header, summary: Summary, state: MailState, next_attempt_at: float | None, finished_at: float | None
+) -> MailRecord:
+    outcomes = (_OUTCOMES.get(letter, "pending") for letter in header.progress.outcomes)
+    return MailRecord(
+        id=header.id,
+        state=state,
+        attempts=header.progress.attempts,
+        last_error=header.progress.last_error,
+        recipients=dict(zip(summary.recipients, outcomes, strict=False)),
+        subject=summary.subject,
+        tags=summary.tags,
+        priority=header.priority,
+        message_id=summary.message_id,
+        provider_id=header.progress.provider_id,
+        created_at=datetime.fromtimestamp(header.created_at, UTC),
+        send_at=_time(header.send_at),
+        expires_at=_time(header.expires_at),
+        next_attempt_at=_time(next_attempt_at) if state is MailState.PENDING else None,
+        finished_at=_time(finished_at),
+    )
+
+
+def _time(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,83 @@
+"""From a message and the options of `send()` to the form in which it is stored."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TypeAlias
+
+from cloudmail.errors import InvalidMessageError
+from cloudmail.mail import stored
+from cloudmail.mail.limits import checked_text
+from cloudmail.mail.message import MailMessage
+from cloudmail.mail.progress import PENDING, Progress
+from cloudmail.mail.stored import PRIORITIES, Header, Priority, StoredMail
+from cloudmail.mail.wire import Stamp
+
+When: TypeAlias = datetime | timedelta
+
+_LAST_TIME = 253402214400.0  # The last day of the year 9999, after which a record could not show it.
+
+
+@dataclass(frozen=True)
+class Options:
+    priority: Priority
+    send_at: When | None
+    expires_at: When | None
+    render: str
+
+    def __post_init__(self) -> None:
+        if self.priority not in PRIORITIES:
+            raise InvalidMessageError(f"priority must be high, normal or low, not {self.priority!r}")
+        if self.render not in ("now", "dispatch"):
+            raise InvalidMessageError(f"render must be now or dispatch, not {self.render!r}")
+
+    def times(self, now: float) -> tuple[float | None, float | None]:
+        send_at, expires_at = _timestamp("send_at", self.send_at, now), _timestamp("expires_at", self.expires_at, now)
+        if send_at is not None and expires_at is not None and expires_at <= send_at:
+            raise InvalidMessageError(
+                "expires_at is not after send_at, so the mail could never go: both count from now"
+            )
+        return send_at, expires_at
+
+
+def checked_key(key: object) -> str:
+    key = checked_text("idempotency_key", key)
+    if not key.strip():
+        raise InvalidMessageError("idempotency_key is empty, which would make every such mail a repeat of the first")
+    return key
+
+
+def pack(
+    message: MailMessage, mail_id: str, options: Options, now: float, max_size: int, trace: dict[str, str]
+) -> StoredMail:
+    send_at, expires_at = options.times(now)
+    stamp = Stamp(_message_id(message, mail_id, now), send_at or now, secrets.token_hex(12))
+    summary = stored.summarise(message, stamp)
+    frames = stored.to_frames(message, summary, stamp, trace)
+    size = stored.inflated_size(frames)
+    if size > max_size:
+        limit = f"{max_size // 2**20} MiB" if max_size % 2**20 == 0 else f"{max_size:,} bytes"
+        raise InvalidMessageError(f"the mail is too large: {size:,} bytes, and the limit is {limit} (max_size sets it)")
+    progress = Progress(PENDING * len(summary.recipients))
+    header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at)
+    return StoredMail(header, summary, stored.compress(frames))
+
+
+def _message_id(message: MailMessage, mail_id: str, now: float) -> str:
+    """The time keeps it unique when an idempotency key is used again after its record has gone."""
+    domain = (message.envelope_sender or message.sender.email).rpartition("@")[2]
+    return message._header("message-id") or f"<{mail_id}.{int(now)}@{domain if domain.isascii() else 'localhost'}>"
+
+
+def _timestamp(name: str, when: object, now: float) -> float | None:
+    if when is None:
+        return None
+    if isinstance(when, timedelta):
+        timestamp = now + when.total_seconds()
+    elif not isinstance(when, datetime):
+        raise InvalidMessageError(f"{name} must be a datetime or a timedelta, not {type(when).__name__}")
+    elif when.utcoffset() is None:
+        raise InvalidMessageError(f"{name} has no time zone: give it a tzinfo, such as datetime.UTC")
+    else:
+        timestamp = when.timestamp()
+    return min(max(timestamp, 1.0), _LAST_TIME)

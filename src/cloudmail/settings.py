@@ -1,0 +1,97 @@
+"""Settings. An argument or flag beats `CLOUDMAIL_<NAME>` in the environment, which beats the default."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeAlias, TypeVar
+
+from cloudmail.errors import ConfigurationError
+
+T = TypeVar("T")
+D = TypeVar("D")
+Duration: TypeAlias = float | str | timedelta
+
+DAY = 86400.0
+_UNITS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
+_NUMBER = r"\d+(?:\.\d*)?|\.\d+"
+_TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+
+
+def given_or_environment(name: str, given: T | None) -> T | str | None:
+    return given if given is not None else os.environ.get(f"CLOUDMAIL_{name.upper()}", "").strip() or None
+
+
+def setting(name: str, given: object, parse: Callable[[Any], T], default: D) -> T | D:
+    """Resolve one setting. `parse` raises ValueError with what the setting must be."""
+    value = given_or_environment(name, given)
+    if value is None:
+        return default
+    try:
+        return parse(value)
+    except ValueError as error:
+        source = f"CLOUDMAIL_{name.upper()}" if given is None else f"{name} (--{name.replace('_', '-')})"
+        raise ConfigurationError(f"{source} must be {error}, not {str(value)[:80]!r}") from None
+
+
+def seconds(value: object) -> float:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, str) and (found := re.fullmatch(rf"\s*({_NUMBER})\s*(ms|[smhdw]?)\s*", value)):
+        value = float(found[1]) * _UNITS[found[2]]
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 36500 * DAY:
+        raise ValueError("a duration such as 30, 90s, 15m, 12h or 30d")
+    return float(value)
+
+
+def seconds_between(least: float, most: float) -> Callable[[object], float]:
+    def parse(value: object) -> float:
+        if not least <= (length := seconds(value)) <= most:
+            raise ValueError(f"from {least:g} to {most:g} seconds")
+        return length
+
+    return parse
+
+
+def whole_number(least: int, most: float = math.inf) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        text = str(value).strip()
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ValueError(f"a whole number from {least}" + (" up" if most == math.inf else f" to {most}"))
+        return int(text)
+
+    return parse
+
+
+def per_second(value: object) -> float:
+    found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:/\s*([smhd]))?\s*", str(value))
+    if not found or not float(found[1]):
+        raise ValueError("a rate above zero such as 10/s, 30/m or 100/h")
+    return float(found[1]) / _UNITS[found[2] or "s"]
+
+
+def truth(value: object) -> bool:
+    if (answer := _TRUTH.get(str(value).lower())) is None:
+        raise ValueError("true or false")
+    return answer
+
+
+def one_of(*choices: T) -> Callable[[object], T]:
+    def parse(value: object) -> T:
+        for choice in choices:
+            if value == choice:
+                return choice
+        raise ValueError(f"one of {', '.join(map(str, choices))}")
+
+    return parse
+
+
+def queue_name(value: object) -> str:
+    """Azure's rules hold on every store, so that a name that works on SQLite also works in production."""
+    name = str(value)
+    if not 3 <= len(name) <= 58 or not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
+        raise ValueError("3 to 58 lower-case letters, digits and single hyphens")
+    if name.endswith(("-high", "-low")):
+        raise ValueError("a name that does not end in -high or -low, which the priorities use")
+    return name

@@ -1,0 +1,83 @@
+"""What `cloudmail doctor` tries on Azure. It touches only a hidden message, a blob and a row of its own."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from cloudmail.errors import StoreError
+from cloudmail.stores.azure import rules
+from cloudmail.stores.azure.ledger import Entry
+from cloudmail.stores.azure.queues import PROBE, Queue
+from cloudmail.stores.azure.service import TABLE, RefusedError
+from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.base import Check
+
+_SENDER = "Storage Queue Data Message Sender (SAS: a)"
+_WORKER = "Storage Queue Data Contributor (SAS: raup); Message Processor cannot update"
+_BLOBS = "Storage Blob Data Contributor (SAS: rwdl)"
+_TABLE = "Storage Table Data Contributor (SAS: raud), unless every sender has ledger=False"
+
+
+def azure_checks(storage: Storage) -> Iterator[Check]:
+    for queue in storage.queues.values():
+        yield _check(f"sender: add to queue {queue.name}", _SENDER, partial(_add, queue))
+        yield _check(f"worker: read, update and delete in queue {queue.name}", _WORKER, partial(_work, queue))
+    name = f"doctor/{secrets.token_hex(8)}"
+    container = f"container {storage.service.name}"
+    yield _check(f"sender: write in {container}", _BLOBS, partial(storage.blobs.write, name, PROBE.encode()))
+    yield _check(f"worker: read, list and delete in {container}", _BLOBS, partial(_tidy_blob, storage, name))
+    yield _check(f"worker: read and write table {TABLE}", _TABLE, partial(_use_table, storage))
+
+
+def _check(name: str, role: str, run: Callable[[], object]) -> Check:
+    def run_with_advice() -> None:
+        try:
+            run()
+        except RefusedError as error:
+            fix = "Check the account's key, signature or identity"
+            if error.status == 403 and error.code != "AuthenticationFailed":
+                fix += f", and grant {role}"
+            raise StoreError(f"{str(error).partition(' `cloudmail doctor`')[0]} {fix}") from None
+        except StoreError as error:
+            raise StoreError(f"{error}. Check the address, the network and the account's firewall") from None
+
+    return Check(name, run_with_advice)
+
+
+def _add(queue: Queue) -> None:
+    """If it may not be deleted, the probe expires a second after it shows. Dispatchers know it, and pass it by."""
+    message = queue.put(PROBE, hidden_for=30, lives_for=31)
+    try:
+        queue.delete(message.id, message.receipt)
+    except RefusedError:
+        return  # A sender needs no more than to add.
+
+
+def _work(queue: Queue) -> None:
+    """Deleting takes the same permission as receiving, which would disturb waiting mail."""
+    queue.count()
+    queue.peek()
+    message = queue.put(PROBE, hidden_for=30, lives_for=31)
+    receipt = message.receipt
+    try:
+        receipt = queue.hide(message.id, receipt, 20, PROBE)
+    finally:
+        queue.delete(message.id, receipt)
+
+
+def _tidy_blob(storage: Storage, name: str) -> None:
+    try:
+        storage.blobs.properties(name)
+        next(storage.blobs.pages(name), None)
+    finally:
+        storage.blobs.delete(name)
+
+
+def _use_table(storage: Storage) -> None:
+    row = rules.cancel(None, secrets.token_hex(16), storage.clock())
+    entry: Entry | None = storage.ledger.change(row.header.id, None, lambda _: row)
+    try:
+        storage.ledger.get(row.header.id)
+        entry = storage.ledger.change(row.header.id, entry, lambda _: row.but(round=1))
+    finally:
+        storage.ledger.delete_all([entry] if entry else [])

@@ -1,0 +1,87 @@
+"""Deleting old rows and orphaned blobs, without ever reviving or stranding a mail."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+from cloudmail.mail.ids import is_id, is_tracked
+from cloudmail.records import ERASED, MailState
+from cloudmail.settings import DAY
+from cloudmail.stores.azure import rules
+from cloudmail.stores.azure.blobs import OVERFLOW, mail_id_of
+from cloudmail.stores.azure.failed import Copy
+from cloudmail.stores.azure.ledger import MAX_TRANSACTION, Entry
+from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.base import Purged
+
+MIN_AGE = 8 * DAY
+"""Longer than a message can be hidden. One that outlived its row would be taken for new mail, and sent again."""
+
+_LOOKS = 10
+
+
+def purge(storage: Storage, older_than: float, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
+    if older_than < MIN_AGE:
+        yield Purged(note="the age was raised to 8 days: on Azure a record that goes sooner could revive its mail")
+    cutoff = storage.clock() - max(older_than, MIN_AGE)
+    yield from _sweep_overflow(storage)
+    for page in storage.failed.pages():
+        yield Purged(blobs=sum(_sweep_copy(storage, copy, cutoff if failed else 0) for copy in page))
+
+    old = filter(None, _purgeable_rows(storage, cutoff, failed))
+    if (first := next(old, None)) is None:
+        return
+    # A message that a crashed dispatcher holds is hidden at one look, and visible one time-out later.
+    if not (_comes_up_empty(storage) and outwait_leases() and _comes_up_empty(storage)):
+        yield Purged(note="records were kept: they go only when no mail is due, since a queued duplicate may need them")
+        return
+    for entries in chain([first], old):
+        # The copy goes first: a failed row stays as long as its copy.
+        copies = sum(_delete_copy(storage, entry) for entry in entries if entry.row.state is MailState.FAILED)
+        rows = [entry for entry in entries if entry.row.state in ERASED or not storage.failed.get(entry.row.header.id)]
+        yield Purged(records=storage.ledger.delete_all(rows), blobs=copies)
+
+
+def _purgeable_rows(storage: Storage, cutoff: float, failed: bool) -> Iterator[list[Entry]]:
+    conditions = [f"finished_at lt {cutoff:.3f}", *([] if failed else [f"state ne '{MailState.FAILED}'"])]
+    return storage.ledger.pages(*conditions, size=MAX_TRANSACTION)
+
+
+def _delete_copy(storage: Storage, entry: Entry) -> bool:
+    copy = storage.failed.get(entry.row.header.id)
+    if copy is None or copy.is_retried or copy.ticket.round != entry.row.round:
+        return False
+    return storage.failed.delete(copy.id, etag=copy.etag)
+
+
+def _sweep_copy(storage: Storage, copy: Copy, cutoff: float) -> bool:
+    entry = storage.ledger.get(copy.id) if copy.ticket.ledger else None
+    is_done = entry.row.state in ERASED if entry else copy.failed_at < cutoff and not copy.is_retried
+    return is_done and storage.failed.delete(copy.id, etag=copy.etag)
+
+
+def _sweep_overflow(storage: Storage) -> Iterator[Purged]:
+    for page in storage.blobs.pages(OVERFLOW):
+        orphans, unknown = [], []
+        for blob in page:
+            if not is_id(mail_id := mail_id_of(blob.name)):
+                continue
+            if entry := storage.ledger.get(mail_id) if is_tracked(mail_id) else None:
+                orphans += [] if rules.needs_blob(entry.row, blob.name) else [blob.name]
+            elif blob.last_modified.timestamp() < storage.clock() - DAY:
+                unknown.append(blob.name)
+        # Age alone proves nothing: the dispatcher may have been off for months.
+        if unknown and not any(queue.count() for queue in storage.queues.values()):
+            orphans += unknown
+        yield Purged(blobs=sum(map(storage.blobs.delete, orphans)))
+
+
+def _comes_up_empty(storage: Storage) -> bool:
+    """Whether each queue shows no visible message. A busy one is empty only now and then, so it gets a few looks."""
+    waiting = list(storage.queues.values())
+    for _ in range(_LOOKS):
+        waiting = [queue for queue in waiting if queue.peek()]
+        if not waiting:
+            return True
+        time.sleep(0.2)
+    return False

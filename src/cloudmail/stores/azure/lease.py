@@ -1,0 +1,150 @@
+"""A received queue message. The visibility timeout is the only lease, and the only timer."""
+
+import secrets
+import threading
+import time
+from functools import partial
+
+from cloudmail.errors import LeaseLostError, UnreadableMailError
+from cloudmail.mail.ids import UNTRACKED, keyed_id
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.stored import Header, Summary, read_summary
+from cloudmail.records import ERASED, MailState
+from cloudmail.stores.azure import rules
+from cloudmail.stores.azure import ticket as tickets
+from cloudmail.stores.azure.blobs import OVERFLOW
+from cloudmail.stores.azure.ledger import Entry
+from cloudmail.stores.azure.queues import Queue, QueueMessage
+from cloudmail.stores.azure.rules import Row
+from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.azure.ticket import Ticket
+
+_TIME_TO_COPY = 60
+
+
+class AzureLease:
+    def __init__(self, storage: Storage, queue: Queue, message: QueueMessage, hidden_until: float) -> None:
+        self._storage = storage
+        self._queue = queue
+        self._message = message
+        self._token = secrets.token_hex(8)
+        self._entry: Entry | None = None
+        self._problem: str | None = None
+        try:
+            self.ticket, self._payload = tickets.decode(message.text)
+        except UnreadableMailError as error:
+            stand_in = Header(
+                UNTRACKED + keyed_id(queue.name, message.id), queue.priority, storage.clock(), 0, Progress("")
+            )
+            self.ticket, self._payload, self._problem = (
+                Ticket(stand_in, ledger=False),
+                message.text.encode(),
+                str(error),
+            )
+        progress = self.ticket.header.progress
+        crashes = max(0, message.dequeue_count - 1 - self.ticket.receives)
+        self.header = self.ticket.header.with_progress(
+            progress.but(crashes=crashes, doubtful=progress.doubtful or crashes > 0)
+        )
+
+        self._lock = threading.Lock()  # Every update changes the receipt, and renewals come from another thread.
+        self._receipt = message.receipt
+        self._ours_until = hidden_until
+        self._is_given_up = False
+
+    def new_entry(self, *, is_due: bool) -> Entry:
+        """The row that this message inserts if it is the first with its id."""
+        state = MailState.PROCESSING if is_due else MailState.PENDING
+        blob = self.ticket.blob.name if self.ticket.blob else None
+        header = self.ticket.header
+        return Entry(
+            Row(header, self._summary(), state, self._message.id, self._token, blob, self.ticket.round, header.due_at)
+        )
+
+    def adopt(self, entry: Entry) -> bool:
+        """The row, not the message, says who is still owed. False if the row has no use for this message."""
+        self._entry = entry
+        mine = self.header.progress
+        self.header = entry.row.header.with_progress(entry.row.progress.but(crashes=mine.crashes, alone=mine.alone))
+        return rules.carries(entry.row, self._message.id)
+
+    @property
+    def is_new(self) -> bool:
+        return self._message.dequeue_count == 1 and not self.ticket.round
+
+    def load(self) -> bytes:
+        if self._problem is not None:
+            raise UnreadableMailError(self._problem)
+        return self._payload if self.ticket.blob is None else self._storage.blobs.load(self.ticket.blob)
+
+    def renew(self, seconds: float, progress: Progress | None = None) -> None:
+        with self._lock:
+            if not self._is_given_up:
+                self._update(seconds, None if progress is None else self.ticket.with_progress(progress))
+
+    def release(self, progress: Progress, delay: float) -> None:
+        if self._record(MailState.PENDING, progress, delay) in ERASED:
+            self.clean_up()
+        else:
+            self.put_back(progress, delay)
+
+    def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
+        if state is MailState.FAILED:
+            if time.monotonic() > self._ours_until:
+                self.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
+            self._storage.failed.keep(self.ticket.with_progress(progress), self._payload)
+        self.clean_up(self._record(state, progress, 0, subject))
+
+    def put_back(self, progress: Progress, delay: float) -> None:
+        """An orderly release of the message alone, which therefore counts as no crash."""
+        receives = self._message.dequeue_count - progress.crashes
+        with self._lock:
+            self._update(delay, self.ticket.with_progress(progress).but(receives=receives))
+            self._is_given_up = True
+
+    def clean_up(self, state: MailState | None = None) -> None:
+        """Delete the message and then its blob. In the other order, a crash would leave a pointer to nothing."""
+        with self._lock:
+            # While the lease lasts nobody else can have the message, so "not found" is the echo of our own delete.
+            is_gone = self._queue.delete(self._message.id, self._receipt) or time.monotonic() < self._ours_until
+            self._is_given_up = True
+        row = None if self._entry is None else self._entry.row
+        if is_gone or row is not None:
+            blob = self.ticket.blob
+            if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
+                self._storage.blobs.delete(blob.name)
+            may_have_copy = self.ticket.round or self.header.progress.doubtful or state is MailState.FAILED
+            if may_have_copy and (row.state if row else state) in ERASED:
+                self._storage.failed.delete(self.header.id)
+        if not is_gone:
+            raise LeaseLostError
+
+    def _record(self, state: MailState, progress: Progress, delay: float, subject: str | None = None) -> MailState:
+        """Write the row, and return the state that it is in."""
+        if self._entry is None:
+            return state
+        now = self._storage.clock()
+        rule = partial(
+            rules.settle, holder=self._token, state=state, progress=progress, now=now, delay=delay, subject=subject
+        )
+        entry = self._storage.ledger.change(self.header.id, self._entry, rule)
+        if entry is None:
+            raise LeaseLostError
+        self._entry, row = entry, entry.row
+        if row.state not in ERASED and (row.holder != self._token or row.state is not state):
+            raise LeaseLostError
+        return row.state
+
+    def _update(self, seconds: float, ticket: Ticket | None) -> None:
+        text = None if ticket is None or self._problem else tickets.encode(ticket, self._payload)
+        started = time.monotonic()
+        self._ours_until = 0  # Until Azure answers, the receipt that we hold may be a dead one.
+        self._receipt = self._queue.hide(self._message.id, self._receipt, seconds, text)
+        self._ours_until = started + seconds
+
+    def _summary(self) -> Summary:
+        try:
+            blob = self.ticket.blob
+            return read_summary(self._payload) if blob is None else self._storage.blobs.summary(blob.name)
+        except UnreadableMailError:
+            return Summary()  # The mail fails with the reason when it is loaded.

@@ -1,0 +1,134 @@
+"""The table that holds one row for each mail, in a partition for each queue."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, takewhile
+from typing import Any
+
+import msgspec
+from azure.core import MatchConditions
+
+from cloudmail.errors import StoreError
+from cloudmail.mail.stored import FORMAT
+from cloudmail.stores.azure.rules import Row
+from cloudmail.stores.azure.service import TABLE, RefusedError, Service
+from cloudmail.stores.group_commit import GroupCommit
+
+MAX_TRANSACTION = 100
+_PROPERTY_CHARACTERS = 16_000  # A property holds 64 KiB of UTF-16.
+
+
+class UnreadableRowError(StoreError):
+    """A row was edited by hand, or written by a later release."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row and the version of it that a write must find. With no `etag`, the write must find no row."""
+
+    row: Row
+    etag: str | None = None
+
+
+class Ledger:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._commits = GroupCommit(self.write_all, MAX_TRANSACTION)
+
+    def create(self) -> None:
+        self._service.create(f"table {TABLE}", self._service.clients.table.create_table)
+
+    def get(self, mail_id: str) -> Entry | None:
+        get = partial(self._service.clients.table.get_entity, self._service.name, mail_id)
+        entity = self._service.read(f"read table {TABLE}", get)
+        return None if entity is None else _entry(entity)
+
+    def change(self, mail_id: str, known: Entry | None, rule: Callable[[Row | None], Row | None]) -> Entry | None:
+        """Apply the rule until it has nothing to change. A conflict may be our own write, whose answer was lost."""
+        while True:
+            row = None if known is None else known.row
+            wanted = rule(row)
+            if wanted is None or wanted == row:
+                return known
+            if written := self._commits.submit(Entry(wanted, None if known is None else known.etag)):
+                return written
+            known = self.get(mail_id)
+
+    def write_all(self, entries: Sequence[Entry]) -> list[Entry | None]:
+        """Write in one transaction if that can be done, and else one by one. None stands for a conflict."""
+        if len(entries) > 1:
+            operations = [
+                ("create", self._entity(entry.row))
+                if entry.etag is None
+                else ("update", self._entity(entry.row), _if_match(entry))
+                for entry in entries
+            ]
+            submit = partial(self._service.clients.table.submit_transaction, operations)
+            try:
+                answers = self._service.call(f"write table {TABLE}", submit, create=self.create)
+            except RefusedError:
+                pass
+            else:
+                return [Entry(entry.row, answer["etag"]) for entry, answer in zip(entries, answers, strict=True)]
+        return [self._write(entry) for entry in entries]
+
+    def delete_all(self, entries: Sequence[Entry]) -> int:
+        """Delete these rows, or none of them if any has changed."""
+        if not entries:
+            return 0
+        operations = [("delete", self._key(entry.row), _if_match(entry)) for entry in entries]
+        try:
+            self._service.call(
+                f"delete from table {TABLE}", partial(self._service.clients.table.submit_transaction, operations)
+            )
+        except RefusedError as error:
+            if error.status in (404, 412):
+                return 0
+            raise
+        return len(entries)
+
+    def pages(self, *conditions: str, size: int = 1000) -> Iterator[list[Entry]]:
+        """`conditions` are OData over `state`, `created_at` and `finished_at`, and never hold a user's text."""
+        query = " and ".join([f"PartitionKey eq '{self._service.name}'", *conditions])
+        listing = partial(self._service.clients.table.query_entities, query, results_per_page=size)
+        return ([_entry(entity) for entity in page] for page in self._service.pages(f"read table {TABLE}", listing))
+
+    def _write(self, entry: Entry) -> Entry | None:
+        table, entity = self._service.clients.table, self._entity(entry.row)
+        if entry.etag is None:
+            write = partial(table.create_entity, entity, response_preference="return-no-content")
+        else:
+            write = partial(table.update_entity, entity, **_if_match(entry))
+        try:
+            return Entry(entry.row, self._service.call(f"write table {TABLE}", write, create=self.create)["etag"])
+        except RefusedError as error:
+            if error.code == "EntityAlreadyExists" or (entry.etag and error.status in (404, 412)):
+                return None
+            raise
+
+    def _key(self, row: Row) -> dict[str, Any]:
+        return {"PartitionKey": self._service.name, "RowKey": row.header.id}
+
+    def _entity(self, row: Row) -> dict[str, Any]:
+        """The row is JSON, in as many properties as it takes. The others repeat what queries filter on."""
+        text = msgspec.json.encode(row).decode()
+        pieces = (text[at : at + _PROPERTY_CHARACTERS] for at in range(0, len(text), _PROPERTY_CHARACTERS))
+        entity = {**self._key(row), "format": FORMAT, "state": row.state.value, "created_at": row.header.created_at}
+        if row.finished_at is not None:
+            entity["finished_at"] = row.finished_at
+        return entity | {f"json{number}": piece for number, piece in enumerate(pieces)}
+
+
+def _entry(entity: Any) -> Entry:
+    pieces = takewhile(bool, (entity.get(f"json{number}") for number in count()))
+    try:
+        if entity["format"] <= FORMAT:
+            return Entry(msgspec.json.decode("".join(pieces), type=Row), entity.metadata["etag"])
+    except (msgspec.DecodeError, KeyError, TypeError):
+        pass
+    raise UnreadableRowError(f"the ledger's row {entity['RowKey']} was edited, or written by a later release")
+
+
+def _if_match(entry: Entry) -> dict[str, Any]:
+    return {"mode": "replace", "etag": entry.etag, "match_condition": MatchConditions.IfNotModified}

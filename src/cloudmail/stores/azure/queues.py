@@ -1,0 +1,95 @@
+"""The three queues, one for each priority."""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+
+from cloudmail.errors import LeaseLostError
+from cloudmail.mail.stored import Priority
+from cloudmail.stores.azure.service import RefusedError, Service, queue_for
+
+MAX_BATCH = 32
+MAX_HIDING = 7 * 86400
+PROBE = "cloudmail doctor"
+"""The text of the message with which `cloudmail doctor` tries its permissions."""
+
+
+@dataclass(frozen=True)
+class QueueMessage:
+    id: str
+    receipt: str = field(repr=False)
+    dequeue_count: int
+    text: str = field(repr=False)
+
+
+class Queue:
+    def __init__(self, service: Service, priority: Priority) -> None:
+        self._service = service
+        self.priority = priority
+        self.name = queue_for(service.name, priority)
+
+    def create(self) -> None:
+        self._service.create(f"queue {self.name}", self._service.clients.queues[self.priority].create_queue)
+
+    def put(self, text: str, *, hidden_for: int | None = None, lives_for: int = -1) -> QueueMessage:
+        client = self._service.clients.queues[self.priority]
+        put = partial(client.send_message, text, visibility_timeout=hidden_for, time_to_live=lives_for)
+        message = self._service.call(f"add to queue {self.name}", put, create=self.create)
+        return QueueMessage(message.id, message.pop_receipt or "", 0, text)
+
+    def receive(self, limit: int, seconds: float) -> list[QueueMessage]:
+        def first_page() -> list[QueueMessage]:
+            client = self._service.clients.queues[self.priority]
+            pages = client.receive_messages(messages_per_page=limit, visibility_timeout=_whole(seconds)).by_page()
+            return [
+                QueueMessage(message.id, message.pop_receipt or "", message.dequeue_count or 1, message.content or "")
+                for message in next(pages, ())
+            ]
+
+        try:
+            return self._service.call(f"receive from queue {self.name}", first_page)
+        except RefusedError as error:
+            if error.code != "QueueNotFound":
+                raise
+        self.create()
+        return []
+
+    def hide(self, message_id: str, receipt: str, seconds: float, text: str | None) -> str:
+        """Returns the new receipt. If the answer is lost the receipt is too, and with it the lease."""
+        client = self._service.clients.queues[self.priority]
+        update = partial(client.update_message, message_id, receipt, text, visibility_timeout=_whole(seconds))
+        try:
+            return self._service.call(f"update a message in queue {self.name}", update).pop_receipt or ""
+        except RefusedError as error:
+            raise (LeaseLostError() if _is_stale(error) else error) from None
+
+    def delete(self, message_id: str, receipt: str) -> bool:
+        """False if it is gone already or someone else has received it. Azure answers both alike."""
+        delete = partial(self._service.clients.queues[self.priority].delete_message, message_id, receipt)
+        try:
+            self._service.call(f"delete from queue {self.name}", delete)
+        except RefusedError as error:
+            if _is_stale(error):
+                return False
+            raise
+        return True
+
+    def peek(self) -> list[str]:
+        """The text of the first visible messages."""
+        peek = partial(self._service.clients.queues[self.priority].peek_messages, MAX_BATCH)
+        messages = self._service.read(f"peek at queue {self.name}", peek)
+        return [message.content or "" for message in messages or ()]
+
+    def count(self) -> int:
+        """Hidden messages count too."""
+        client = self._service.clients.queues[self.priority]
+        properties = self._service.read(f"count queue {self.name}", client.get_queue_properties)
+        return (properties and properties.approximate_message_count) or 0
+
+
+def _whole(seconds: float) -> int:
+    return min(math.ceil(seconds), MAX_HIDING)
+
+
+def _is_stale(error: RefusedError) -> bool:
+    return error.status == 404 or error.code == "PopReceiptMismatch"

@@ -1,0 +1,90 @@
+"""From a batch of queue messages to the leases worth handing out: claimed, due, and no duplicates."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+
+from cloudmail.errors import LeaseLostError, NewerFormatError, StoreError
+from cloudmail.stores.azure import rules
+from cloudmail.stores.azure.lease import AzureLease
+from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
+from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
+from cloudmail.stores.azure.service import RefusedError
+from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.base import Batch
+
+logger = logging.getLogger("cloudmail")
+
+_WAIT_FOR_LEDGER = 1
+
+
+def receive(storage: Storage, queue: Queue, limit: int, seconds: float) -> Batch:
+    limit = min(limit, MAX_BATCH)
+    hidden_until = time.monotonic() + seconds
+    messages = queue.receive(limit, seconds)
+    leases = []
+    for message in messages:
+        try:
+            if message.text != PROBE:  # It expires by itself.
+                leases.append(AzureLease(storage, queue, message, hidden_until))
+        except NewerFormatError as error:
+            _warn_once(str(error))
+
+    now = storage.clock()
+    errors: list[Exception] = []
+    entries = dict(_claim(storage, [lease for lease in leases if lease.ticket.ledger], now, errors))
+    due, chores = [], []
+    for lease in leases:
+        if lease.ticket.ledger and lease not in entries:
+            chores.append(partial(lease.put_back, lease.header.progress, _WAIT_FOR_LEDGER))
+        elif lease.ticket.ledger and not lease.adopt(entries[lease]):
+            chores.append(partial(lease.clean_up))
+        elif (wait := (lease.header.send_at or 0) - now) > 0:
+            chores.append(partial(lease.put_back, lease.header.progress, wait))  # At most 7 days, then another hop.
+        else:
+            due.append(lease)
+    try:
+        for chore in chores:
+            with suppress(LeaseLostError):
+                chore()
+    except StoreError as error:
+        errors.append(error)  # The rest come back when their time-outs end.
+    return Batch(due, is_full=len(messages) >= limit, error=errors[0] if errors else None)
+
+
+def _claim(
+    storage: Storage, leases: list[AzureLease], now: float, errors: list[Exception]
+) -> Iterator[tuple[AzureLease, Entry]]:
+    """Insert the rows of all new mail in one transaction, and settle the rest one by one."""
+    wanted: dict[AzureLease, Entry] = {}
+    # Summaries in blobs come last, so that an outage of the blob service holds up no other mail.
+    try:
+        for lease in sorted(leases, key=lambda lease: lease.ticket.blob is not None):
+            wanted[lease] = lease.new_entry(is_due=(lease.header.send_at or 0) <= now)
+    except StoreError as error:
+        errors.append(error)
+    try:
+        first_of_id = {lease.header.id: lease for lease in reversed(leases) if lease.is_new and lease in wanted}
+        inserted = storage.ledger.write_all([wanted[lease] for lease in first_of_id.values()])
+        for lease, entry in zip(first_of_id.values(), inserted, strict=True):
+            if entry is not None:
+                del wanted[lease]
+                yield lease, entry
+        for lease, mine in wanted.items():
+            mail_id = lease.header.id
+            try:
+                if entry := storage.ledger.change(
+                    mail_id, storage.ledger.get(mail_id), partial(rules.claim, mine=mine.row)
+                ):
+                    yield lease, entry
+            except (UnreadableRowError, RefusedError) as error:
+                errors.append(error)
+    except StoreError as error:
+        errors.append(error)
+
+
+@cache
+def _warn_once(text: str) -> None:
+    logger.warning("%s", text)

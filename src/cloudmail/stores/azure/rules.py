@@ -1,0 +1,95 @@
+"""The ledger's rules, as pure functions from the row that is there to the row that should be.
+
+The ledger applies each under If-Match, and again after a conflict. So each must recognise its own earlier write.
+"""
+
+from typing import Any, Self
+
+from msgspec import Struct, structs
+
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.stored import Header, Summary, record_text
+from cloudmail.records import FINAL, MailRecord, MailState, make_record
+
+
+class Row(Struct, frozen=True, omit_defaults=True):
+    header: Header
+    summary: Summary
+    state: MailState
+    owner: str | None = None
+    """The id of the one queue message that carries this mail. Any other with the same mail id is a duplicate."""
+    holder: str | None = None
+    """The token of the lease that last claimed it."""
+    blob: str | None = None
+    round: int = 0
+    next_attempt_at: float | None = None
+    finished_at: float | None = None
+
+    @property
+    def progress(self) -> Progress:
+        return self.header.progress
+
+    def but(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
+
+    def moved(self, state: MailState, progress: Progress, now: float) -> Self:
+        finished_at = now if state in FINAL else None
+        return self.but(state=state, header=self.header.with_progress(progress), finished_at=finished_at)
+
+    def record(self) -> MailRecord:
+        return make_record(self.header, self.summary, self.state, self.next_attempt_at, self.finished_at)
+
+
+def claim(row: Row | None, mine: Row) -> Row:
+    """`mine` is the row that a received message would insert: processing, or pending if it is not yet due."""
+    if row is None:
+        return mine
+    if row.state is MailState.FAILED and mine.round > row.round:
+        return mine.but(header=row.header.with_progress(row.progress.restarted()), summary=row.summary)
+    if row.owner is None:  # It was cancelled before any dispatcher saw it. Only now can its record be filled in.
+        return row.but(header=mine.header, summary=mine.summary, owner=mine.owner)
+    if not carries(row, mine.owner) or row.holder == mine.holder or mine.state is MailState.PENDING:
+        return row
+    doubtful = row.progress.doubtful or row.state is MailState.PROCESSING
+    header = row.header.with_progress(row.progress.but(doubtful=doubtful))
+    return row.but(state=MailState.PROCESSING, holder=mine.holder, header=header)
+
+
+def carries(row: Row, message_id: str | None) -> bool:
+    """Whether this queue message is still needed. If not, it is a duplicate or its mail has ended."""
+    return row.owner == message_id and row.state not in FINAL
+
+
+def needs_blob(row: Row, name: str) -> bool:
+    """A repeated put shares its overflow blob with the owner, so a duplicate cannot simply delete its own."""
+    return row.blob == name and row.state not in FINAL
+
+
+def settle(
+    row: Row | None, holder: str, state: MailState, progress: Progress, now: float, delay: float, subject: str | None
+) -> Row | None:
+    """Record what a lease came to. One that has lost the row may only add the recipients who accepted."""
+    if row is None:
+        return None
+    if row.holder != holder or row.state is not MailState.PROCESSING:
+        merged = row.progress.with_accepted(progress)
+        if merged == row.progress:
+            return row
+        return row.moved(MailState.SENT if merged.is_delivered else row.state, merged, now)
+    merged = progress.with_accepted(row.progress)
+    summary = structs.replace(row.summary, subject=record_text(subject)) if subject else row.summary
+    moved = row.moved(MailState.SENT if merged.is_delivered else state, merged, now)
+    return moved.but(summary=summary, next_attempt_at=now + delay if state is MailState.PENDING else None)
+
+
+def cancel(row: Row | None, mail_id: str, now: float) -> Row:
+    """An id with no row is blocked, since its message may be anywhere in the queue."""
+    if row is None:
+        return Row(Header(mail_id, "normal", now, 0, Progress("")), Summary(), MailState.CANCELLED, finished_at=now)
+    if row.state in (MailState.PENDING, MailState.FAILED) and row.progress.can_be_cancelled:
+        return row.moved(MailState.CANCELLED, row.progress, now)
+    return row
+
+
+def will_reach_nobody(row: Row) -> bool:
+    return row.state in (MailState.CANCELLED, MailState.EXPIRED) and row.progress.can_be_cancelled

@@ -1,0 +1,178 @@
+"""The SDK's clients, and the one way in which they are called."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError
+from azure.storage.queue import QueueClient
+
+from cloudmail.errors import StoreError
+from cloudmail.mail.stored import PRIORITIES, Priority
+from cloudmail.scrub import scrub
+from cloudmail.stores.azure.account import Account, Credential
+from cloudmail.stores.azure.transport import Transport
+
+if TYPE_CHECKING:
+    from azure.core.paging import ItemPaged
+    from azure.data.tables import TableClient
+    from azure.storage.blob import ContainerClient
+
+T = TypeVar("T")
+
+API_VERSION = "2025-11-05"  # Azurite refuses the SDK's own default, which is always ahead of it.
+TABLE = "cloudmail"
+
+# The SDK's retries can block for over a minute, so they are off. With a 4 s time-out, these end within 10 s.
+_RETRY_FOR = 5.0
+_RETRY_DELAYS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+_RESOURCE_MISSING = ("QueueNotFound", "ContainerNotFound", "TableNotFound")
+_RESOURCE_EXISTS = ("QueueAlreadyExists", "ContainerAlreadyExists", "TableAlreadyExists")
+
+
+class RefusedError(StoreError):
+    """Azure answered, and the same request would draw the same answer."""
+
+    def __init__(self, message: str, status: int = 0, code: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+class Clients:
+    """The clients of one process. Each is built when first needed, since most senders only ever use one queue."""
+
+    def __init__(self, account: Account, name: str) -> None:
+        self._account = account
+        self._name = name
+        self.transport = Transport()
+
+    @cached_property
+    def queues(self) -> dict[Priority, QueueClient]:
+        return {
+            priority: QueueClient(
+                self._endpoint("queue"), queue_for(self._name, priority), api_version=API_VERSION, **self._options
+            )
+            for priority in PRIORITIES
+        }
+
+    @cached_property
+    def container(self) -> ContainerClient:
+        from azure.storage.blob import ContainerClient
+
+        return ContainerClient(self._endpoint("blob"), self._name, api_version=API_VERSION, **self._options)
+
+    @cached_property
+    def table(self) -> TableClient:
+        from azure.data.tables import TableClient
+
+        return TableClient(self._endpoint("table"), TABLE, **self._options)
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        credential: Credential | None = self._account.credential
+        if credential is None:
+            from azure.identity import DefaultAzureCredential
+
+            credential = DefaultAzureCredential()
+        return {"credential": credential, "transport": self.transport, "retry_total": 0, "use_env_settings": False}
+
+    def _endpoint(self, service: str) -> str:
+        if service not in self._account.endpoints:
+            raise StoreError(f"the store's connection string has no {service.title()}Endpoint: add it")
+        return self._account.endpoints[service]
+
+
+class Service:
+    def __init__(self, account: Account, name: str) -> None:
+        self.name = name
+        self.url = account.endpoints["queue"]
+        self._account = account
+        self._by_process: dict[int, Clients] = {}
+
+    @property
+    def clients(self) -> Clients:
+        """A forked child must not share its parent's sockets: it would read the answers to the parent's requests."""
+        pid = os.getpid()
+        return self._by_process.get(pid) or self._by_process.setdefault(pid, Clients(self._account, self.name))
+
+    def close(self) -> None:
+        if clients := self._by_process.pop(os.getpid(), None):
+            clients.transport.disconnect()
+
+    def call(self, what: str, request: Callable[[], T], *, create: Callable[[], None] | None = None) -> T:
+        """Make a request, again if the answer was lost or Azure was busy, so it may take effect more than once.
+
+        `create` makes the queue, container or table if the request finds it missing.
+        """
+        give_up_at = time.monotonic() + _RETRY_FOR
+        delays = iter(_RETRY_DELAYS)
+        while True:
+            try:
+                return request()
+            except AzureError as cause:
+                error = self._translate(what, cause)
+            if isinstance(error, RefusedError):
+                if create is None or error.code not in _RESOURCE_MISSING:
+                    raise error
+                create()
+                create = None
+                continue
+            delay = next(delays, _RETRY_FOR) * random.uniform(1, 1.2)
+            if time.monotonic() + delay > give_up_at:
+                raise error
+            time.sleep(delay)
+
+    def read(self, what: str, request: Callable[[], T]) -> T | None:
+        """As `call`, with None where there is no such thing."""
+        try:
+            return self.call(what, request)
+        except RefusedError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def pages(self, what: str, listing: Callable[[], ItemPaged[T]]) -> Iterator[list[T]]:
+        def fetch(token: str | None) -> tuple[list[T], str | None]:
+            pages: Any = listing().by_page(token)
+            return list(next(pages, ())), pages.continuation_token
+
+        token = None
+        while found := self.read(what, partial(fetch, token)):
+            page, token = found
+            yield page
+            if not token:
+                return
+
+    def create(self, what: str, request: Callable[[], object]) -> None:
+        try:
+            self.call(f"create {what}", request)
+        except RefusedError as error:
+            if error.code not in _RESOURCE_EXISTS:
+                advice = f"{what} is missing, so run `cloudmail setup` as someone who may create it. {error}"
+                raise RefusedError(advice, error.status, error.code) from None
+
+    def _translate(self, what: str, cause: AzureError) -> StoreError:
+        # The rest of the SDK's text quotes the response, which can quote the request.
+        detail = scrub(str(cause.message).partition("\n")[0], self._account.secrets)
+        failure = f"could not {what} at {self.url}"
+        status = cause.status_code if isinstance(cause, HttpResponseError) else None
+        if status is None and isinstance(cause, ClientAuthenticationError):
+            return RefusedError(f"{failure}: no Azure identity gave a token. {detail}", 401)
+        if status is None or status < 300:
+            return StoreError(f"{failure}: {detail}")
+        error_code = getattr(cause, "error_code", None) or ""
+        code = str(getattr(error_code, "value", error_code))
+        if status >= 500 or status in (408, 429):
+            return StoreError(f"{failure}: {status} {code}")
+        advice = " `cloudmail doctor` names the key or role that is missing." if status in (401, 403) else ""
+        return RefusedError(f"{failure}: {status} {code}. {detail}{advice}", status, code)
+
+
+def queue_for(name: str, priority: Priority) -> str:
+    return name if priority == "normal" else f"{name}-{priority}"

@@ -1,0 +1,84 @@
+"""The text of a queue message.
+
+It is base64 over: the magic, one byte of format version, the ticket's length in 2 bytes and its CRC-32 in 4,
+the ticket in msgpack, and the payload unless that is in a blob.
+"""
+
+import struct
+import zlib
+from base64 import b64decode, b64encode
+from hashlib import sha256
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct, msgpack
+
+from cloudmail.errors import NewerFormatError, UnreadableMailError
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.stored import FORMAT, Header
+from cloudmail.scrub import MAX_REASON_BYTES
+
+MAGIC = b"cloudmail"
+MAX_BYTES = 65536 // 4 * 3
+GROWTH = 2 * MAX_REASON_BYTES + 200
+"""The most that a ticket gains while its mail is tried: an error, a provider's id, and some counters."""
+
+_LEAD = struct.Struct(f">{len(MAGIC)}sBHI")
+
+
+class Pointer(Struct, frozen=True):
+    name: str
+    length: int
+    sha256: bytes
+
+    @classmethod
+    def to(cls, name: str, payload: bytes) -> Self:
+        return cls(name, len(payload), sha256(payload).digest())
+
+
+class Ticket(Struct, frozen=True, omit_defaults=True):
+    header: Header
+    ledger: bool
+    blob: Pointer | None = None
+    round: int = 0
+    """How often the mail has been retried by hand."""
+    receives: int = 0
+    """The receives that are accounted for. Azure's count exceeds this by one for each crash."""
+
+    def but(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def with_progress(self, progress: Progress) -> Self:
+        return self.but(header=self.header.with_progress(progress))
+
+
+def fits(ticket: Ticket, payload: bytes) -> bool:
+    return _LEAD.size + len(msgpack.encode(ticket)) + GROWTH + len(payload) <= MAX_BYTES
+
+
+def encode(ticket: Ticket, payload: bytes = b"") -> str:
+    packed = msgpack.encode(ticket)
+    return b64encode(_LEAD.pack(MAGIC, FORMAT, len(packed), zlib.crc32(packed)) + packed + payload).decode()
+
+
+def decode(text: str) -> tuple[Ticket, bytes]:
+    try:
+        data = b64decode(text[: len(text) // 4 * 4], validate=True)  # What is left of a cut message may still name it.
+    except ValueError:
+        raise UnreadableMailError("the queue message is foreign or corrupt: it is not base64") from None
+    if not data.startswith(MAGIC):
+        raise UnreadableMailError("the queue message is foreign: cloudmail did not write it")
+    if len(data) < _LEAD.size:
+        raise UnreadableMailError("the queue message is truncated")
+    _, version, length, checksum = _LEAD.unpack_from(data)
+    if version > FORMAT:
+        raise NewerFormatError(f"a queue message has format {version}, so it is left for a newer dispatcher")
+    packed, payload = data[_LEAD.size : _LEAD.size + length], data[_LEAD.size + length :]
+    if len(packed) < length:
+        raise UnreadableMailError("the queue message is truncated")
+    try:
+        if zlib.crc32(packed) == checksum:
+            return msgpack.decode(packed, type=Ticket), payload
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        pass
+    raise UnreadableMailError("the queue message's header is corrupt")

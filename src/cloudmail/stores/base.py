@@ -1,0 +1,127 @@
+"""The private protocol of a store. A store keeps mail and records; the dispatcher decides what happens to them.
+
+Any call may raise `StoreError`, with its effect unknown, and may then be made again.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.stored import Header, Priority, StoredMail
+from cloudmail.records import MailRecord, MailState
+
+
+class Lease(Protocol):
+    """One dispatcher's hold on one mail.
+
+    A write raises `LeaseLostError` if the mail has passed to someone else. Recipients who accepted are recorded even so.
+    """
+
+    @property
+    def header(self) -> Header: ...
+
+    def load(self) -> bytes:
+        """The payload. Raises `UnreadableMailError` if it is missing or altered."""
+
+    def renew(self, seconds: float, progress: Progress | None = None) -> None:
+        """Keep the mail hidden for `seconds` from now. `progress` is what its next holder sees if this one dies."""
+
+    def release(self, progress: Progress, delay: float) -> None:
+        """Give the mail back, hidden for `delay` seconds."""
+
+    def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
+        """Store an ending, and only then take the mail off the queue. `subject` is one that was rendered late."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    leases: Sequence[Lease]
+    is_full: bool
+    """As many messages came as were asked for, though some may have been duplicates or not yet due."""
+    error: Exception | None = None
+    """Why some due mail had to be left on the queue."""
+
+
+@dataclass(frozen=True)
+class Backlog:
+    waiting: Mapping[Priority, int]
+    """Every mail that has not ended: due, in flight, backing off or scheduled."""
+    oldest_due_seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    state: MailState | None = None
+    to: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    since: float | None = None
+    limit: int | None = None
+
+    def matches(self, record: MailRecord) -> bool:
+        return (
+            self.state in (None, record.state)
+            and (self.to is None or self.to.lower() in map(str.lower, record.recipients))
+            and self.tags.items() <= record.tags.items()
+            and (self.since is None or record.created_at.timestamp() >= self.since)
+        )
+
+
+@dataclass(frozen=True)
+class Purged:
+    records: int = 0
+    blobs: int = 0
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `cloudmail doctor`. `run` raises an error that names the fix."""
+
+    name: str
+    run: Callable[[], object]
+
+
+class Store(Protocol):
+    name: str
+    """For people, and free of secrets."""
+    put_size: int
+    """How many mails are worth storing in one call."""
+
+    def setup(self) -> None: ...
+
+    def ping(self) -> None:
+        """Raise unless the store answers. It leases nothing."""
+
+    def close(self) -> None:
+        """Let go of connections. The next call opens new ones."""
+
+    def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
+        """Store every mail, ignoring one whose id is taken."""
+
+    def receive(self, priority: Priority, limit: int, seconds: float) -> Batch:
+        """Lease up to `limit` due mails for `seconds`."""
+
+    def status(self, mail_id: str) -> MailRecord | None: ...
+
+    def cancel(self, mail_id: str) -> bool: ...
+
+    def retry(self, mail_id: str) -> bool:
+        """Queue a failed mail again. False if there is no such failed mail."""
+
+    def failed_ids(self) -> Iterator[str]: ...
+
+    def records(self, query: Query) -> Iterator[MailRecord]:
+        """The newest first."""
+
+    def backlog(self) -> Backlog: ...
+
+    def count_failed(self) -> int: ...
+
+    def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
+        """Delete what ended long ago, a small batch for each item yielded.
+
+        `outwait_leases` waits for one visibility timeout, and gives False if it was interrupted.
+        """
+
+    def checks(self) -> Iterator[Check]: ...

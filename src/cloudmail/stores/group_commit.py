@@ -1,0 +1,60 @@
+"""Many threads' writes in one commit."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from cloudmail.errors import StoreError
+
+Write = TypeVar("Write")
+Result = TypeVar("Result")
+
+
+class _Ticket(Generic[Write, Result]):
+    def __init__(self, write: Write) -> None:
+        self.write = write
+        self.result: list[Result] = []
+        self.error: BaseException | None = None
+        self.turn = threading.Lock()
+        self.turn.acquire()
+
+
+class GroupCommit(Generic[Write, Result]):
+    """Writes that arrive during a commit share the next one.
+
+    Every thread waits for its own write, so a crash finds at most one accepted and unrecorded mail in each.
+    """
+
+    def __init__(self, commit: Callable[[list[Write]], Sequence[Result]], limit: int) -> None:
+        self._commit = commit
+        self._limit = limit
+        self._lock = threading.Lock()
+        self._line: list[_Ticket[Write, Result]] = []
+
+    def submit(self, write: Write) -> Result:
+        ticket: _Ticket[Write, Result] = _Ticket(write)
+        with self._lock:
+            self._line.append(ticket)
+            is_first = len(self._line) == 1
+        if not is_first:
+            ticket.turn.acquire()
+        if not ticket.result and ticket.error is None:
+            self._lead()
+        if ticket.error is not None:
+            raise StoreError(*ticket.error.args) if isinstance(ticket.error, StoreError) else ticket.error
+        return ticket.result[0]
+
+    def _lead(self) -> None:
+        """Commit the front of the line, wake those threads, and wake the next in line to lead."""
+        with self._lock:
+            group = self._line[: self._limit]
+        try:
+            for ticket, result in zip(group, self._commit([ticket.write for ticket in group]), strict=True):
+                ticket.result.append(result)
+        except BaseException as error:
+            for ticket in group:
+                ticket.error = error
+        with self._lock:
+            del self._line[: len(group)]
+            for ticket in (*self._line[:1], *group[1:]):
+                ticket.turn.release()

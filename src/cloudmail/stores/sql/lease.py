@@ -1,0 +1,86 @@
+"""A claimed row. Every write checks the claim's token."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import asdict
+from sqlalchemy import Connection, Executable, select, update
+
+from cloudmail.errors import LeaseLostError, UnreadableMailError
+from cloudmail.mail.progress import SENT, Progress
+from cloudmail.mail.stored import Header, record_text
+from cloudmail.records import ERASED, MailState
+from cloudmail.stores.group_commit import GroupCommit
+from cloudmail.stores.sql.database import Database
+from cloudmail.stores.sql.schema import PROGRESS_COLUMNS, outbox, progress_of
+from cloudmail.stores.sql.statements import Statements
+
+Write = Callable[[Connection], bool]
+
+
+@dataclass(frozen=True)
+class SqlLease:
+    header: Header
+    payload: bytes | None = field(repr=False)
+    queue: str
+    token: str
+    database: Database
+    sql: Statements
+    commits: GroupCommit[Write, bool]
+
+    def load(self) -> bytes:
+        payload = self.payload
+        if payload is None:
+            with self.database.begin() as connection:
+                payload = connection.scalar(self.sql.load_payload, self._key)
+        if not isinstance(payload, bytes):
+            raise UnreadableMailError("the stored mail's payload is missing")
+        return payload
+
+    def renew(self, seconds: float, progress: Progress | None = None) -> None:
+        self._write(self.sql.hide, {"seconds": seconds}, progress)
+
+    def release(self, progress: Progress, delay: float) -> None:
+        values = {"state": MailState.PENDING.value, "lease": None}
+        if delay:
+            self._write(self.sql.hide, {**values, "seconds": delay}, progress)
+        else:
+            self._write(self.sql.put_back, values, progress)
+
+    def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
+        self._write(self.sql.finish, ending(state) | ({"subject": record_text(subject)} if subject else {}), progress)
+
+    @property
+    def _key(self) -> dict[str, Any]:
+        return {"of_queue": self.queue, "of_id": self.header.id}
+
+    def _write(self, statement: Executable, values: dict[str, Any], progress: Progress | None) -> None:
+        parameters = {**self._key, "token": self.token, **values, **(asdict(progress) if progress else {})}
+
+        def write(connection: Connection) -> bool:
+            is_ours = connection.execute(statement, parameters).rowcount == 1
+            if is_ours and self.payload is None and "payload" in values:
+                connection.execute(self.sql.erase_payload, self._key)
+            if not is_ours and progress and SENT in progress.outcomes:
+                self._add_accepted(connection, progress)
+            return is_ours
+
+        if not self.commits.submit(write):
+            raise LeaseLostError
+
+    def _add_accepted(self, connection: Connection, progress: Progress) -> None:
+        this_mail = select(*PROGRESS_COLUMNS).where(self.sql.is_mail, outbox.c.created_at == self.header.created_at)
+        row = connection.execute(this_mail.with_for_update(), self._key).first()
+        if row is None or (merged := progress_of(row).with_accepted(progress)) == progress_of(row):
+            return
+        values = asdict(merged)
+        if merged.is_delivered:
+            values |= {**ending(MailState.SENT), "finished_at": self.sql.now}
+            connection.execute(self.sql.erase_payload, self._key)
+        connection.execute(update(outbox).where(self.sql.is_mail).values(values), self._key)
+
+
+def ending(state: MailState) -> dict[str, Any]:
+    values = {"state": state.value, "lease": None, "visible_at": None}
+    return {**values, "payload": None} if state in ERASED else values

@@ -1,0 +1,107 @@
+"""A SQLite file that cloudmail opens itself."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from weakref import WeakSet
+
+from sqlalchemy import URL, Connection, NullPool, create_engine
+
+from cloudmail.errors import ConfigurationError
+
+# Together these stay below the ten seconds in which `send()` must answer.
+_WAIT_FOR_THREADS = 4.5
+_WAIT_FOR_PROCESSES = 5.0
+
+
+class SqliteFile:
+    """One connection, taken in turns. SQLite has one writer anyway, and its own way of waiting is to sleep and retry."""
+
+    def __init__(self, url: URL) -> None:
+        if url.host or url.query or not url.database or url.database == ":memory:":
+            raise ConfigurationError(
+                "a SQLite store must name a file and no options: sqlite:///relative.db or sqlite:////absolute/path.db"
+            )
+        self._path = Path(url.database).expanduser().absolute()
+        self._lock = threading.RLock()
+        self._connection: Connection | None = None
+        file = URL.create("sqlite", database=str(self._path))
+        self.engine = create_engine(file, creator=self._open, poolclass=NullPool, hide_parameters=True)
+        with _files_lock:
+            _files.add(self)
+
+    @contextmanager
+    def begin(self, *, patient: bool) -> Iterator[Connection]:
+        if not self._lock.acquire(timeout=-1 if patient else _WAIT_FOR_THREADS):
+            raise TimeoutError("database is locked")
+        try:
+            if self._connection is None:
+                self._connection = self.engine.connect()
+            with self._connection.begin():
+                yield self._connection
+        except BaseException:
+            self.close()  # After a failed commit, only closing is sure to give up the write lock.
+            raise
+        finally:
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            connection, self._connection = self._connection, None
+            if connection is not None:
+                connection.close()
+
+    def _open(self) -> sqlite3.Connection:
+        if not self._path.parent.is_dir():
+            raise FileNotFoundError(f"the folder {self._path.parent} does not exist")
+        connection = sqlite3.connect(self._path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
+        try:
+            _use_wal(connection)
+            connection.execute("PRAGMA synchronous=FULL")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for a lock here, and processes that start together all ask at once."""
+    deadline = time.monotonic() + _WAIT_FOR_PROCESSES
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+# A child that inherits an open connection believes that it holds the parent's file locks, and can corrupt the file.
+_files: WeakSet[SqliteFile] = WeakSet()
+_files_lock = threading.Lock()
+_held_over_fork: list[SqliteFile] = []
+
+
+def _close_before_fork() -> None:
+    _files_lock.acquire()
+    for file in _files:
+        file._lock.acquire()
+        _held_over_fork.append(file)
+        file.close()
+
+
+def _resume_after_fork() -> None:
+    while _held_over_fork:
+        _held_over_fork.pop()._lock.release()
+    _files_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_before_fork, after_in_parent=_resume_after_fork, after_in_child=_resume_after_fork
+    )

@@ -1,0 +1,42 @@
+"""Joining the caller's transaction."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, exc
+from sqlalchemy.orm import Session, scoped_session
+
+from cloudmail.errors import ConfigurationError
+
+_THIS_MACHINE = {"127.0.0.1", "::1", "localhost"}
+
+
+def callers_connection(transaction: Any, engine: Engine) -> Connection:
+    if isinstance(transaction, Session | scoped_session):
+        try:
+            transaction = transaction.connection()
+        except exc.UnboundExecutionError:
+            raise ConfigurationError(
+                "transaction is a Session with no single bind: give its connection to the store's database"
+            ) from None
+    if not isinstance(transaction, Connection):
+        raise ConfigurationError(
+            f"transaction must be a SQLAlchemy Session or Connection, not {type(transaction).__name__}"
+            + (": use send_async" if hasattr(transaction, "run_sync") else "")
+        )
+    theirs = transaction.engine.url
+    if transaction.engine.pool is not engine.pool and _identity(theirs) != _identity(engine.url):
+        raise ConfigurationError(
+            f"transaction is on another database ({theirs.set(query={})}) than the store, "
+            "where no dispatcher would find the mail: give both the same URL"
+        )
+    return transaction
+
+
+def _identity(url: URL) -> tuple[object, ...]:
+    """What two URLs of one database have in common, whichever driver and login they use."""
+    if url.get_backend_name() == "sqlite":
+        return ("sqlite", Path(url.database or ":memory:").resolve())
+    host = str(url.host or url.query.get("host", "localhost")).lower()
+    port = str(url.port or url.query.get("port", 5432))
+    return (url.get_backend_name(), "localhost" if host in _THIS_MACHINE else host, port, url.database or url.username)

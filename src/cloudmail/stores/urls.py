@@ -1,0 +1,76 @@
+"""From the `store` setting to a store. Each SDK is imported only when its store is chosen."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from cloudmail.errors import ConfigurationError
+from cloudmail.settings import given_or_environment
+from cloudmail.stores.base import Store
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+    from sqlalchemy import Engine
+
+logger = logging.getLogger("cloudmail")
+
+DEFAULT_STORE = "sqlite:///cloudmail.db"
+_HOSTS_THAT_LOSE_FILES = {
+    "KUBERNETES_SERVICE_HOST": "Kubernetes",
+    "CONTAINER_APP_NAME": "Azure Container Apps",
+    "CONTAINER_APP_JOB_NAME": "Azure Container Apps",
+    "WEBSITE_SITE_NAME": "Azure App Service",
+    "WEBSITE_INSTANCE_ID": "Azure App Service",
+    "FUNCTIONS_WORKER_RUNTIME": "Azure Functions",
+    "Fabric_ApplicationName": "Azure Container Instances",
+}
+_FORMS = (
+    "sqlite:///FILE, postgresql://USER:PASSWORD@HOST/DATABASE, an Azure Storage connection string "
+    "or https://ACCOUNT.queue.core.windows.net"
+)
+
+
+def open_store(
+    store: str | Engine | None, queue: str, credential: TokenCredential | None = None, *, ledger: bool = True
+) -> Store:
+    """Check the setting and build the store. Nothing connects until the store is used."""
+    target = given_or_environment("store", store)
+    if target is None:
+        target = _default_store()
+    if isinstance(target, str):
+        target = target.strip()
+        if re.match(r"https?://|[A-Za-z]+ *=", target):
+            from cloudmail.stores.azure.account import parse_account
+            from cloudmail.stores.azure.store import AzureStore
+
+            return AzureStore(parse_account(target, credential), queue, ledger=ledger)
+        if not re.match(r"(sqlite|postgres|postgresql)(\+\w+)?://", target):
+            # The value is not quoted, since it may well be a mistyped secret.
+            raise ConfigurationError(f"store (--store, CLOUDMAIL_STORE) must be {_FORMS}")
+    if not ledger:
+        raise ConfigurationError("ledger=False is for Azure alone: on a SQL store the queue is the ledger")
+    if credential is not None:
+        raise ConfigurationError("credential is for Azure Storage alone: a SQL store takes its login from its URL")
+
+    from cloudmail.stores.sql.store import SqlStore
+
+    return SqlStore(target, queue)
+
+
+def _default_store() -> str:
+    for variable, host in _HOSTS_THAT_LOSE_FILES.items():
+        if os.environ.get(variable):
+            raise ConfigurationError(
+                f"no store is set, and on {host} the default local file would lose mail: set CLOUDMAIL_STORE to {_FORMS}"
+            )
+    _warn_once()
+    return DEFAULT_STORE
+
+
+@cache
+def _warn_once() -> None:
+    logger.warning("no store is set, so mail is kept in ./cloudmail.db: set CLOUDMAIL_STORE to choose one")
