@@ -13,6 +13,7 @@ from cloudmail.errors import (
     CloudMailError,
     ConfigurationError,
     MailDeferredError,
+    NoAnswerError,
     PermanentRelayError,
     RelayUnavailableError,
     TransientRelayError,
@@ -34,7 +35,7 @@ def test_the_id_is_the_idempotency_key_and_resends_id_comes_back(resend_server, 
 def test_a_repeat_after_a_lost_answer_delivers_no_second_copy(resend_server, resend_relay):
     mail = outgoing()
     resend_server.after_delivery(DROP, times=1)
-    with pytest.raises(TransientRelayError, match="dropped"):
+    with pytest.raises(NoAnswerError, match="dropped"):
         resend_relay.relay(mail)
     assert [resend_relay.relay(mail).provider_id] == list(resend_server.delivered)
 
@@ -146,7 +147,7 @@ def test_failed_tls_makes_the_relay_unavailable(smtp):
 def test_a_time_out_is_transient(resend_server):
     with Gate() as gate, closing(ResendRelay(timeout=0.3)) as relay:
         resend_server.on(gate)
-        with pytest.raises(TransientRelayError, match="did not answer"):
+        with pytest.raises(NoAnswerError, match="did not answer"):
             relay.relay(outgoing())
 
 

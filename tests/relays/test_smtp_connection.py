@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cloudmail.errors import ConfigurationError, RelayUnavailableError, TransientRelayError
+from cloudmail.errors import ConfigurationError, NoAnswerError, RelayUnavailableError, TransientRelayError
+from cloudmail.mail.attachment import Attachment
 from cloudmail.relays import smtp as smtp_module
 from cloudmail.relays import smtp_pool
 from cloudmail.relays.smtp import SmtpRelay
@@ -183,8 +184,10 @@ def test_a_new_line_that_drops_before_data_makes_the_relay_unavailable(smtp, con
 def test_a_line_that_drops_from_data_on_is_transient_and_not_repeated(smtp, relay, stage, copies):
     relay.relay(outgoing())
     smtp.on(stage, DROP, times=1)
-    with pytest.raises(TransientRelayError, match="may have it" if copies else "dropped"):
-        relay.relay(outgoing())
+    too_large_for_one_write = Attachment("a.bin", bytes(20_000_000)) if stage == "body" else None
+    with pytest.raises(TransientRelayError, match="dropped") as caught:
+        relay.relay(outgoing(attachments=too_large_for_one_write))
+    assert isinstance(caught.value, NoAnswerError) == bool(copies)
     assert len(smtp.mails) == 1 + copies
 
 

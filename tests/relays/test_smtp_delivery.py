@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from cloudmail.errors import PermanentRelayError, RelayUnavailableError, TransientRelayError
+from cloudmail.errors import NoAnswerError, PermanentRelayError, RelayUnavailableError, TransientRelayError
 from cloudmail.mail.attachment import Attachment
 from cloudmail.relays.base import RelayResult
 from cloudmail.relays.smtp_connection import _blocks
@@ -162,6 +162,13 @@ def test_a_refused_recipient_is_remembered_when_data_fails(smtp, relay, reply, o
     result = relay.relay(outgoing(to=[ANN, CAT]))
     assert result.refused[CAT] == "550 Never"
     assert reply in getattr(result, outcome)[ANN]
+
+
+def test_a_refused_recipient_does_not_hide_that_the_others_may_have_the_mail(smtp, relay):
+    smtp.on("rcpt", "550 Never", when=to(CAT))
+    smtp.on("dot", DROP)
+    with pytest.raises(NoAnswerError, match="may have it"):
+        relay.relay(outgoing(to=[ANN, CAT]))
 
 
 def test_after_a_421_among_the_recipients_nobody_counts_as_accepted(smtp, relay):

@@ -74,7 +74,7 @@ class Scheduler:
                 self._changed.notify()
 
     def wanted(self, priority: Priority) -> int:
-        """Enough for the idle threads and the next two seconds' work. Mail that is held cannot go to another process."""
+        """Enough for the idle threads and the next two seconds' work. What is held cannot go to another process."""
         options = self._options
         with self._changed:
             in_lane = len(self._lanes.of[priority])

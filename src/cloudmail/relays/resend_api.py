@@ -14,6 +14,7 @@ from urllib3.exceptions import MaxRetryError
 from cloudmail.errors import (
     CloudMailError,
     MailDeferredError,
+    NoAnswerError,
     PermanentRelayError,
     RelayUnavailableError,
     TransientRelayError,
@@ -77,9 +78,9 @@ class Api:
     def _failure(self, error: OSError) -> CloudMailError:
         cause = error.args[0] if error.args else None
         if isinstance(error, requests.Timeout) and not isinstance(error, requests.ConnectTimeout):
-            return TransientRelayError(f"{self.url} did not answer within {self._timeout:g} s")
+            return NoAnswerError(f"{self.url} did not answer within {self._timeout:g} s")
         if isinstance(error, requests.RequestException) and not isinstance(cause, MaxRetryError):
-            return TransientRelayError(f"{self.url} dropped the connection before it answered")
+            return NoAnswerError(f"{self.url} dropped the connection before it answered")
         reason = self._clean(cause.reason if isinstance(cause, MaxRetryError) else error)
         return RelayUnavailableError(f"{self.url} cannot be reached; check the network and RESEND_API_URL: {reason}")
 

@@ -4,7 +4,13 @@ import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 
-from cloudmail.errors import CloudMailError, PermanentRelayError, RelayUnavailableError, TransientRelayError
+from cloudmail.errors import (
+    CloudMailError,
+    NoAnswerError,
+    PermanentRelayError,
+    RelayUnavailableError,
+    TransientRelayError,
+)
 from cloudmail.mail.raw import MimeMessage
 from cloudmail.mail.wire import Wire
 from cloudmail.relays.base import OutgoingMail, RelayResult
@@ -47,7 +53,7 @@ class Delivery:
     def _settle_the_rest(self, error: CloudMailError) -> None:
         """An exception speaks for every recipient, so it must not erase what is known of some."""
         has_answers = self._refused or self._deferred
-        if not self._sent and (isinstance(error, RelayUnavailableError) or not has_answers):
+        if not self._sent and (isinstance(error, RelayUnavailableError | NoAnswerError) or not has_answers):
             raise error from None
         is_final = isinstance(error, PermanentRelayError) and not self._sent
         (self._refused if is_final else self._deferred).update(dict.fromkeys(self._owed(), str(error)))
@@ -155,17 +161,20 @@ class _Pipeline:
 
 
 def _data(connection: Connection, wire: Wire) -> Reply:
-    when = "while the mail was being sent"
+    is_all_sent = False
     try:
         reply = connection.ask("DATA")
         if reply.code != 354:
             raise _error(connection, reply, "the mail")
         _send_body(connection, wire)
-        when = "after the whole mail was sent, so it may have it"
+        is_all_sent = True
         reply = connection.reply()
     except OSError as error:
         connection.abort()
-        raise TransientRelayError(f"{connection.account} {connection.why_lost(error)} {when}") from None
+        lost = f"{connection.account} {connection.why_lost(error)}"
+        if is_all_sent:
+            raise NoAnswerError(f"{lost} after the whole mail was sent, so it may have it") from None
+        raise TransientRelayError(f"{lost} while the mail was being sent") from None
     if not reply.is_success:
         raise _error(connection, reply, "the mail")
     return reply

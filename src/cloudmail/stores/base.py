@@ -15,7 +15,7 @@ from cloudmail.records import MailRecord, MailState
 class Lease(Protocol):
     """One dispatcher's hold on one mail.
 
-    A write raises `LeaseLostError` if the mail has passed to someone else. Recipients who accepted are recorded even so.
+    A write raises `LeaseLostError` if the mail has passed to someone else. Acceptances are recorded even so.
     """
 
     @property

@@ -65,7 +65,7 @@ def _default_store() -> str:
     for variable, host in _HOSTS_THAT_LOSE_FILES.items():
         if os.environ.get(variable):
             raise ConfigurationError(
-                f"no store is set, and on {host} the default local file would lose mail: set CLOUDMAIL_STORE to {_FORMS}"
+                f"no store is set, and on {host} a local file would lose mail: set CLOUDMAIL_STORE to {_FORMS}"
             )
     _warn_once()
     return DEFAULT_STORE

@@ -1,4 +1,4 @@
-"""The `failed/ID` blobs. Each holds a payload, with its ticket and the reason in the metadata, so it needs no ledger."""
+"""The `failed/ID` blobs. Each is a payload with its ticket and the reason as metadata, so it needs no ledger."""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from azure.core import MatchConditions
+from azure.data.tables import UpdateMode
 
 from cloudmail.errors import StoreError
 from cloudmail.mail.stored import FORMAT
@@ -61,7 +62,7 @@ class Ledger:
             operations = [
                 ("create", self._entity(entry.row))
                 if entry.etag is None
-                else ("update", self._entity(entry.row), _if_match(entry))
+                else ("update", self._entity(entry.row), {"mode": UpdateMode.REPLACE, **_if_match(entry)})
                 for entry in entries
             ]
             submit = partial(self._service.clients.table.submit_transaction, operations)
@@ -99,7 +100,7 @@ class Ledger:
         if entry.etag is None:
             write = partial(table.create_entity, entity, response_preference="return-no-content")
         else:
-            write = partial(table.update_entity, entity, **_if_match(entry))
+            write = partial(table.update_entity, entity, UpdateMode.REPLACE, **_if_match(entry))
         try:
             return Entry(entry.row, self._service.call(f"write table {TABLE}", write, create=self.create)["etag"])
         except RefusedError as error:
@@ -131,4 +132,4 @@ def _entry(entity: Any) -> Entry:
 
 
 def _if_match(entry: Entry) -> dict[str, Any]:
-    return {"mode": "replace", "etag": entry.etag, "match_condition": MatchConditions.IfNotModified}
+    return {"etag": entry.etag, "match_condition": MatchConditions.IfNotModified}

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine, exc, func, insert, inspect, make_url,
 from cloudmail.errors import ConfigurationError, StoreError
 from cloudmail.scrub import scrub
 from cloudmail.stores.sql import schema
-from cloudmail.stores.sql.connector import PooledEngine, Connector
+from cloudmail.stores.sql.connector import Connector, PooledEngine
 from cloudmail.stores.sql.sqlite import SqliteFile
 
 _SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
@@ -47,7 +47,7 @@ class Database:
 
     @contextmanager
     def safe_errors(self) -> Iterator[None]:
-        """SQLAlchemy's errors quote the statement's values, and so do some of the driver's. Those are never passed on."""
+        """SQLAlchemy's errors quote the statement's values, as do some of the driver's. Those are not passed on."""
         try:
             yield
         except (exc.SQLAlchemyError, sqlite3.Error, OSError) as error:
@@ -90,9 +90,7 @@ def _connector(target: str | Engine) -> Connector:
             raise ConfigurationError(f"store must be SQLite or PostgreSQL, not {target.dialect.name}")
         return PooledEngine(target)
     if not isinstance(target, str):
-        raise ConfigurationError(
-            f"store must be a URL or a synchronous SQLAlchemy Engine, not {type(target).__name__}: give the database's URL"
-        )
+        raise ConfigurationError(f"store must be a URL or a synchronous SQLAlchemy Engine, not {type(target).__name__}")
     try:
         url = make_url(target)
     except (exc.ArgumentError, ValueError):

@@ -19,7 +19,7 @@ _WAIT_FOR_PROCESSES = 5.0
 
 
 class SqliteFile:
-    """One connection, taken in turns. SQLite has one writer anyway, and its own way of waiting is to sleep and retry."""
+    """One connection, taken in turns. SQLite has one writer anyway, and it waits by sleeping and retrying."""
 
     def __init__(self, url: URL) -> None:
         if url.host or url.query or not url.database or url.database == ":memory:":
