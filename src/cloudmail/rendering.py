@@ -19,11 +19,11 @@ class Renderer:
         self._folder = given_or_environment("templates", folder)
         self._templates = None if self._folder is None else self._load()  # A wrong folder is an error at start-up.
 
-    def render(self, message: MailMessage) -> MailMessage:
+    def render(self, message: MailMessage, *, draft: bool = False) -> MailMessage:
         if message.template is None:
             return message
         self._templates = self._templates or self._load()
-        rendered = self._templates.render(message.template, message.language, message.context)
+        rendered = self._templates.render(message.template, message.language, message.context, draft=draft)
         return message._with(
             subject=checked_line("subject", rendered.subject),
             html=checked_text("html", rendered.html),

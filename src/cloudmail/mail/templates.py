@@ -46,15 +46,21 @@ class Templates:
         self._brand = read_brand(self._folders[0] / "brand.toml")
         self._environment = _environment(self._folders)
 
-    def render(self, name: str, language: str | None, context: Mapping[str, object]) -> Rendered:
-        """Render `name` in the nearest language that it has, or raise `InvalidMessageError` with the cause."""
+    def render(
+        self, name: str, language: str | None, context: Mapping[str, object], *, draft: bool = False
+    ) -> Rendered:
+        """Render `name` in the nearest language that it has, or raise `InvalidMessageError` with the cause.
+
+        A `draft` finds the same faults, and skips the slow steps: inlining the CSS and deriving the text.
+        """
         found, html_file, text_file = self._find(name, language)
         variables = {**self._brand, **context, "template_language": found}
         try:
             subject, page = self._subject_and_page(html_file, variables)
-            page = _INLINER.inline(page)
             text = self._environment.get_template(text_file).render(variables) if text_file else ""
-            text = text.rstrip() + "\n" if text.strip() else html_to_text(page)
+            if not draft:
+                page = _INLINER.inline(page)
+                text = text.rstrip() + "\n" if text.strip() else html_to_text(page)
         except Exception as error:
             problem = explain(error)
         else:

@@ -1,0 +1,111 @@
+"""The `cloudmail-dispatch` program."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from cloudmail import settings
+from cloudmail.cli.logs import Format, set_up_logging
+from cloudmail.cli.program import FAILED, Queue, Relays, Store, Templates, new_app, run_app
+from cloudmail.cli.progress import progress_bar
+from cloudmail.dispatch.dispatcher import EmailDispatcher
+from cloudmail.settings import setting
+
+logger = logging.getLogger("cloudmail")
+app = new_app()
+
+_GLANCE = 0.05
+_FORMATS: tuple[Format, ...] = ("text", "json")
+
+
+@app.command()
+def dispatch(
+    command: typer.Context,
+    store: Store = None,
+    queue: Queue = None,
+    relay: Relays = None,
+    threads: Annotated[str | None, Option(metavar="N", help="Relay calls at once. [default: 8]")] = None,
+    batch_size: Annotated[str | None, Option(metavar="N", help="The most mails in one receive. [default: 32]")] = None,
+    visibility_timeout: Annotated[
+        str | None, Option(metavar="TIME", help="How long a crashed worker's mail stays hidden. [default: 60s]")
+    ] = None,
+    max_attempts: Annotated[str | None, Option(metavar="N", help="Before a mail fails. [default: 30]")] = None,
+    retry_delay: Annotated[
+        str | None, Option(metavar="TIME", help="The first; it doubles to an hour. [default: 10s]")
+    ] = None,
+    relay_timeout: Annotated[
+        str | None, Option(metavar="TIME", help="After which a relay call counts as hung. [default: 5m]")
+    ] = None,
+    rate: Annotated[str | None, Option(metavar="N/s", help="For this process, such as 10/s, 30/m or 100/h.")] = None,
+    retention: Annotated[str | None, Option(metavar="TIME", help="How long records are kept. [default: 30d]")] = None,
+    templates: Templates = None,
+    redirect_to: Annotated[
+        list[str] | None, Option(metavar="ADDRESS", help="For staging: replaces every recipient, cc and bcc too.")
+    ] = None,
+    health_port: Annotated[str | None, Option(metavar="PORT", help="Serve /healthz, /readyz and /metrics.")] = None,
+    health_host: Annotated[str | None, Option(metavar="HOST", help="[default: 127.0.0.1]")] = None,
+    log_format: Annotated[str | None, Option(metavar="FORMAT", help="text or json. [default: text]")] = None,
+    drain: Annotated[bool, Option("--drain", help="Exit once nothing is due.")] = False,
+) -> None:
+    """Relay queued mail until SIGTERM or Ctrl-C. A setting that is left out comes from CLOUDMAIL_<NAME>."""
+    style: Format = setting("log_format", log_format, settings.one_of(*_FORMATS), _FORMATS[0])
+    set_up_logging(style)
+    signals = _Signals()
+    given = {name: value for name, value in command.params.items() if value not in ((), [])}
+    dispatcher = EmailDispatcher(
+        **{name: value for name, value in given.items() if name not in ("log_format", "drain")}
+    )
+    try:
+        if setting("drain", drain or None, settings.truth, False):
+            _drain(dispatcher, signals, style)
+        else:
+            dispatcher.start()
+            while not signals.came:
+                time.sleep(_GLANCE)
+            logger.info("stopping once the relay calls under way have ended; a second signal stops at once")
+    finally:
+        dispatcher.stop()
+
+
+class _Signals:
+    """The handler only sets a flag: it runs in the main thread, which may be holding any lock."""
+
+    def __init__(self) -> None:
+        self.came = False
+        signal.signal(signal.SIGINT, self._handle)
+        signal.signal(signal.SIGTERM, self._handle)
+
+    def _handle(self, *_: object) -> None:
+        if self.came:
+            os._exit(FAILED)  # As safe as a crash: the mail in hand returns when its leases end.
+        self.came = True
+
+
+def _drain(dispatcher: EmailDispatcher, signals: _Signals, style: Format) -> None:
+    began_at, shown = time.monotonic(), 0
+    with ThreadPoolExecutor(1) as pool, progress_bar("Dispatching") as advance:
+        draining = pool.submit(dispatcher.drain)
+        while wait([draining], _GLANCE).not_done:
+            handled = dispatcher._reporter.counts().total()
+            advance(handled - shown)
+            shown = handled
+            if signals.came:
+                dispatcher.stop()
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in asdict(draining.result()).items())
+    summary = f"{'Stopped' if signals.came else 'Drained'} in {time.monotonic() - began_at:.1f} s: {counts}."
+    if style == "json":
+        logger.info("%s", summary)
+    else:
+        print(summary)
+
+
+def run() -> None:
+    run_app(app, "cloudmail-dispatch", sys.argv[1:])

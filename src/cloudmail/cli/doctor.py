@@ -1,0 +1,74 @@
+"""`cloudmail doctor`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import typer
+
+from cloudmail.cli import output
+from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store
+from cloudmail.client import EmailClient
+from cloudmail.errors import CloudMailError, ConfigurationError
+from cloudmail.relays.choice import named_relays, to_relay
+from cloudmail.relays.urls import describe
+from cloudmail.scrub import printable
+from cloudmail.settings import given_or_environment
+from cloudmail.stores import base
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool | None
+    """None if it could not be checked."""
+    detail: str = ""
+
+
+def doctor(store: Store = None, queue: Queue = None, relay: Relays = None, as_json: Json = False) -> None:
+    """Check the store, its permissions and the relays. It sends nothing, and disturbs no waiting mail."""
+    findings = []
+    with EmailClient(store, queue=queue) as client:
+        for group in (_of_store(client._store), _of_relays(relay, given_or_environment("store", store) is not None)):
+            for finding in group:
+                findings.append(finding)
+                if not as_json:
+                    mark = {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
+                    print(printable(f"{mark:<4}  {finding.check}" + (f": {finding.detail}" if finding.detail else "")))
+    if as_json:
+        print(output.as_json(findings))
+    if any(finding.ok is False for finding in findings):
+        raise typer.Exit(FAILED)
+
+
+def _of_store(store: base.Store) -> Iterator[Finding]:
+    """The first check shows whether the store answers. If it does not, the others would only repeat that, slowly."""
+    for number, check in enumerate(store.checks()):
+        name = f"{check.name} ({store.name})" if number == 0 else check.name
+        try:
+            check.run()
+        except CloudMailError as error:
+            yield Finding(name, False, str(error))
+            if number == 0:
+                yield Finding("permissions", None, "mend the store first")
+                return
+        else:
+            yield Finding(name, True)
+
+
+def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:
+    try:
+        named = named_relays(urls or None, is_store_set=is_store_set)
+    except ConfigurationError:
+        yield Finding("relay", None, "none is set. A worker needs --relay or CLOUDMAIL_RELAY; a sender does not")
+        return
+    for url in named:
+        name = "relay"
+        try:
+            relay = to_relay(url)
+            name = f"relay {describe(relay)}"
+            if check := getattr(relay, "_check", None):
+                yield Finding(name, True, check())
+            else:
+                yield Finding(name, None, "it loads, and only a mail could show more of your own relay")
+        except CloudMailError as error:
+            yield Finding(name, False, str(error))

@@ -1,0 +1,43 @@
+"""The programs' logging. The library itself configures none."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+from typing import Literal
+
+from cloudmail.scrub import printable
+
+Format = Literal["plain", "text", "json"]
+
+_SDKS = ("azure", "msal", "psycopg", "requests", "resend", "sqlalchemy", "urllib3")
+_FIELDS = ("mail_id", "outcome", "attempts", "error")
+
+
+class _Handler(logging.Handler):
+    def __init__(self, style: Format) -> None:
+        super().__init__()
+        self._style = style
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.partition(".")[0] in _SDKS:
+            return
+        try:
+            # Looked up each time, since a progress bar takes it over to keep lines above itself.
+            sys.stderr.write(self._line(record) + "\n")
+            sys.stderr.flush()
+        except Exception:
+            self.handleError(record)
+
+    def _line(self, record: logging.LogRecord) -> str:
+        level, message = record.levelname.lower(), record.getMessage()
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        if self._style == "json":
+            fields = {name: value for name in _FIELDS if (value := getattr(record, name, None)) is not None}
+            return json.dumps({"time": time, "level": level, "message": message, **fields}, default=str)
+        return printable(f"{level}: {message}" if self._style == "plain" else f"{time} {level:<7} {message}")
+
+
+def set_up_logging(style: Format) -> None:
+    logging.basicConfig(handlers=[_Handler(style)], level=logging.WARNING, force=True)
+    logging.getLogger("cloudmail").setLevel(logging.WARNING if style == "plain" else logging.INFO)

@@ -1,0 +1,112 @@
+"""Mail to a list: one pass over the file to check it, and one to send, so that memory stays flat."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+from cloudmail.cli.program import remark
+from cloudmail.cli.progress import progress_bar
+from cloudmail.cli.recipient_list import Row, read_rows
+from cloudmail.client import EmailClient
+from cloudmail.errors import ConfigurationError, InvalidMessageError, StoreError
+from cloudmail.mail.address import parse_address
+from cloudmail.mail.message import MailMessage
+from cloudmail.scrub import printable
+from cloudmail.sending import checked_key
+
+_AT_A_TIME = 200
+
+
+@dataclass
+class Mailing:
+    client: EmailClient
+    path: Path
+    encoding: str
+    fields: dict[str, Any]
+    options: dict[str, Any]
+    key: str | None
+    _good: int = 0
+    _bad: int = 0
+
+    def run(self, *, skip_invalid: bool, dry_run: bool) -> None:
+        if self.path.exists() and not self.path.is_file():
+            raise ConfigurationError(f"--csv: {self.path} is read twice, so it must be a plain file")
+        MailMessage(to=self.fields["sender"], **self.fields)  # A wrong flag is one error, not one for each row.
+        if self.key is not None:
+            checked_key(self.key)
+        self._check()
+        if self._bad and not (skip_invalid and self._good):
+            advice = ": mend them, or give --skip-invalid" if self._good else ""
+            raise InvalidMessageError(f"nothing was sent, because of {_count(self._bad, 'bad row')}{advice}")
+        if not self._good:
+            raise InvalidMessageError(f"{self.path} has a header and no rows")
+        skipped = f", and skip{'' if dry_run else 'ped'} {_count(self._bad, 'bad row')}" if self._bad else ""
+        if dry_run:
+            print(f"Would queue {_count(self._good, 'mail')}{skipped}. The first:\n")
+            _show(next(self._messages()))
+        else:
+            print(f"Queued {_count(self._send(), 'mail')}{skipped}.")
+
+    def _check(self) -> None:
+        """A fault of the template is in every row, so neighbours with the same fault are named together."""
+        for problem, rows in groupby(self._problems(), key=lambda found: found[1]):
+            first = next(rows)[0]
+            last = max((line for line, _ in rows), default=first)
+            if problem:
+                lines = f"line {first}" if first == last else f"lines {first} to {last}"
+                remark(f"{self.path}, {lines}: {problem}")
+
+    def _problems(self) -> Iterator[tuple[int, str | None]]:
+        with progress_bar("Checking") as advance:
+            for row in read_rows(self.path, self.encoding):
+                advance(1)
+                problem = self._problem(row)
+                self._bad += problem is not None
+                self._good += problem is None
+                yield row.line, problem
+
+    def _problem(self, row: Row) -> str | None:
+        try:
+            self._message(row, draft=True)
+        except InvalidMessageError as error:
+            return str(error)
+        return None
+
+    def _send(self) -> int:
+        queued = 0
+        messages = self._messages()
+        key = None if self.key is None else lambda message: f"{self.key}:{message.to[0].email.lower()}"
+        try:
+            with progress_bar("Queueing", self._good) as advance:
+                while ids := self.client.send_many(islice(messages, _AT_A_TIME), idempotency_key=key, **self.options):
+                    queued += len(ids)
+                    advance(len(ids))
+        except (StoreError, KeyboardInterrupt) as error:
+            queued += len(getattr(error, "ids", ()))
+            advice = "Run it again to send the rest" if self.key else "Without --idempotency-key a new run repeats them"
+            remark(f"Stopped after at least {queued:,} of {_count(self._good, 'mail')}. {advice}.")
+            raise
+        return queued
+
+    def _messages(self) -> Iterator[MailMessage]:
+        for row in read_rows(self.path, self.encoding):
+            if not self._bad or self._problem(row) is None:
+                yield self._message(row)
+
+    def _message(self, row: Row, *, draft: bool = False) -> MailMessage:
+        if row.problem:
+            raise InvalidMessageError(row.problem)
+        own = {"language": row.language or self.fields["language"], "context": self.fields["context"] | row.values}
+        message = MailMessage(to=parse_address("email", row.email), **self.fields | own)
+        return self.client._renderer.render(message, draft=draft)
+
+
+def _show(message: MailMessage) -> None:
+    lines = [f"From: {message.sender}", f"To: {message.to[0]}", f"Subject: {message.subject}", ""]
+    print(*map(printable, [*lines, *(message.text or "").splitlines()]), sep="\n")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,110 @@
+"""`cloudmail send`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from cloudmail import settings
+from cloudmail.cli import values
+from cloudmail.cli.mailing import Mailing
+from cloudmail.cli.program import Queue, Store, Templates
+from cloudmail.client import EmailClient
+from cloudmail.errors import ConfigurationError
+from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.message import MailMessage, checked_tags
+from cloudmail.mail.stored import PRIORITIES
+from cloudmail.settings import setting
+
+_WHEN = "A time with its zone, such as 2030-01-31T09:00Z, or a duration from now, such as 15m."
+_CONTENT = ("subject", "text", "html", "attach", "reply_to", "template", "language", "context", "csv")
+
+
+def send(
+    command: typer.Context,
+    sender: Annotated[str | None, Option("--from", metavar="ADDRESS")] = None,
+    to: Annotated[list[str] | None, Option(metavar="ADDRESS", help="Repeat it, or separate with commas.")] = None,
+    cc: Annotated[list[str] | None, Option(metavar="ADDRESS")] = None,
+    bcc: Annotated[list[str] | None, Option(metavar="ADDRESS")] = None,
+    reply_to: Annotated[list[str] | None, Option(metavar="ADDRESS")] = None,
+    subject: Annotated[str | None, Option(metavar="TEXT")] = None,
+    text: Annotated[str | None, Option("--text", metavar="TEXT", help="The plain body.")] = None,
+    html: Annotated[str | None, Option("--html", metavar="HTML", help="The HTML body.")] = None,
+    attach: Annotated[list[Path] | None, Option(metavar="FILE", help="Repeat it for more files.")] = None,
+    eml: Annotated[
+        Path | None, Option(metavar="FILE", help="A finished message. --from and --to set its envelope.")
+    ] = None,
+    template: Annotated[str | None, Option(metavar="NAME", help="In place of subject and bodies.")] = None,
+    templates: Templates = None,
+    language: Annotated[str | None, Option(metavar="TAG", help="The template's language. [default: en]")] = None,
+    context: Annotated[Path | None, Option(metavar="FILE", help="The template's variables, as JSON.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Send the template to each row's email column.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of the CSV file. [default: utf-8]")] = None,
+    skip_invalid: Annotated[bool, Option("--skip-invalid", help="Send the good rows in spite of bad ones.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the count of rows and the first mail only.")] = False,
+    priority: Annotated[
+        str | None, Option(metavar="LEVEL", help="high, normal or low. [default: normal; low for --csv]")
+    ] = None,
+    send_at: Annotated[str | None, Option(metavar="WHEN", help=_WHEN)] = None,
+    expires_at: Annotated[str | None, Option(metavar="WHEN", help="Do not deliver it after this.")] = None,
+    tag: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Kept in the record. Repeat it for more.")
+    ] = None,
+    idempotency_key: Annotated[str | None, Option(metavar="KEY", help="A repeat with this key sends nothing.")] = None,
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """Queue a mail and print its id, or queue one for each row of a CSV file."""
+    _check_combination({name for name, value in command.params.items() if value not in (None, False, (), [])})
+    options: dict[str, Any] = {
+        "priority": setting("priority", priority, settings.one_of(*PRIORITIES), "low" if csv else "normal"),
+        "send_at": values.when("--send-at", send_at),
+        "expires_at": values.when("--expires-at", expires_at),
+    }
+    fields: dict[str, Any] = {
+        "sender": sender,
+        "cc": cc,
+        "bcc": bcc,
+        "reply_to": reply_to,
+        "attachments": [Attachment.from_path(path) for path in attach or ()],
+        "template": template,
+        "language": language,
+        "context": values.context(context),
+        "tags": values.tags(tag),
+    }
+    with EmailClient(store, queue=queue, templates=templates) as client:
+        if csv is not None:
+            mailing = Mailing(client, csv, encoding or "utf-8", fields, options, idempotency_key)
+            mailing.run(skip_invalid=skip_invalid, dry_run=dry_run)
+            return
+        if eml is not None:
+            recipients = [*(to or ()), *(cc or ()), *(bcc or ())] or None
+            message = MailMessage.from_mime(
+                values.file_bytes("--eml", eml), recipients=recipients, envelope_sender=sender
+            )
+            message = message._with(tags=checked_tags(fields["tags"]))
+        else:
+            message = MailMessage(to=to, subject=subject, text=text, html=html, **fields)
+        print(client.send(message, idempotency_key=idempotency_key, **options))
+
+
+def _check_combination(given: set[str]) -> None:
+    def refuse_any(names: tuple[str, ...], why: str) -> None:
+        for name in filter(given.__contains__, names):
+            raise ConfigurationError(f"--{name.replace('_', '-')} {why}")
+
+    if "eml" in given:
+        refuse_any(_CONTENT, "cannot go with --eml, which is sent as it stands")
+        if "to" not in given:
+            refuse_any(("cc", "bcc"), "with --eml replaces the whole envelope, so name the others with --to")
+    elif "sender" not in given:
+        raise ConfigurationError("--from is missing: give the sender's address")
+    if "csv" in given:
+        refuse_any(
+            ("to", "subject", "text", "html"), "cannot go with --csv, which takes a --template and an email column"
+        )
+        if "template" not in given:
+            raise ConfigurationError("--csv needs --template NAME")
+    else:
+        refuse_any(("encoding", "skip_invalid", "dry_run"), "needs --csv")

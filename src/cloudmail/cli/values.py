@@ -1,0 +1,69 @@
+"""Values as people type them on a command line."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from cloudmail import settings
+from cloudmail.errors import ConfigurationError
+
+
+def when(flag: str, text: str | None) -> datetime | timedelta | None:
+    """A date and time in ISO 8601, or a duration."""
+    if text is None:
+        return None
+    try:
+        return timedelta(seconds=settings.seconds(text.removeprefix("+")))
+    except ValueError:
+        pass
+    try:
+        return datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise ConfigurationError(
+            f"{flag} must be a time such as 2030-01-31T09:00Z or a duration such as 15m, not {text[:80]!r}"
+        ) from None
+
+
+def since(text: str | None) -> float | None:
+    """A time with no zone is in UTC, as the times that `list` prints are."""
+    moment = when("--since", text)
+    if isinstance(moment, timedelta):
+        moment = datetime.now(UTC) - moment
+    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def tags(pairs: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = map(str.strip, pair.partition("="))
+        if not key or not equals:
+            raise ConfigurationError(f"--tag must be KEY=VALUE, not {pair[:80]!r}")
+        if found.setdefault(key, value) != value:
+            raise ConfigurationError(f"--tag {key} is given twice, and a mail has one value for each tag")
+    return found
+
+
+def mail_id(text: str) -> str:
+    return text.strip().lower()
+
+
+def file_bytes(flag: str, path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigurationError(f"{flag}: cannot read {path}: {error.strerror}") from None
+
+
+def context(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        values = json.loads(file_bytes("--context", path))
+    except json.JSONDecodeError as error:
+        raise ConfigurationError(f"--context: {path} is not JSON: {error.msg} at line {error.lineno}") from None
+    except (ValueError, RecursionError):
+        raise ConfigurationError(f"--context: {path} is not JSON in UTF-8: save it again as that") from None
+    if not isinstance(values, dict):
+        raise ConfigurationError(f'--context: {path} must hold one JSON object, such as {{"name": "Pat"}}')
+    return values
