@@ -1,0 +1,1 @@
+"""cloudmail measured beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""What every benchmark runs on: processes, meters, the sink and the report."""

@@ -1,0 +1,37 @@
+"""How much work each benchmark does."""
+
+from dataclasses import dataclass
+
+MB = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    runs: int = 3
+    azure_mails: int = 500  # Azurite slows with depth.
+    sqlite_mails: int = 2_000
+    postgres_mails: int = 1_500
+    bulk_mails: int = 50_000
+    small_backlog: int = 1_000
+    attachment_bytes: int = 10 * MB
+    small_attachment_bytes: int = 4 * MB
+    priority_backlog: int = 500
+    idle_queues: int = 5
+    mails_per_idle_queue: int = 20
+    idle_window: float = 20
+
+
+QUICK = Plan(
+    runs=1,
+    azure_mails=40,
+    sqlite_mails=100,
+    postgres_mails=100,
+    bulk_mails=500,
+    small_backlog=30,
+    attachment_bytes=MB,
+    small_attachment_bytes=MB // 10,
+    priority_backlog=350,
+    idle_queues=1,
+    mails_per_idle_queue=2,
+    idle_window=2,
+)

@@ -1,0 +1,1 @@
+"""The benchmarks. Each is a function that takes a `Plan` and adds its figures to a `Report`."""
