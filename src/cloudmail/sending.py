@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail import stored
-from cloudmail.mail.limits import checked_text
+from cloudmail.mail.limits import check_size, checked_text
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.progress import PENDING, Progress
 from cloudmail.mail.stored import PRIORITIES, Header, Priority, StoredMail
@@ -55,9 +55,7 @@ def pack(
     summary = stored.summarise(message, stamp)
     frames = stored.to_frames(message, summary, stamp, trace)
     size = stored.inflated_size(frames)
-    if size > max_size:
-        limit = f"{max_size // 2**20} MiB" if max_size % 2**20 == 0 else f"{max_size:,} bytes"
-        raise InvalidMessageError(f"the mail is too large: {size:,} bytes, and the limit is {limit} (max_size sets it)")
+    check_size(size, max_size)
     progress = Progress(PENDING * len(summary.recipients))
     header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at)
     return StoredMail(header, summary, stored.compress(frames))

@@ -17,6 +17,7 @@ from cloudmail.scrub import printable
 from cloudmail.sending import checked_key
 
 _AT_A_TIME = 200
+_SAME_FAULT_TOLD = 20
 
 
 @dataclass
@@ -50,13 +51,16 @@ class Mailing:
             print(f"Queued {_count(self._send(), 'mail')}{skipped}.")
 
     def _check(self) -> None:
-        """A fault of the template is in every row, so neighbours with the same fault are named together."""
-        for problem, rows in groupby(self._problems(), key=lambda found: found[1]):
-            first = next(rows)[0]
-            last = max((line for line, _ in rows), default=first)
-            if problem:
-                lines = f"line {first}" if first == last else f"lines {first} to {last}"
-                remark(f"{self.path}, {lines}: {problem}")
+        """A fault of the template is in every row, so a long run of one fault is cut short."""
+        for problem, run in groupby(self._problems(), key=lambda found: found[1]):
+            untold = last_line = 0
+            for number, (last_line, _) in enumerate(run):
+                if problem and number < _SAME_FAULT_TOLD:
+                    remark(f"{self.path}, line {last_line}: {problem}")
+                elif problem:
+                    untold += 1
+            if untold:
+                remark(f"{self.path}: the same in {_count(untold, 'more row')}, up to line {last_line}")
 
     def _problems(self) -> Iterator[tuple[int, str | None]]:
         with progress_bar("Checking") as advance:

@@ -54,7 +54,7 @@ def run_app(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
     except (typer.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     except typer.TyperException as error:
-        logger.error("%s See --help.", scrub(error.format_message()))
+        logger.error("%s (see --help)", scrub(error.format_message()).rstrip("."))
         code = BAD_USAGE
     except CloudMailError as error:
         logger.error("%s", error)

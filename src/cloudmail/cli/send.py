@@ -13,6 +13,7 @@ from cloudmail.cli.program import Queue, Store, Templates
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.limits import check_size
 from cloudmail.mail.message import MailMessage, checked_tags
 from cloudmail.mail.stored import PRIORITIES
 from cloudmail.settings import setting
@@ -62,18 +63,19 @@ def send(
         "send_at": values.when("--send-at", send_at),
         "expires_at": values.when("--expires-at", expires_at),
     }
-    fields: dict[str, Any] = {
-        "sender": sender,
-        "cc": cc,
-        "bcc": bcc,
-        "reply_to": reply_to,
-        "attachments": [Attachment.from_path(path) for path in attach or ()],
-        "template": template,
-        "language": language,
-        "context": values.context(context),
-        "tags": values.tags(tag),
-    }
     with EmailClient(store, queue=queue, templates=templates) as client:
+        _check_size([*(attach or ()), *([eml] if eml else [])], client._max_size)
+        fields: dict[str, Any] = {
+            "sender": sender,
+            "cc": cc,
+            "bcc": bcc,
+            "reply_to": reply_to,
+            "attachments": [Attachment.from_path(path) for path in attach or ()],
+            "template": template,
+            "language": language,
+            "context": values.context(context),
+            "tags": values.tags(tag),
+        }
         if csv is not None:
             mailing = Mailing(client, csv, encoding or "utf-8", fields, options, idempotency_key)
             mailing.run(skip_invalid=skip_invalid, dry_run=dry_run)
@@ -87,6 +89,11 @@ def send(
         else:
             message = MailMessage(to=to, subject=subject, text=text, html=html, **fields)
         print(client.send(message, idempotency_key=idempotency_key, **options))
+
+
+def _check_size(files: list[Path], limit: int) -> None:
+    """Refuse what is too large before it is read."""
+    check_size(sum(file.stat().st_size for file in files if file.is_file()), limit)
 
 
 def _check_combination(given: set[str]) -> None:

@@ -20,6 +20,12 @@ def check_count(what: str, count: int, limit: int) -> None:
         raise InvalidMessageError(f"too many {what}: the limit is {limit:,} a mail")
 
 
+def check_size(size: int, max_size: int) -> None:
+    if size > max_size:
+        limit = f"{max_size // 2**20} MiB" if max_size % 2**20 == 0 else f"{max_size:,} bytes"
+        raise InvalidMessageError(f"the mail is too large: {size:,} bytes, and the limit is {limit} (max_size sets it)")
+
+
 def check_header_size(field: str, size: int) -> None:
     if size > MAX_HEADER_BYTES:
         raise InvalidMessageError(f"{field} is too long: the limit is 256 KiB of headers a mail")
