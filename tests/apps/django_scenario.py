@@ -1,0 +1,77 @@
+"""Runs inside the Django example, under each release of Django. Each mail's subject says whether it must arrive."""
+
+import contextlib
+import warnings
+
+import django
+from django.conf import settings
+from django.core import mail
+from django.core.management import call_command
+from django.db import transaction
+from django.test import Client, override_settings
+from django.utils.translation import gettext_lazy
+
+from cloudmail import EmailClient, InvalidMessageError, StoreError
+
+warnings.simplefilter("error", DeprecationWarning)
+warnings.simplefilter("error", PendingDeprecationWarning)
+settings.DATABASES["other"] = {"ENGINE": "django.db.backends.sqlite3", "NAME": "other.db"}
+settings.ALLOWED_HOSTS = ["testserver"]
+django.setup()
+
+
+def send(subject, to="pat@example.com", **options):
+    return mail.EmailMessage(subject, "text", to=[to], **options).send()
+
+
+def waiting():
+    return sum(EmailClient()._store.backlog().waiting.values())
+
+
+def backend(**options):
+    if django.VERSION < (6, 1):
+        return mail.get_connection(**options)
+    with override_settings(MAILERS={"default": {"BACKEND": "cloudmail.django.EmailBackend", "OPTIONS": options}}):
+        return mail.mailers["default"]
+
+
+def raises(error, action):
+    with contextlib.suppress(error):
+        action()
+        return False
+    return True
+
+
+with transaction.atomic():
+    assert send("yes: committed") == 1
+    with contextlib.suppress(KeyError), transaction.atomic():
+        send("no: savepoint rolled back")
+        raise KeyError
+    assert raises(InvalidMessageError, lambda: send("no: refused before the commit", to="nobody"))
+    assert waiting() == 0
+assert waiting() == 1
+
+with contextlib.suppress(KeyError), transaction.atomic(using="other"):
+    with transaction.atomic():
+        send("no: the other database rolled back")
+    raise KeyError
+
+rich = mail.EmailMultiAlternatives(
+    "yes: Уведомление о доставке заказа номер 12345 в пункт выдачи",
+    "žluťoučký",
+    to=['"Doé, Jane" <jane@example.com>'],
+    bcc=[gettext_lazy("hidden@example.com")],
+)
+rich.attach_alternative(f"<p>{'x' * 3000}</p>", "text/html")
+rich.attach("Prüfbericht März.pdf", b"%PDF\0\xff", "application/pdf")
+assert rich.send() == 1
+
+elsewhere = [mail.EmailMessage("no: another queue", "text", to=["pat@example.com"]), mail.EmailMessage("no recipient")]
+assert backend(queue="other", priority="low").send_messages(elsewhere) == 1
+assert EmailClient(queue="other")._store.backlog().waiting["low"] == 1
+assert raises(StoreError, lambda: backend(store="sqlite:///no/folder.db").send_messages(elsewhere))
+assert backend(store="sqlite:///no/folder.db", fail_silently=True).send_messages(elsewhere) == 0
+
+call_command("migrate", verbosity=0)
+django.contrib.auth.get_user_model().objects.create_user("pat", "pat@example.com", "forgotten")
+assert Client().post("/accounts/password_reset/", {"email": "pat@example.com"}).status_code == 302

@@ -1,0 +1,51 @@
+import asyncio
+import subprocess
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from cloudmail import EmailClient, InvalidMessageError, MailMessage
+from cloudmail.testing import capture
+
+RESET = MailMessage(
+    sender="app@example.com", to="pat@example.com", template="password_reset", context={"url": "https://example.com/r"}
+)
+
+
+def test_the_fixture_collects_rendered_mail_and_stores_none(cloudmail_outbox):
+    client = EmailClient("sqlite:///never.db")
+    client.setup()
+    client.send(RESET, render="dispatch")
+    client.send_many([RESET, RESET])
+    asyncio.run(client.send_async(RESET))
+    assert len(cloudmail_outbox) == 4
+    assert all("https://example.com/r" in mail.text and mail.subject for mail in cloudmail_outbox)
+    assert list(Path().iterdir()) == []
+
+
+def test_a_mail_that_send_would_refuse_is_refused(cloudmail_outbox):
+    with pytest.raises(InvalidMessageError, match="time zone"):
+        EmailClient().send(RESET, send_at=datetime.fromisoformat("2099-01-01"))
+    assert cloudmail_outbox == []
+
+
+def test_capture_ends_with_its_block(sqlite_url):
+    client = EmailClient(sqlite_url)
+    with capture() as outer:
+        with capture() as inner:
+            client.send(RESET)
+        client.send(RESET)
+    assert client.status(client.send(RESET)).state == "pending"
+    assert (len(outer), len(inner)) == (1, 1)
+
+
+def test_another_projects_tests_import_cloudmail_only_for_the_fixture():
+    Path("test_theirs.py").write_text(
+        "import sys\n"
+        "def test_before(): assert 'cloudmail' not in sys.modules\n"
+        "def test_with(cloudmail_outbox): assert cloudmail_outbox == []\n"
+    )
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    assert "2 passed" in done.stdout

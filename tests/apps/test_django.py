@@ -1,0 +1,29 @@
+import os
+import subprocess
+from pathlib import Path
+
+from cloudmail import EmailDispatcher
+from tests.support.programs import ROOT
+
+
+def test_django_mail_is_queued_on_commit_and_arrives_as_written(django_python, sqlite_url, smtp):
+    env = {
+        **os.environ,
+        "CLOUDMAIL_STORE": sqlite_url,
+        "DJANGO_SETTINGS_MODULE": "settings",
+        "PYTHONPATH": str(ROOT / "examples/django_password_reset"),
+    }
+    subprocess.run([django_python, Path(__file__).with_name("django_scenario.py")], env=env, check=True)
+    EmailDispatcher(sqlite_url, smtp.url, threads=1).drain()
+
+    committed, rich, reset = smtp.mails
+    assert committed.message["Subject"] == "yes: committed"
+    assert rich.message["Subject"] == "yes: Уведомление о доставке заказа номер 12345 в пункт выдачи"
+    assert list(rich.recipients) == ["jane@example.com", "hidden@example.com"]
+    assert b"hidden@" not in rich.raw
+    assert rich.message["To"].addresses[0].display_name == "Doé, Jane"
+    assert "x" * 3000 in rich.message.get_body(("html",)).get_content()
+    [file] = rich.message.iter_attachments()
+    assert (file.get_filename(), file.get_content()) == ("Prüfbericht März.pdf", b"%PDF\0\xff")
+    assert reset.sender == "accounts@example.com"
+    assert "http://testserver/accounts/reset/" in reset.message.get_content()

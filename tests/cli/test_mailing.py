@@ -1,0 +1,116 @@
+import json
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from cloudmail import EmailDispatcher, StoreError
+from cloudmail.stores.sql.store import SqlStore
+
+SEND = ("send", "--from", "app@example.com", "--template", "hello", "--templates", "mails", "--csv", "people.csv")
+
+pytestmark = pytest.mark.usefixtures("on_sqlite")
+
+
+@pytest.fixture(autouse=True)
+def _template(_isolated):
+    Path("mails/hello").mkdir(parents=True)
+    for language, word in {"en": "Hello", "cs": "Ahoj"}.items():
+        page = f"<title>{{% block subject %}}{word} {{{{ name }}}}{{% endblock %}}</title><p>For {{{{ email }}}}</p>"
+        Path(f"mails/hello/{language}.html").write_text(page)
+
+
+def people(text, encoding="utf-8"):
+    Path("people.csv").write_text(text, encoding=encoding)
+
+
+def many(count):
+    people("email,name\n" + "".join(f"p{number}@example.com,P{number}\n" for number in range(count)))
+
+
+def queued(cli):
+    return json.loads(cli("list", "--json").stdout)
+
+
+def test_a_spreadsheets_file_gives_one_low_priority_mail_a_row(cli, smtp):
+    people(
+        "\ufeffOur customers\n\nE-mail;Name;Language\n a@example.com ;O'Neil & Sons;\n;;\nb@example.com;Žofie;cs-CZ\n"
+    )
+    assert cli(*SEND).stdout == "Queued 2 mails.\n"
+    assert {record["priority"] for record in queued(cli)} == {"low"}
+    EmailDispatcher(relay=smtp.url).drain()
+    subjects = {mail.recipients[0]: mail.message["Subject"] for mail in smtp.mails}
+    assert subjects == {"a@example.com": "Hello O'Neil & Sons", "b@example.com": "Ahoj Žofie"}
+
+
+def test_bad_rows_are_named_by_line_and_nothing_is_sent(cli):
+    people('email,name\na@example.com,A\nnobody,B\n"c@example.com, d@example.com",C\ne@example.com,E,extra\n')
+    errors = cli(*SEND, code=2).stderr
+    assert [line for line in range(1, 7) if f"line {line}:" in errors] == [3, 4, 5]
+    assert "--skip-invalid" in errors
+    assert queued(cli) == []
+
+    assert cli(*SEND, "--skip-invalid").stdout == "Queued 1 mail, and skipped 3 bad rows.\n"
+    assert [list(record["recipients"]) for record in queued(cli)] == [["a@example.com"]]
+
+
+def test_a_fault_in_every_row_is_not_told_for_every_row(cli):
+    people("email\n" + "a@example.com\n" * 500)
+    errors = cli(*SEND, "--skip-invalid", code=2).stderr.splitlines()
+    assert "name" in errors[0]
+    assert errors[20:] == [
+        "people.csv: the same in 480 more rows, up to line 501",
+        "error: nothing was sent, because of 500 bad rows",
+    ]
+
+
+def test_a_dry_run_shows_the_count_and_the_first_mail(cli):
+    many(3)
+    shown = cli(*SEND, "--dry-run").stdout
+    assert all(text in shown for text in ("3 mails", "To: p0@example.com", "Subject: Hello P0", "For p0@example.com"))
+    assert queued(cli) == []
+
+
+def test_a_second_run_after_an_interruption_mails_nobody_twice(cli, monkeypatch):
+    many(450)
+    real_put, calls = SqlStore.put, []
+
+    def put_then_lose_the_answer(*arguments):
+        real_put(*arguments)
+        calls.append(1)
+        if len(calls) == 2:
+            raise StoreError("the store went away")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SqlStore, "put", put_then_lose_the_answer)
+        assert "at least 200 of 450" in cli(*SEND, "--idempotency-key", "spring", code=1).stderr
+    people(Path("people.csv").read_text().upper())
+    cli(*SEND, "--idempotency-key", "spring")
+    assert len(queued(cli)) == 450
+
+
+def test_another_encoding_must_be_named(cli):
+    people("email,name\na@example.com,Žofie\n", "cp1250")
+    assert "--encoding" in cli(*SEND, code=2).stderr
+    cli(*SEND, "--encoding", "cp1250")
+    assert queued(cli)[0]["subject"] == "Hello Žofie"
+
+
+def test_a_header_alone_is_an_error(cli):
+    people("email,name\n")
+    assert "no rows" in cli(*SEND, code=2).stderr
+
+
+def test_memory_does_not_grow_with_the_list(cli):
+    def peak(count):
+        many(count)
+        tracemalloc.start()
+        try:
+            cli(*SEND)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    short = peak(450)
+    assert peak(2250) - short < 1800 * 60  # Less than the ids alone would take.
