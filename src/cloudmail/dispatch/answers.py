@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -15,7 +16,7 @@ from cloudmail.errors import (
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.raw import MimeMessage
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
-from cloudmail.scrub import scrub
+from cloudmail.scrub import quotations, scrub
 from cloudmail.settings import DAY, seconds
 from cloudmail.tracing import relay_span
 
@@ -42,41 +43,63 @@ class Answer:
 def call(relay: IEmailRelay, mail: OutgoingMail, trace: dict[str, str]) -> Answer:
     try:
         with relay_span(mail.id, trace):
-            result = relay.relay(mail)
-        return Answer(Kind.RESULT, result=_safe_result(result, mail.message))
+            result: object = relay.relay(mail)
+            if isinstance(result, Coroutine):  # Nothing has been sent, though the call has returned.
+                result.close()
+                raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
     except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
-        text = str(error) if isinstance(error, CloudMailError) else f"{type(error).__name__}: {error}"
-        reason = _safe(text or type(error).__name__, mail.message)
-        if isinstance(error, RelayUnavailableError):
-            return Answer(Kind.UNAVAILABLE, reason, retry_after=_seconds(error.retry_after))
-        if isinstance(error, PermanentRelayError):
-            return Answer(Kind.PERMANENT, reason)
-        kind = Kind.DEFERRED if isinstance(error, MailDeferredError) else Kind.TRANSIENT
-        return Answer(kind, reason, may_have_arrived=isinstance(error, NoAnswerError))
+        return _failure(error, mail.message)
+    return Answer(Kind.RESULT, result=_safe_result(result, mail.message))
+
+
+def _failure(error: BaseException, message: MailMessage) -> Answer:
+    name, text = type(error).__name__, _text(error)
+    reason = _safe((text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name, _body(message))
+    if isinstance(error, RelayUnavailableError):
+        return Answer(Kind.UNAVAILABLE, reason, retry_after=_seconds(getattr(error, "retry_after", None)))
+    if isinstance(error, PermanentRelayError):
+        return Answer(Kind.PERMANENT, reason)
+    kind = Kind.DEFERRED if isinstance(error, MailDeferredError) else Kind.TRANSIENT
+    return Answer(kind, reason, may_have_arrived=isinstance(error, NoAnswerError))
 
 
 def _safe_result(result: object, message: MailMessage) -> RelayResult:
+    """Returning means accepted, so nothing about the result may turn it into an error, and the mail into two."""
     if not isinstance(result, RelayResult):
         return RelayResult()
-    refused, deferred = dict(result.refused), dict(result.deferred)
-    safe = {text: _safe(text, message) for text in set(map(str, [*refused.values(), *deferred.values()]))}
+    refused, deferred = _reasons(result.refused), _reasons(result.deferred)
+    body = _body(message) if refused or deferred else ""
+    safe = {text: _safe(text, body) for text in {*refused.values(), *deferred.values()}}
     return RelayResult(
-        provider_id=None if result.provider_id is None else scrub(str(result.provider_id)),
-        refused={str(address): safe[str(reason)] for address, reason in refused.items()},
-        deferred={str(address): safe[str(reason)] for address, reason in deferred.items()},
+        provider_id=None if result.provider_id is None else scrub(_text(result.provider_id)),
+        refused={address: safe[reason] for address, reason in refused.items()},
+        deferred={address: safe[reason] for address, reason in deferred.items()},
     )
 
 
-def _safe(text: str, message: MailMessage) -> str:
-    """A spam filter may quote the line or the link that it disliked, and that may be a password reset."""
+def _reasons(given: object) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {_text(address): _text(reason) for address, reason in given.items()}
+    return dict.fromkeys(map(_text, given), "no reason given") if isinstance(given, list | tuple | set) else {}
+
+
+def _text(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return ""
+
+
+def _body(message: MailMessage) -> str:
     if isinstance(message, MimeMessage):
-        body = message.data[:_SEARCHED].partition(b"\r\n\r\n")[2].decode(errors="replace")
-    else:
-        body = f"{(message.text or '')[:_SEARCHED]}\n{(message.html or '')[:_SEARCHED]}"
-    lines = (line.strip() for line in body.splitlines() if len(line.strip()) >= 10)
-    long_words = (word for word in body.replace('"', " ").split() if len(word) >= 20 and "@" not in word)
-    quoted = {piece for piece in (*lines, *long_words) if piece in text[:_SEARCHED]}
-    return scrub(text, [*quoted, os.environ.get("CLOUDMAIL_SMTP_PASSWORD"), os.environ.get("RESEND_API_KEY")])
+        return message.data[:_SEARCHED].partition(b"\r\n\r\n")[2].decode(errors="replace")
+    return f"{(message.text or '')[:_SEARCHED]}\n{(message.html or '')[:_SEARCHED]}"
+
+
+def _safe(text: str, body: str) -> str:
+    """A spam filter may quote the line or the link that it disliked, and that may be a password reset."""
+    keys = (os.environ.get(name, "").strip() for name in ("CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY"))
+    return scrub(text, [*quotations(text, body), *keys])
 
 
 def _seconds(retry_after: object) -> float | None:

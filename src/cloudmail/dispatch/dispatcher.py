@@ -12,6 +12,7 @@ from cloudmail import settings
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.report import DrainResult, Reporter
 from cloudmail.dispatch.run import Run
+from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.mail.address import AddressesLike
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.choice import RelaysLike, named_relays, to_relay
@@ -68,6 +69,7 @@ class EmailDispatcher:
         self._renderer = Renderer(templates)
         self._store = open_store(store, self._queue, credential)
         self._reporter = Reporter()
+        self._unrecorded = Unrecorded()
         self._lock = threading.Lock()
         self._run: Run | None = None
         self._health: HealthServer | None = None
@@ -114,7 +116,7 @@ class EmailDispatcher:
         with self._lock:
             if self._run is not None:
                 return self._run, False
-            run = Run(self._store, self._relays, self._options, self._renderer, self._reporter)
+            run = Run(self._store, self._relays, self._options, self._renderer, self._reporter, self._unrecorded)
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
 

@@ -30,10 +30,12 @@ class HealthServer(ThreadingTCPServer):
             raise ConfigurationError(
                 f"cannot serve health checks on {host}:{port}: {error.strerror}. Change --health-port or --health-host"
             ) from None
-        threading.Thread(target=self.serve_forever, args=(0.1,), name="cloudmail-health", daemon=True).start()
+        self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="cloudmail-health", daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
         self.shutdown()
+        self._thread.join()
         self.server_close()
 
     def handle_error(self, request: object, client_address: object) -> None:

@@ -3,6 +3,8 @@
 import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cloudmail.dispatch.routes import Call, Route
@@ -51,9 +53,27 @@ class Job:
     call: Call | None
     is_alone: bool = False
     needs_memory: bool = True
-    hung_at: float = math.inf
-    _answer: threading.Lock = field(default_factory=threading.Lock)
+    goes_again: bool = False
+    """The mail is to be tried again at once, on another relay or after a short wait."""
+    is_hung: bool = False
+    """Its relay call was given up, and another thread has taken the job over."""
+    _deadline: float = math.inf
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def take_answer(self) -> bool:
-        """True for one caller only: the thread whose relay call returns, or the one that gives it up as hung."""
-        return self._answer.acquire(blocking=False)
+    @contextmanager
+    def time_limit(self, seconds: float) -> Iterator[None]:
+        """Once this block has ended, `is_hung` no longer changes."""
+        self._deadline = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._deadline = math.inf
+
+    def give_up_if_overdue(self) -> bool:
+        """True once at most."""
+        with self._lock:
+            if self.is_hung or time.monotonic() <= self._deadline:
+                return False
+            self.is_hung = True
+            return True

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 from cloudmail.dispatch.held import Held
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.outage import StoreWatch
-from cloudmail.dispatch.recorder import RETRY_EVERY
+from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.routes import SHORT_WAIT, Routes
 from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.errors import ConfigurationError, LeaseLostError, StoreError
+from cloudmail.errors import LeaseLostError
 from cloudmail.mail.stored import PRIORITIES, Priority
 from cloudmail.stores.base import Store
 
 _BUSY_POLL = 0.05
 _IDLE_POLL = 1.0
 _TO_THE_BACK = 1.0  # A delay that puts mail behind the rest, so that the next probes are of other mail.
+_GRACE = 5.0  # Longer than a store call that began in an outage takes to give up and be made again.
 
 
 @dataclass
@@ -42,11 +42,11 @@ class Intake:
         watch: StoreWatch,
         stopping: threading.Event,
     ) -> None:
-        self.is_draining = False
+        self.drains: set[object] = set()
+        """One token for each drain that waits for `quiet_at`."""
         self.quiet_at = -math.inf
         """When a round last began that found nothing held and nothing due."""
         self.heartbeat = time.monotonic()
-        self.has_reached_store = False
         self._store = store
         self._options = options
         self._scheduler = scheduler
@@ -54,7 +54,6 @@ class Intake:
         self._watch = watch
         self._stopping = stopping
         self._timers = {priority: _Timer() for priority in PRIORITIES}
-        self._unanswered_since: float | None = None
 
     def run(self) -> None:
         while not self._stopping.is_set():
@@ -62,12 +61,11 @@ class Intake:
             self._scheduler.hungry.clear()
             if SHORT_WAIT < self._routes.wait() < math.inf:
                 self.give_back(self._scheduler.evict(), _TO_THE_BACK)
-            self._let_outcomes_in_first()
             self._scheduler.hungry.wait(self._round())
         self.give_back(self._scheduler.evict(), 0)
 
     def give_back(self, mails: Iterable[Held], delay: float) -> None:
-        with suppress(StoreError):  # What cannot be given back returns when its lease ends.
+        with suppress(*STORE_ERRORS):  # What cannot be given back returns when its lease ends.
             for held in mails:
                 with suppress(LeaseLostError):
                     held.lease.release(held.header.progress, delay)
@@ -75,11 +73,12 @@ class Intake:
     def _round(self) -> float:
         """Poll each lane that has room and whose time has come. Returns how long to sleep."""
         began_at = time.monotonic()
-        is_quiet = is_last_look = self.is_draining and self._scheduler.is_empty
+        is_quiet = is_last_look = bool(self.drains) and self._scheduler.is_empty
         sleep = _IDLE_POLL / 4
         for priority, timer in self._timers.items():
+            self._let_outcomes_in_first()
             wanted = 0 if self._stopping.is_set() else self._scheduler.wanted(priority)
-            if wanted > 0 and (timer.due_at <= time.monotonic() or (is_last_look and self._unanswered_since is None)):
+            if wanted > 0 and (timer.due_at <= time.monotonic() or (is_last_look and not self._watch.is_silent)):
                 is_quiet &= self._poll(priority, wanted, timer)
             else:
                 is_quiet = False
@@ -94,13 +93,11 @@ class Intake:
         timeout, asked_at = self._options.visibility_timeout, time.monotonic()
         try:
             batch = self._store.receive(priority, limit, timeout)
-        except (StoreError, ConfigurationError) as error:
+        except STORE_ERRORS as error:
             self._watch.failed(f"receive {priority}", error, asked_at)
-            self._unanswered_since = self._unanswered_since or asked_at
             timer.set(found_mail=False, expects_more=False)
             return False
         self._scheduler.add([Held(lease, lease.header, timeout, asked_at) for lease in batch.leases])
-        self.has_reached_store, self._unanswered_since = True, None
         self._watch.worked(f"receive {priority}")
         if batch.error is not None:
             self._watch.failed("claim", batch.error, asked_at)
@@ -111,21 +108,16 @@ class Intake:
 
     def _let_outcomes_in_first(self) -> None:
         """Leases lapse in a long outage. Other dispatchers get a moment to record that mail before we take it."""
-        since = self._unanswered_since
-        if (
-            since is None
-            or not self.has_reached_store
-            or time.monotonic() - since < self._options.visibility_timeout / 2
-        ):
-            return
-        while not self._stopping.is_set():
+        if self._watch.is_silent:
+            self._watch.unanswered(time.monotonic())
+        while self._watch.leases_may_have_lapsed.is_set() and not self._stopping.is_set():
             self.heartbeat = asked_at = time.monotonic()
             try:
                 self._store.ping()
-            except (StoreError, ConfigurationError) as error:
+            except STORE_ERRORS as error:
                 self._watch.failed("receive normal", error, asked_at)
                 self._stopping.wait(_IDLE_POLL)
             else:
-                self._unanswered_since = None
-                self._stopping.wait(8 * RETRY_EVERY)
-                return
+                self._watch.answered()
+                self._watch.leases_may_have_lapsed.clear()
+                self._stopping.wait(_GRACE)

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from cloudmail.dispatch.held import Job
+from cloudmail.dispatch.held import Held, Job
 from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.errors import ConfigurationError, LeaseLostError, StoreError
+from cloudmail.errors import LeaseLostError
 from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")
@@ -19,18 +20,31 @@ _PURGE_EVERY = 3600
 _BETWEEN_BATCHES = 0.1
 
 
-def keep_leases(scheduler: Scheduler, options: Options, on_hung: Callable[[Job], None], over: threading.Event) -> None:
+def keep_leases(
+    scheduler: Scheduler, options: Options, watch: StoreWatch, on_hung: Callable[[Job], None], over: threading.Event
+) -> None:
     while not over.wait(min(options.visibility_timeout / 8, options.relay_timeout / 2, 1)):
-        running, waiting = scheduler.holdings()
-        for job in running:
-            if time.monotonic() > job.hung_at and job.take_answer():
+        for job in scheduler.holdings()[0]:
+            if job.give_up_if_overdue():
                 on_hung(job)
-        # Mail in a relay call comes first: only there does a lapsed lease mean a second copy.
-        with suppress(StoreError):  # The intake reports the outage.
-            for held in (*(job.held for job in running), *waiting):
-                if held.share_left < 2 / 3 and not held.is_lost and not over.is_set():
-                    with suppress(LeaseLostError):
-                        held.renew()
+        asked: set[Held] = set()
+        while not over.is_set() and (held := _next_to_renew(scheduler, asked)):
+            asked.add(held)
+            asked_at = time.monotonic()
+            try:
+                with suppress(LeaseLostError):
+                    held.renew()
+                watch.answered()
+            except STORE_ERRORS:
+                watch.unanswered(asked_at)
+                break
+
+
+def _next_to_renew(scheduler: Scheduler, asked: set[Held]) -> Held | None:
+    """Mail in a relay call always comes first: only there does a lapsed lease mean a second copy."""
+    running, waiting = scheduler.holdings()
+    due = (held for held in (*(job.held for job in running), *waiting) if held.share_left < 2 / 3)
+    return next((held for held in due if not held.is_lost and held not in asked), None)
 
 
 def keep_house(store: Store, options: Options, stopping: threading.Event) -> None:
@@ -51,7 +65,7 @@ def keep_house(store: Store, options: Options, stopping: threading.Event) -> Non
                     logger.info("housekeeping: %s", purged.note)
                 if stopping.wait(_BETWEEN_BATCHES):
                     break
-        except (StoreError, ConfigurationError) as error:
+        except STORE_ERRORS as error:
             logger.info("housekeeping is put off: %s", error)
         if records or blobs:
             logger.info("housekeeping deleted %d records and %d blobs", records, blobs)

@@ -1,5 +1,6 @@
 """The mail that waits for a thread, by priority."""
 
+import random
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
@@ -29,6 +30,18 @@ class Lanes:
             return None
         return self.of[next((priority for priority in waiting if self._streaks[priority] < _STREAK), waiting[-1])]
 
+    def probe(self, number: int) -> Held:
+        """The mail for a paused relay's next probe. No order of good and bad mail can keep a good one from its turn.
+
+        Bad mail comes in runs, so the first choice is the newest that has never failed. But a relay may also turn
+        every mail down once, so one that has failed gets the next probe, and the third is left to chance.
+        """
+        untried = [held for held in self if held.header.progress.last_error is None]
+        tried = [held for held in self if held.header.progress.last_error is not None]
+        if untried and number % 3 == 0:
+            return max(untried, key=_urgent_and_new)
+        return random.choice((tried or untried) if number % 3 == 1 else (untried or tried))
+
     def take(self, held: Held) -> None:
         rank = PRIORITIES.index(priority := held.header.priority)
         self.of[priority].remove(held)
@@ -42,3 +55,7 @@ class Lanes:
         for lane in self.of.values():
             lane.clear()
         return taken
+
+
+def _urgent_and_new(held: Held) -> tuple[int, float]:
+    return -PRIORITIES.index(held.header.priority), held.header.due_at

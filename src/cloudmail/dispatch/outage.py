@@ -1,51 +1,90 @@
 """Whether the store is in trouble, for the log, for `/readyz`, and for a drain that must not wait for ever."""
 
 import logging
+import math
 import threading
 import time
 from dataclasses import dataclass
 
+from cloudmail.errors import ConfigurationError, StoreError
+
 logger = logging.getLogger("cloudmail")
+
+STORE_ERRORS = (StoreError, ConfigurationError)
+"""A store that a later release has upgraded under us is as good as away."""
 
 _FORGOTTEN_AFTER = 30
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trouble:
     error: Exception
     since: float
     last_seen: float
 
-    @property
-    def duration(self) -> float:
-        return self.last_seen - self.since
+    def lasted(self, counting_from: float) -> float:
+        return self.last_seen - max(self.since, counting_from)
 
 
 class StoreWatch:
     """Kinds of call are followed apart, because Azure's queues can be up while its table or blobs are down."""
 
-    def __init__(self) -> None:
+    def __init__(self, visibility_timeout: float) -> None:
+        self.leases_may_have_lapsed = threading.Event()
+        """Set when the store has answered nothing for longer than a lease is sure to last."""
+        self._safe_silence = visibility_timeout / 2
         self._troubles: dict[str, Trouble] = {}
+        self._answered_at = -math.inf
+        self._silent_since = math.inf
         self._lock = threading.Lock()
 
+    @property
+    def has_ever_answered(self) -> bool:
+        return self._answered_at > -math.inf
+
+    @property
+    def is_silent(self) -> bool:
+        return self._silent_since < math.inf
+
     def failed(self, activity: str, error: Exception, started_at: float) -> None:
+        self.unanswered(started_at)
         with self._lock:
             self._forget_old()
             if not self._troubles:
                 logger.warning("the store is unavailable, and the dispatcher keeps trying: %s", error)
-            trouble = self._troubles.setdefault(activity, Trouble(error, started_at, started_at))
-            trouble.error, trouble.last_seen = error, time.monotonic()
+            since = self._troubles[activity].since if activity in self._troubles else started_at
+            self._troubles[activity] = Trouble(error, since, time.monotonic())
 
     def worked(self, activity: str) -> None:
+        self.answered()
+        self.ended(activity)
+
+    def ended(self, activity: str) -> None:
         if activity in self._troubles:
             with self._lock:
                 if self._troubles.pop(activity, None) and not self._troubles:
                     logger.info("the store works again")
 
-    def worst(self) -> Trouble | None:
+    def unanswered(self, asked_at: float) -> None:
+        with self._lock:
+            self._silent_since = min(self._silent_since, max(asked_at, self._answered_at))
+            self._weigh_silence()
+
+    def answered(self) -> None:
+        with self._lock:
+            self._weigh_silence()
+            self._answered_at, self._silent_since = time.monotonic(), math.inf
+
+    def worst(self, since: float = -math.inf) -> Trouble | None:
+        """The longest of the troubles that have shown themselves after `since`."""
         with self._lock:
             self._forget_old()
-            return max(self._troubles.values(), key=lambda trouble: trouble.duration, default=None)
+            recent = (trouble for trouble in self._troubles.values() if trouble.last_seen >= since)
+            return max(recent, key=lambda trouble: trouble.lasted(since), default=None)
+
+    def _weigh_silence(self) -> None:
+        if self.has_ever_answered and time.monotonic() - self._silent_since > self._safe_silence:
+            self.leases_may_have_lapsed.set()
 
     def _forget_old(self) -> None:
         horizon = time.monotonic() - _FORGOTTEN_AFTER

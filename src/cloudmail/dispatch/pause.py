@@ -7,6 +7,10 @@ _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 60
 _ENOUGH_SUSPECTS = 16
 
+# What looks like an outage may be a run of bad mails, and then the good ones behind it wait for the probes.
+_QUICK_PROBES_IF_INFERRED = 32
+_LONGEST_WAIT_IF_INFERRED = 8
+
 
 class Pause:
     """While a relay is paused it gets one mail at a time, as a probe: at once, then backing off to a minute."""
@@ -17,10 +21,17 @@ class Pause:
         self.is_inferred = False
         """The relay never said that it is unavailable. It only failed several mails in a row."""
         self.failed_probes = 0
+        """Not counting the quick ones with which an inferred pause begins."""
+        self._quick_probes = 0
         self._suspects: set[str] = set()
         self._probe_at = 0.0
         self._told_to_wait_until = 0.0
         self._is_probing = False
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether the probes are still a quick search for a mail that the relay will take."""
+        return self.reason is not None and self.is_inferred and self._quick_probes < _QUICK_PROBES_IF_INFERRED
 
     def wait(self, now: float) -> float:
         """Seconds until the relay may be called. Infinite while a probe is out."""
@@ -39,7 +50,7 @@ class Pause:
     def alive(self, now: float) -> None:
         self._suspects.clear()
         if now >= self._told_to_wait_until:  # A call that was already under way does not lift a throttle.
-            self.reason, self.failed_probes = None, 0
+            self.reason, self.failed_probes, self._quick_probes = None, 0, 0
 
     def transient(self, mail_id: str, reason: str, now: float, *, is_probe: bool) -> bool:
         """Whether the mail is to spend an attempt, which it does unless the relay was paused already."""
@@ -64,9 +75,13 @@ class Pause:
     def _fail(self, reason: str, now: float, is_probe: bool) -> None:
         if self.reason is None:
             self._probe_at = now
+        elif is_probe and self.is_searching:
+            self._probe_at = now + _FIRST_WAIT
+            self._quick_probes += 1
         elif is_probe:
             # One mail that fails again and again is weak evidence, and must not keep the next mail waiting a minute.
             doublings = min(self.failed_probes, len(self._suspects))
-            self._probe_at = now + min(_FIRST_WAIT * 2**doublings, _LONGEST_WAIT)
+            longest = _LONGEST_WAIT_IF_INFERRED if self.is_inferred else _LONGEST_WAIT
+            self._probe_at = now + min(_FIRST_WAIT * 2**doublings, longest)
             self.failed_probes += 1
         self.reason = reason

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.options import Options
 from cloudmail.mail.progress import PENDING, REFUSED, SENT, Progress
 from cloudmail.mail.stored import Header
@@ -61,22 +62,35 @@ def answered(progress: Progress, recipients: Sequence[str], result: RelayResult)
         outcomes="".join(outcomes),
         last_error=scrub("; ".join(reasons)) if reasons else progress.last_error,
         provider_id=result.provider_id or progress.provider_id,
+        rebuffed_at=None,
     )
+
+
+def has_new_acceptance(header: Header, progress: Progress) -> bool:
+    return progress.outcomes.count(SENT) > header.progress.outcomes.count(SENT)
+
+
+def turned_down(progress: Progress, answer: Answer, now: float) -> Progress:
+    is_rebuff = answer.kind is Kind.UNAVAILABLE and answer.retry_after is None
+    return progress.but(
+        last_error=answer.reason,
+        doubtful=progress.doubtful or answer.may_have_arrived,
+        rebuffed_at=now if is_rebuff else None,
+    )
+
+
+def failed_for_good(progress: Progress) -> Decision:
+    return Decision(MailState.FAILED, _spent(progress))
 
 
 def after_attempt(header: Header, progress: Progress, options: Options, now: float, jitter: float) -> Decision:
     """Spend an attempt. `jitter` is from -1 to 1."""
-    progress = spent(progress)
+    progress = _spent(progress)
     if progress.is_delivered:
         return Decision(MailState.SENT, progress)
     if PENDING not in progress.outcomes or progress.attempts >= options.max_attempts:
         return Decision(MailState.FAILED, progress)
     return later(header, progress, backoff(progress.attempts, options.retry_delay) * (1 + jitter / 5), now)
-
-
-def spent(progress: Progress) -> Progress:
-    """The relay call returned, which also clears the mail of having caused any crash."""
-    return progress.but(attempts=progress.attempts + 1, crashes=0, alone=0)
 
 
 def later(header: Header, progress: Progress, delay: float, now: float) -> Decision:
@@ -89,6 +103,11 @@ def later(header: Header, progress: Progress, delay: float, now: float) -> Decis
 def backoff(attempts: int, first_delay: float) -> float:
     """By default 10 s, 20 s, 40 s … 43 minutes, then an hour each: 21 hours over 30 attempts."""
     return min(first_delay * 2.0 ** min(attempts - 1, 64), max(first_delay, _LONGEST_DELAY))
+
+
+def _spent(progress: Progress) -> Progress:
+    """The relay call returned, which also clears the mail of having caused any crash."""
+    return progress.but(attempts=progress.attempts + 1, crashes=0, alone=0)
 
 
 def _by_lower_case(reasons: Mapping[str, str]) -> dict[str, str]:

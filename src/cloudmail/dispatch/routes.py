@@ -50,6 +50,10 @@ class Routes:
         return all(route.pause.reason is not None for route in self.all)
 
     @property
+    def is_searching(self) -> bool:
+        return any(route.pause.is_searching for route in self.all)
+
+    @property
     def capacity(self) -> float:
         return next((route.capacity for route in self.all if route.pause.reason is None), 1)
 

@@ -16,6 +16,7 @@ from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.routes import Routes
 from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.dispatch.worker import Worker
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.relays.base import IEmailRelay
@@ -27,19 +28,26 @@ logger = logging.getLogger("cloudmail")
 _STUCK_AFTER = 300
 _DRAIN_OUTLASTS = 4.0
 _GLANCE = 0.01
+_LAST_WORDS = 2.0  # Idle threads end at once. This is for one in a housekeeping call, or left behind in a relay.
 
 
 class Run:
     def __init__(
-        self, store: Store, relays: Sequence[IEmailRelay], options: Options, renderer: Renderer, reporter: Reporter
+        self,
+        store: Store,
+        relays: Sequence[IEmailRelay],
+        options: Options,
+        renderer: Renderer,
+        reporter: Reporter,
+        unrecorded: Unrecorded,
     ) -> None:
         self.store = store
         self.routes = Routes(relays)
         self.stopping = threading.Event()
         self._options = options
         self._over = threading.Event()
-        self._watch = StoreWatch()
-        self._recorder = Recorder(self._watch)
+        self._watch = StoreWatch(options.visibility_timeout)
+        self._recorder = Recorder(self._watch, unrecorded, self.stopping)
         self._scheduler = Scheduler(options, self.routes)
         self._intake = Intake(store, options, self._scheduler, self.routes, self._watch, self.stopping)
         self._worker = Worker(options, self._scheduler, self.routes, self._recorder, reporter, renderer, self._watch)
@@ -47,7 +55,9 @@ class Run:
 
     def start(self, *, housekeeping: bool) -> None:
         self._spawn("intake", self._intake.run)
-        self._spawn("leases", partial(keep_leases, self._scheduler, self._options, self._replace, self._over))
+        self._spawn(
+            "leases", partial(keep_leases, self._scheduler, self._options, self._watch, self._replace, self._over)
+        )
         if housekeeping:
             self._spawn("housekeeping", partial(keep_house, self.store, self._options, self.stopping))
         for _ in range(self._options.threads):
@@ -60,20 +70,20 @@ class Run:
     def why_not_ready(self) -> str | None:
         if self.stopping.is_set():
             return "stopping"
-        if not self._intake.has_reached_store or self._watch.worst():
+        if not self._watch.has_ever_answered or self._watch.worst():
             return "the store is unavailable"
         return "every relay is paused" if self.routes.are_all_paused else None
 
     def drain(self, timeout: float | None) -> bool:
         """Wait until nothing is due or held. False if the time ran out first."""
-        began_at = time.monotonic()
-        self._intake.is_draining = True
+        began_at, token = time.monotonic(), object()
+        self._intake.drains.add(token)
         self._scheduler.hungry.set()
         try:
             while not self.stopping.wait(_GLANCE):
                 is_quiet = self._intake.quiet_at >= began_at
-                trouble = self._watch.worst()
-                if trouble and (is_quiet or trouble.duration > _DRAIN_OUTLASTS):
+                trouble = self._watch.worst(since=began_at)
+                if trouble and (is_quiet or trouble.lasted(began_at) > _DRAIN_OUTLASTS):
                     raise trouble.error from None
                 if outage := self.routes.outage(has_mail_left=not is_quiet):
                     raise RelayUnavailableError(outage)
@@ -83,7 +93,7 @@ class Run:
                     return False
             return True
         finally:
-            self._intake.is_draining = False
+            self._intake.drains.remove(token)
 
     def stop(self, timeout: float) -> None:
         """Start no more mail, give back what waits, and let relay calls end and be recorded."""
@@ -96,27 +106,28 @@ class Run:
             time.sleep(_GLANCE)
         self._over.set()
         self._recorder.giving_up.set()
+        self._intake.give_back(self._scheduler.evict(), 0)
         if running := self._scheduler.holdings()[0]:
             logger.warning(
                 "stopped with %d mails unfinished; they return to the queue when their leases end", len(running)
             )
             return
-        self._intake.give_back(self._scheduler.evict(), 0)
+        deadline = min(deadline, time.monotonic() + _LAST_WORDS)
         for thread in self._threads:
-            thread.join(min(max(deadline - time.monotonic(), 0), 1))
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def _replace(self, job: Job) -> None:
         def take_over() -> None:
-            _survive(partial(self._worker.give_up_on, job))
+            _survive(partial(self._worker.take_over, job))
             _supervise(self._worker.work)
 
-        threading.Thread(target=take_over, name="cloudmail-worker", daemon=True).start()
+        self._spawn("worker", take_over)
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
         """The threads are daemons, so that one hung in a relay cannot keep the process from exiting."""
         thread = threading.Thread(target=_supervise, args=(work,), name=f"cloudmail-{name}", daemon=True)
-        self._threads.append(thread)
         thread.start()
+        self._threads.append(thread)
 
 
 def _supervise(work: Callable[[], None]) -> None:
@@ -127,7 +138,7 @@ def _supervise(work: Callable[[], None]) -> None:
 def _survive(work: Callable[[], None]) -> bool:
     try:
         work()
-    except Exception as error:
+    except BaseException as error:
         # The error's own text is left out: it is not ours, and may quote a mail or a secret.
         frames = traceback.extract_tb(error.__traceback__)[-3:]
         where = " < ".join(f"{frame.filename}:{frame.lineno}" for frame in reversed(frames))

@@ -17,6 +17,7 @@ MEMORY_BUDGET = 96 * 1024 * 1024
 """Of mail in flight, by its inflated size. Loading and relaying a mail takes up to about five times that."""
 
 _LOOK_AHEAD = 2.0
+_SEARCH_DEPTH = 128  # How far into the queue probes look for the end of a run of bad mails.
 
 
 class Scheduler:
@@ -54,18 +55,18 @@ class Scheduler:
                 self._changed.wait(None if found == math.inf else found)
             return None
 
-    def done(self, job: Job, *, again: bool = False) -> None:
-        """With `again`, the mail goes back to the front of its lane."""
+    def done(self, job: Job) -> None:
+        """A mail that goes again returns to the front of its lane. The caller's next `take` wakes the others."""
         with self._changed:
             header = job.held.header
             del self._running[header.id]
             self._bytes -= header.size if job.needs_memory else 0
             self._is_one_alone = self._is_one_alone and not job.is_alone
             self._finishes.append(time.monotonic())
-            for held in (*self._twins, *([job.held] if again else [])):
+            for held in (*self._twins, *([job.held] if job.goes_again else [])):
                 self._lanes.of[held.header.priority].appendleft(held)
             self._twins.clear()
-            if again or len(self._lanes.of[header.priority]) <= self._options.batch_size:
+            if job.goes_again or len(self._lanes.of[header.priority]) <= self._options.batch_size:
                 self.hungry.set()
 
     def relay_is_free(self) -> None:
@@ -79,7 +80,8 @@ class Scheduler:
         with self._changed:
             in_lane = len(self._lanes.of[priority])
             if self._routes.are_all_paused:
-                return 0 if in_lane or self._routes.wait() > 1 else options.batch_size
+                enough = _SEARCH_DEPTH if self._routes.is_searching else 1
+                return 0 if in_lane >= enough or self._routes.wait() > 1 else options.batch_size
             while self._finishes and self._finishes[0] < time.monotonic() - _LOOK_AHEAD:
                 self._finishes.popleft()
             depth = max(1, len(self._finishes))
@@ -110,11 +112,11 @@ class Scheduler:
     def _next(self) -> Job | float:
         """A job, or how long to wait at most before asking again."""
         while (lane := self._lanes.whose_turn()) and not self._is_one_alone:
-            # Bad mail comes in runs, so probes are taken from both ends.
-            held = lane[-1] if self._probes % 2 == 0 and self._routes.are_all_paused and not lane[0].tried else lane[0]
+            is_probe = self._routes.are_all_paused and not lane[0].tried
+            held = self._lanes.probe(self._probes) if is_probe else lane[0]
             header = held.header
             if header.id in self._running:  # It came back while its first lease was lapsed. Let that one end first.
-                lane.remove(held)
+                self._lanes.of[header.priority].remove(held)
                 self._twins.append(held)
                 continue
             if policy.without_a_relay(header, time.time()):
@@ -128,7 +130,7 @@ class Scheduler:
             call = self._routes.begin(held.tried)
             if call is None:
                 return min(self._routes.wait() or 1, 1)
-            self._probes += call.is_probe
+            self._probes = self._probes + 1 if call.is_probe else 0
             self._next_start = now + 1 / self._options.rate if self._options.rate else 0
             return self._start(Job(held, call, is_alone=is_alone))
         return math.inf

@@ -2,34 +2,26 @@
 
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 from cloudmail.dispatch import answers, policy
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.held import Held, Job
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.outage import StoreWatch
+from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.policy import Decision
+from cloudmail.dispatch.preparing import Prepared, prepare
 from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.routes import SHORT_WAIT, Call, Routes
 from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.errors import InvalidMessageError, LeaseLostError, StoreError, UnreadableMailError
-from cloudmail.mail.progress import PENDING, SENT, Progress
-from cloudmail.mail.stored import OpenedMail, open_payload
-from cloudmail.records import MailState
-from cloudmail.relays.base import OutgoingMail
+from cloudmail.errors import InvalidMessageError, LeaseLostError, UnreadableMailError
+from cloudmail.mail.progress import Progress
 from cloudmail.rendering import Renderer
 from cloudmail.scrub import scrub
 
 _SLOWEST_UPLOAD = 100_000  # Bytes a second, below which a relay counts as hung.
 _SPARE_TRIES = 3
-
-
-class _ReplacedError(Exception):
-    """This thread's relay call was given up as hung, and another thread has taken its place."""
 
 
 @dataclass(frozen=True)
@@ -43,130 +35,118 @@ class Worker:
     watch: StoreWatch
 
     def work(self) -> None:
-        try:
-            while job := self.scheduler.take():
-                self._see_through(job, partial(self._attempt, job))
-        except _ReplacedError:
-            return
+        """Until the scheduler closes, or this thread comes back from a hung call to find its place taken."""
+        while job := self.scheduler.take():
+            try:
+                self._attempt(job)
+            finally:
+                if not job.is_hung:
+                    self._let_go(job)
+            if job.is_hung:
+                return
 
-    def give_up_on(self, job: Job) -> None:
-        """Python cannot end a thread, so a hung one is left behind."""
+    def take_over(self, job: Job) -> None:
+        """Python cannot end a thread, so a hung one is left behind and another concludes its job."""
         reason = f"the relay did not answer within {self.options.relay_timeout:g} seconds"
-        answer = Answer(Kind.TRANSIENT, reason, may_have_arrived=True)
-        self._see_through(job, partial(self._conclude, job, answer, (), None))
-        self.scheduler.relay_is_free()
-
-    def _see_through(self, job: Job, step: Callable[[], bool]) -> None:
-        again = is_replaced = False
         try:
-            again = step()
-        except _ReplacedError:
-            is_replaced = True
-            raise
+            self._conclude(job, Answer(Kind.TRANSIENT, reason, may_have_arrived=True))
         finally:
-            if not is_replaced:
-                if job.call is not None:
-                    self.routes.abandon(job.call)
-                self.scheduler.done(job, again=again)
+            self._let_go(job)
 
-    def _attempt(self, job: Job) -> bool:
-        """True if the mail is to be tried again at once, on another relay or after a short wait."""
-        held = job.held
-        held.header = self.recorder.recall(held.header)
-        decision = policy.without_a_relay(held.header, time.time())
-        if decision is not None:
-            return self._settle(held, decision)
-        if job.call is None:  # The clock has stepped back since it was found expired.
-            return True
-        prepared = self._prepare(job)
-        if prepared is None:
-            return False
-        if isinstance(prepared, Decision):
-            return self._settle(held, prepared)
-        mail, subject = prepared
-        answer = self._call(job, job.call, mail)
-        recipients = mail.recipients
-        del mail, prepared  # Recording may take long, and needs none of the content.
-        if job.take_answer():
-            return self._conclude(job, answer, recipients, subject)
-        if answer.result is not None:
-            progress = policy.answered(held.header.progress, recipients, answer.result)
-            if SENT in progress.outcomes:
-                self.recorder.record(held, self._spend(held, progress))
-        raise _ReplacedError
+    def _attempt(self, job: Job) -> None:
+        held, call = job.held, job.call
+        if self.recorder.catch_up(held):
+            return
+        if decision := policy.without_a_relay(held.header, time.time()):
+            self._settle(held, decision)
+        elif call is None:  # The clock has stepped back since the mail was found expired.
+            job.goes_again = True
+        elif prepared := self._prepare(job):
+            answer = self._call(job, call, prepared)
+            recipients, subject = prepared.recipients, prepared.late_subject
+            del prepared  # Recording may take long, and needs none of the content.
+            if not job.is_hung:
+                self._conclude(job, answer, recipients, subject)
+            elif answer.result is not None:
+                self._settle_late(held, policy.answered(held.header.progress, recipients, answer.result), subject)
 
-    def _prepare(self, job: Job) -> tuple[OpenedMail, str | None] | Decision | None:
-        """The mail and any subject rendered for it; or what to do instead; or None if it is no longer ours."""
-        held, header, started_at = job.held, job.held.header, time.monotonic()
+    def _prepare(self, job: Job) -> Prepared | None:
+        """None if there is to be no relay call: the mail has been settled, or is no longer ours."""
+        held, header, progress, started_at = job.held, job.held.header, job.held.header.progress, time.monotonic()
+        activity = f"load {header.id}"  # That another mail loads proves nothing: it may have needed no blob.
         try:
             if job.is_alone:
-                held.renew(header.progress.but(alone=header.progress.alone + 1))
-            mail = open_payload(header, held.lease.load())
-            message = self.renderer.render(mail.message)
+                held.renew(progress.but(alone=progress.alone + 1))
+            prepared = prepare(held, self.renderer)
             held.confirm()
-        except (UnreadableMailError, InvalidMessageError) as error:
-            return policy.set_aside(header.progress, scrub(str(error)))
         except LeaseLostError:
             return None
-        except StoreError as error:
-            self.watch.failed("load", error, started_at)
-            progress = header.progress.but(last_error=scrub(str(error)))
-            return policy.later(header, progress, max(1, min(self.options.retry_delay, 10)), time.time())
-        if expired := policy.without_a_relay(header, time.time()):
-            return expired
-        return (mail, None) if message is mail.message else (replace(mail, message=message), message.subject)
+        except (UnreadableMailError, InvalidMessageError) as error:
+            decision = policy.set_aside(progress, scrub(str(error)))
+        except STORE_ERRORS as error:
+            self.watch.failed(activity, error, started_at)
+            delay = max(1, min(self.options.retry_delay, 10))
+            decision = policy.later(header, progress.but(last_error=scrub(str(error))), delay, time.time())
+        else:
+            self.watch.ended(activity)
+            if (expired := policy.without_a_relay(header, time.time())) is None:
+                return prepared
+            decision = expired
+        self._settle(held, decision)
+        return None
 
-    def _call(self, job: Job, call: Call, mail: OpenedMail) -> Answer:
-        header, message = job.held.header, mail.message
-        owed = zip(mail.recipients, header.progress.outcomes, strict=True)
-        outgoing = OutgoingMail(
-            id=header.id,
-            message=message,
-            envelope_sender=message.envelope_sender or message.sender.email,
-            recipients=tuple(address for address, outcome in owed if outcome == PENDING),
-            _stamp=mail.stamp,
-        )
+    def _call(self, job: Job, call: Call, prepared: Prepared) -> Answer:
         started_at = time.monotonic()
-        job.hung_at = started_at + self.options.relay_timeout + header.size / _SLOWEST_UPLOAD
-        answer = answers.call(call.route.relay, outgoing, mail.trace)
+        with job.time_limit(self.options.relay_timeout + job.held.header.size / _SLOWEST_UPLOAD):
+            answer = answers.call(call.route.relay, prepared.mail, prepared.trace)
         self.reporter.relay_call(call.route.name, time.monotonic() - started_at)
         return answer
 
-    def _conclude(self, job: Job, answer: Answer, recipients: tuple[str, ...], subject: str | None) -> bool:
+    def _conclude(self, job: Job, answer: Answer, recipients: tuple[str, ...] = (), subject: str | None = None) -> None:
         held, call, job.call = job.held, job.call, None
         assert call is not None
-        progress = held.header.progress
+        progress, now = held.header.progress, time.time()
         is_about_mail = self.routes.end(call, answer, held.header.id, progress.rebuffed_at)
         self.scheduler.relay_is_free()
+
         if answer.result is not None:
-            progress = policy.answered(progress.but(rebuffed_at=None), recipients, answer.result)
-            return self._settle(held, self._spend(held, progress), subject)
-
-        progress = progress.but(last_error=answer.reason, doubtful=progress.doubtful or answer.may_have_arrived)
-        if not is_about_mail:
-            held.tried.append(call.route)
-            if self._may_go_elsewhere(held, answer):
-                held.header = held.header.with_progress(progress)
-                return True
-        is_rebuff = answer.kind is Kind.UNAVAILABLE and answer.retry_after is None
-        progress = progress.but(rebuffed_at=time.time() if is_rebuff else None)
+            self._settle(held, self._spend(held, policy.answered(progress, recipients, answer.result)), subject)
+            return
+        progress = policy.turned_down(progress, answer, now)
         if answer.kind is Kind.PERMANENT:
-            return self._settle(held, Decision(MailState.FAILED, policy.spent(progress)), subject)
-        if is_about_mail:
-            return self._settle(held, self._spend(held, progress), subject)
-        delay = self.options.retry_delay if answer.retry_after is None else answer.retry_after
-        return self._settle(held, policy.later(held.header, progress, delay, time.time()), is_quiet=True)
+            self._settle(held, policy.failed_for_good(progress), subject)
+        elif is_about_mail:
+            self._settle(held, self._spend(held, progress), subject)
+        else:
+            held.tried.append(call.route)
+            self._wait_for_a_relay(job, answer, progress)
 
-    def _may_go_elsewhere(self, held: Held, answer: Answer) -> bool:
-        if len(held.tried) >= len(self.routes.all) + _SPARE_TRIES:
-            return False
+    def _wait_for_a_relay(self, job: Job, answer: Answer, progress: Progress) -> None:
+        """The mail stays here if another relay is up or the throttle is short. Otherwise it goes back, unharmed."""
+        held = job.held
         is_short_throttle = answer.retry_after is not None and answer.retry_after <= SHORT_WAIT
-        return is_short_throttle or self.routes.wait(avoid=held.tried) == 0
+        has_tries_left = len(held.tried) < len(self.routes.all) + _SPARE_TRIES
+        if has_tries_left and (is_short_throttle or self.routes.wait(avoid=held.tried) == 0):
+            # The next relay must not take this rebuff for one of its own.
+            held.header = held.header.with_progress(progress.but(rebuffed_at=held.header.progress.rebuffed_at))
+            job.goes_again = True
+        else:
+            delay = self.options.retry_delay if answer.retry_after is None else answer.retry_after
+            self._settle(held, policy.later(held.header, progress, delay, time.time()), is_quiet=True)
 
     def _spend(self, held: Held, progress: Progress) -> Decision:
         return policy.after_attempt(held.header, progress, self.options, time.time(), random.uniform(-1, 1))
 
-    def _settle(self, held: Held, decision: Decision, subject: str | None = None, *, is_quiet: bool = False) -> bool:
+    def _settle(self, held: Held, decision: Decision, subject: str | None = None, *, is_quiet: bool = False) -> None:
         if self.recorder.record(held, decision, subject):
             self.reporter.outcome(held.header, decision, is_quiet=is_quiet)
-        return False
+
+    def _settle_late(self, held: Held, progress: Progress, subject: str | None) -> None:
+        """Of a call that was given up, only an acceptance still matters: it can spare a second copy."""
+        if policy.has_new_acceptance(held.header, progress):
+            self._settle(held, self._spend(held, progress), subject)
+
+    def _let_go(self, job: Job) -> None:
+        if job.call is not None:
+            self.routes.abandon(job.call)
+        self.scheduler.done(job)

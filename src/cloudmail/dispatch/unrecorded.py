@@ -1,0 +1,35 @@
+"""Acceptances that the store may not know of. They last as long as the dispatcher, across its stops and drains."""
+
+import threading
+
+from cloudmail.mail.progress import Progress
+from cloudmail.mail.stored import Header
+
+_REMEMBERED = 10_000
+
+
+class Unrecorded:
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, float], Progress] = {}
+        self._lock = threading.Lock()
+
+    def remember(self, header: Header, progress: Progress) -> None:
+        with self._lock:
+            self._known[_key(header)] = progress.with_accepted(self._known.get(_key(header), progress))
+            if len(self._known) > _REMEMBERED:
+                del self._known[next(iter(self._known))]
+
+    def forget(self, header: Header, stored: Progress) -> None:
+        """A hung call may have come back with an acceptance while `stored` was being written. That one is kept."""
+        with self._lock:
+            if (known := self._known.get(_key(header))) and stored.with_accepted(known) == stored:
+                del self._known[_key(header)]
+
+    def added_to(self, header: Header) -> Header:
+        known = self._known.get(_key(header))
+        return header if known is None else header.with_progress(header.progress.with_accepted(known))
+
+
+def _key(header: Header) -> tuple[str, float]:
+    """An id alone is not enough: an idempotency key can be used again once its record has been purged."""
+    return header.id, header.created_at
