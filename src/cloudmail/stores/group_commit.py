@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Generic, TypeVar
 
 from cloudmail.errors import StoreError
@@ -41,7 +42,8 @@ class GroupCommit(Generic[Write, Result]):
         if not ticket.result and ticket.error is None:
             self._lead()
         if ticket.error is not None:
-            raise StoreError(*ticket.error.args) if isinstance(ticket.error, StoreError) else ticket.error
+            # Each thread gets an error of its own, since raising one writes its traceback.
+            raise copy(ticket.error) if isinstance(ticket.error, StoreError) else ticket.error
         return ticket.result[0]
 
     def _lead(self) -> None:

@@ -29,7 +29,7 @@ class Account:
 def parse_account(text: str, credential: TokenCredential | None) -> Account:
     account = _from_url(text) if re.match("https?://", text) else _from_connection_string(text)
     if "queue" not in account.endpoints:
-        raise ConfigurationError("the store's connection string needs AccountName or QueueEndpoint")
+        raise ConfigurationError("the store's connection string needs QueueEndpoint, or AccountName and no endpoint")
     for endpoint in account.endpoints.values():
         _split(endpoint)
     if account.credential is not None:

@@ -17,8 +17,16 @@ _WORKER = "Storage Queue Data Contributor (SAS: raup); Message Processor cannot 
 _BLOBS = "Storage Blob Data Contributor (SAS: rwdl)"
 _TABLE = "Storage Table Data Contributor (SAS: raud), unless every sender has ledger=False"
 
+# With these Azure has accepted the login, and objects only to what was asked.
+_LACKS_PERMISSION = (
+    "AuthorizationPermissionMismatch",
+    "AuthorizationResourceTypeMismatch",
+    "AuthorizationServiceMismatch",
+)
 
-def azure_checks(storage: Storage) -> Iterator[Check]:
+
+def azure_checks(storage: Storage, *, ledger: bool) -> Iterator[Check]:
+    yield _check("reach the store", None, partial(_reach, storage.queues["normal"]))
     for queue in storage.queues.values():
         yield _check(f"sender: add to queue {queue.name}", _SENDER, partial(_add, queue))
         yield _check(f"worker: read, update and delete in queue {queue.name}", _WORKER, partial(_work, queue))
@@ -26,22 +34,31 @@ def azure_checks(storage: Storage) -> Iterator[Check]:
     container = f"container {storage.service.name}"
     yield _check(f"sender: write in {container}", _BLOBS, partial(storage.blobs.write, name, PROBE.encode()))
     yield _check(f"worker: read, list and delete in {container}", _BLOBS, partial(_tidy_blob, storage, name))
-    yield _check(f"worker: read and write table {TABLE}", _TABLE, partial(_use_table, storage))
+    if ledger:
+        yield _check(f"worker: read and write table {TABLE}", _TABLE, partial(_use_table, storage))
 
 
-def _check(name: str, role: str, run: Callable[[], object]) -> Check:
+def _check(name: str, role: str | None, run: Callable[[], object]) -> Check:
     def run_with_advice() -> None:
         try:
             run()
         except RefusedError as error:
-            fix = "Check the account's key, signature or identity"
-            if error.status == 403 and error.code != "AuthenticationFailed":
+            fix = "Check the account's firewall, and its key, signature or identity"
+            if role and error.status == 403 and error.code != "AuthenticationFailed":
                 fix += f", and grant {role}"
             raise StoreError(f"{str(error).partition(' `cloudmail doctor`')[0]} {fix}") from None
         except StoreError as error:
             raise StoreError(f"{error}. Check the address, the network and the account's firewall") from None
 
     return Check(name, run_with_advice)
+
+
+def _reach(queue: Queue) -> None:
+    try:
+        queue.count()
+    except RefusedError as error:
+        if error.code not in _LACKS_PERMISSION:
+            raise
 
 
 def _add(queue: Queue) -> None:

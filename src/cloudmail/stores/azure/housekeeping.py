@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from cloudmail.mail.ids import is_id, is_tracked
@@ -10,7 +11,7 @@ from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure.blobs import OVERFLOW, mail_id_of
 from cloudmail.stores.azure.failed import Copy
-from cloudmail.stores.azure.ledger import MAX_TRANSACTION, Entry
+from cloudmail.stores.azure.ledger import MAX_TRANSACTION, Entry, UnreadableRowError
 from cloudmail.stores.azure.storage import Storage
 from cloudmail.stores.base import Purged
 
@@ -20,14 +21,20 @@ MIN_AGE = 8 * DAY
 _LOOKS = 10
 
 
-def purge(storage: Storage, older_than: float, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
+def purge(
+    storage: Storage, older_than: float, outwait_leases: Callable[[], bool], *, failed: bool, ledger: bool
+) -> Iterator[Purged]:
     if older_than < MIN_AGE:
         yield Purged(note="the age was raised to 8 days: on Azure a record that goes sooner could revive its mail")
     cutoff = storage.clock() - max(older_than, MIN_AGE)
     yield from _sweep_overflow(storage)
     for page in storage.failed.pages():
         yield Purged(blobs=sum(_sweep_copy(storage, copy, cutoff if failed else 0) for copy in page))
+    if ledger:
+        yield from _purge_rows(storage, cutoff, failed, outwait_leases)
 
+
+def _purge_rows(storage: Storage, cutoff: float, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
     old = filter(None, _purgeable_rows(storage, cutoff, failed))
     if (first := next(old, None)) is None:
         return
@@ -49,13 +56,16 @@ def _purgeable_rows(storage: Storage, cutoff: float, failed: bool) -> Iterator[l
 
 def _delete_copy(storage: Storage, entry: Entry) -> bool:
     copy = storage.failed.get(entry.row.header.id)
-    if copy is None or copy.is_retried or copy.ticket.round != entry.row.round:
+    if copy is None or copy.is_retried or copy.ticket.round > entry.row.round:
         return False
     return storage.failed.delete(copy.id, etag=copy.etag)
 
 
 def _sweep_copy(storage: Storage, copy: Copy, cutoff: float) -> bool:
-    entry = storage.ledger.get(copy.id) if copy.ticket.ledger else None
+    try:
+        entry = storage.ledger.get(copy.id) if copy.ticket.ledger else None
+    except UnreadableRowError:
+        return False
     is_done = entry.row.state in ERASED if entry else copy.failed_at < cutoff and not copy.is_retried
     return is_done and storage.failed.delete(copy.id, etag=copy.etag)
 
@@ -66,10 +76,11 @@ def _sweep_overflow(storage: Storage) -> Iterator[Purged]:
         for blob in page:
             if not is_id(mail_id := mail_id_of(blob.name)):
                 continue
-            if entry := storage.ledger.get(mail_id) if is_tracked(mail_id) else None:
-                orphans += [] if rules.needs_blob(entry.row, blob.name) else [blob.name]
-            elif blob.last_modified.timestamp() < storage.clock() - DAY:
-                unknown.append(blob.name)
+            with suppress(UnreadableRowError):
+                if entry := storage.ledger.get(mail_id) if is_tracked(mail_id) else None:
+                    orphans += [] if rules.needs_blob(entry.row, blob.name) else [blob.name]
+                elif blob.last_modified.timestamp() < storage.clock() - DAY:
+                    unknown.append(blob.name)
         # Age alone proves nothing: the dispatcher may have been off for months.
         if unknown and not any(queue.count() for queue in storage.queues.values()):
             orphans += unknown

@@ -51,6 +51,7 @@ class AzureLease:
         self._receipt = message.receipt
         self._ours_until = hidden_until
         self._is_given_up = False
+        self._has_made_copy = False
 
     def new_entry(self, *, is_due: bool) -> Entry:
         """The row that this message inserts if it is the first with its id."""
@@ -92,6 +93,7 @@ class AzureLease:
         if state is MailState.FAILED:
             if time.monotonic() > self._ours_until:
                 self.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
+            self._has_made_copy = True
             self._storage.failed.keep(self.ticket.with_progress(progress), self._payload)
         self.clean_up(self._record(state, progress, 0, subject))
 
@@ -113,7 +115,8 @@ class AzureLease:
             blob = self.ticket.blob
             if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
                 self._storage.blobs.delete(blob.name)
-            may_have_copy = self.ticket.round or self.header.progress.doubtful or state is MailState.FAILED
+            had_other_holder = (row or self.header).progress.doubtful
+            may_have_copy = self._has_made_copy or self.ticket.round or had_other_holder
             if may_have_copy and (row.state if row else state) in ERASED:
                 self._storage.failed.delete(self.header.id)
         if not is_gone:
@@ -127,7 +130,7 @@ class AzureLease:
         rule = partial(
             rules.settle, holder=self._token, state=state, progress=progress, now=now, delay=delay, subject=subject
         )
-        entry = self._storage.ledger.change(self.header.id, self._entry, rule)
+        entry = self._storage.ledger.change(self.header.id, self._entry, rule, grouped=True)
         if entry is None:
             raise LeaseLostError
         self._entry, row = entry, entry.row

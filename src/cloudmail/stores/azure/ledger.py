@@ -1,6 +1,7 @@
 """The table that holds one row for each mail, in a partition for each queue."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, takewhile
@@ -45,14 +46,20 @@ class Ledger:
         entity = self._service.read(f"read table {TABLE}", get)
         return None if entity is None else _entry(entity)
 
-    def change(self, mail_id: str, known: Entry | None, rule: Callable[[Row | None], Row | None]) -> Entry | None:
-        """Apply the rule until it has nothing to change. A conflict may be our own write, whose answer was lost."""
+    def change(
+        self, mail_id: str, known: Entry | None, rule: Callable[[Row | None], Row | None], *, grouped: bool = False
+    ) -> Entry | None:
+        """Apply the rule until it has nothing to change. A conflict may be our own write, whose answer was lost.
+
+        `grouped` is for a dispatcher's threads. A client's may vanish in a fork, and the group would wait for them.
+        """
+        write = self._commits.submit if grouped else self._write
         while True:
             row = None if known is None else known.row
             wanted = rule(row)
             if wanted is None or wanted == row:
                 return known
-            if written := self._commits.submit(Entry(wanted, None if known is None else known.etag)):
+            if written := write(Entry(wanted, None if known is None else known.etag)):
                 return written
             known = self.get(mail_id)
 
@@ -93,7 +100,7 @@ class Ledger:
         """`conditions` are OData over `state`, `created_at` and `finished_at`, and never hold a user's text."""
         query = " and ".join([f"PartitionKey eq '{self._service.name}'", *conditions])
         listing = partial(self._service.clients.table.query_entities, query, results_per_page=size)
-        return ([_entry(entity) for entity in page] for page in self._service.pages(f"read table {TABLE}", listing))
+        return (list(_readable(page)) for page in self._service.pages(f"read table {TABLE}", listing))
 
     def _write(self, entry: Entry) -> Entry | None:
         table, entity = self._service.clients.table, self._entity(entry.row)
@@ -129,6 +136,12 @@ def _entry(entity: Any) -> Entry:
     except (msgspec.DecodeError, KeyError, TypeError):
         pass
     raise UnreadableRowError(f"the ledger's row {entity['RowKey']} was edited, or written by a later release")
+
+
+def _readable(entities: list[Any]) -> Iterator[Entry]:
+    for entity in entities:
+        with suppress(UnreadableRowError):
+            yield _entry(entity)
 
 
 def _if_match(entry: Entry) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The three queues, one for each priority."""
 
+import logging
 import math
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,6 +8,8 @@ from functools import partial
 from cloudmail.errors import LeaseLostError
 from cloudmail.mail.stored import Priority
 from cloudmail.stores.azure.service import RefusedError, Service, queue_for
+
+logger = logging.getLogger("cloudmail")
 
 MAX_BATCH = 32
 MAX_HIDING = 7 * 86400
@@ -27,6 +30,7 @@ class Queue:
         self._service = service
         self.priority = priority
         self.name = queue_for(service.name, priority)
+        self._may_create = True
 
     def create(self) -> None:
         self._service.create(f"queue {self.name}", self._service.clients.queues[self.priority].create_queue)
@@ -51,7 +55,7 @@ class Queue:
         except RefusedError as error:
             if error.code != "QueueNotFound":
                 raise
-        self.create()
+        self._create_if_allowed()
         return []
 
     def hide(self, message_id: str, receipt: str, seconds: float, text: str | None) -> str:
@@ -85,6 +89,17 @@ class Queue:
         client = self._service.clients.queues[self.priority]
         properties = self._service.read(f"count queue {self.name}", client.get_queue_properties)
         return (properties and properties.approximate_message_count) or 0
+
+    def _create_if_allowed(self) -> None:
+        """A missing queue holds no mail, so a worker that may not create it has missed nothing."""
+        if not self._may_create:
+            return
+        try:
+            self.create()
+        except RefusedError as error:
+            if error.status == 403:  # Any other refusal passes, such as that of a queue which is being deleted.
+                self._may_create = False
+                logger.warning("%s", error)
 
 
 def _whole(seconds: float) -> int:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError
+from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError, ResourceExistsError
 from azure.storage.queue import QueueClient
 
 from cloudmail.errors import StoreError
@@ -117,6 +118,9 @@ class Service:
                 return request()
             except AzureError as cause:
                 error = self._translate(what, cause)
+            except (ValueError, LookupError, AttributeError, TypeError) as cause:
+                # The SDK stumbles like this over a reply that is not Azure's, such as a proxy's own page.
+                error = StoreError(f"could not {what} at {self.url}: the reply was unreadable ({type(cause).__name__})")
             if isinstance(error, RefusedError):
                 if create is None or error.code not in _RESOURCE_MISSING:
                     raise error
@@ -164,14 +168,21 @@ class Service:
         status = cause.status_code if isinstance(cause, HttpResponseError) else None
         if status is None and isinstance(cause, ClientAuthenticationError):
             return RefusedError(f"{failure}: no Azure identity gave a token. {detail}", 401)
-        if status is None or status < 300:
+        if status is None or (status < 300 and not isinstance(cause, ResourceExistsError)):  # "Queue exists" is a 204.
             return StoreError(f"{failure}: {detail}")
-        error_code = getattr(cause, "error_code", None) or ""
-        code = str(getattr(error_code, "value", error_code))
+        code = _error_code(cause)
         if status >= 500 or status in (408, 429):
             return StoreError(f"{failure}: {status} {code}")
         advice = " `cloudmail doctor` names the key or role that is missing." if status in (401, 403) else ""
         return RefusedError(f"{failure}: {status} {code}. {detail}{advice}", status, code)
+
+
+def _error_code(error: AzureError) -> str:
+    """The SDK sets none when a row's insert is refused, and only quotes the reply."""
+    if code := getattr(error, "error_code", None):
+        return str(getattr(code, "value", code))
+    quoted = re.search(r'"code"\s*:\s*"(\w+)"', str(error))
+    return quoted[1] if quoted else ""
 
 
 def queue_for(name: str, priority: Priority) -> str:

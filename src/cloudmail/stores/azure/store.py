@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from heapq import nlargest
-from itertools import chain
+from itertools import chain, islice
+from operator import attrgetter
 
 from cloudmail.errors import ConfigurationError, NewerFormatError, UnreadableMailError
 from cloudmail.mail.ids import is_tracked
@@ -18,6 +19,9 @@ from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.storage import Storage
 from cloudmail.stores.azure.ticket import Pointer, Ticket
 from cloudmail.stores.base import Backlog, Batch, Check, Purged, Query
+
+_MOST_TO_SORT = 10_000
+_CREATED = attrgetter("created_at")
 
 
 class AzureStore:
@@ -70,7 +74,7 @@ class AzureStore:
         )
         if after is None or not rules.will_reach_nobody(after.row):
             return False
-        if after.row.round or (before and before.row.state is MailState.FAILED):
+        if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
             self.storage.failed.delete(mail_id)
         return True
 
@@ -97,9 +101,11 @@ class AzureStore:
         return (copy.id for copy in self.storage.failed.unretried() if _is_mail(copy))
 
     def records(self, query: Query) -> Iterator[MailRecord]:
-        """Tables sort only by key, so without a limit the records come in no useful order."""
+        """Tables sort only by key, so without a limit, more records than memory should hold come in no order."""
         found = filter(query.matches, chain(self._rows(query), self._copies(query)))
-        return iter(nlargest(query.limit, found, key=lambda record: record.created_at)) if query.limit else found
+        if query.limit is not None:
+            return iter(nlargest(query.limit, found, key=_CREATED))
+        return chain(sorted(islice(found, _MOST_TO_SORT), key=_CREATED, reverse=True), found)
 
     def backlog(self) -> Backlog:
         waiting = {priority: queue.count() for priority, queue in self.storage.queues.items()}
@@ -111,12 +117,10 @@ class AzureStore:
         return sum(1 for _ in self.storage.failed.unretried())
 
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
-        return housekeeping.purge(self.storage, older_than, failed, outwait_leases)
+        return housekeeping.purge(self.storage, older_than, outwait_leases, failed=failed, ledger=self._wants_ledger)
 
     def checks(self) -> Iterator[Check]:
-        return (
-            check for check in azure_checks(self.storage) if self._wants_ledger or "table" not in check.name.split()
-        )
+        return azure_checks(self.storage, ledger=self._wants_ledger)
 
     def _rows(self, query: Query) -> Iterator[MailRecord]:
         if query.state is MailState.FAILED or not self._wants_ledger:

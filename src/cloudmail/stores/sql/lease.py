@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Executable, select, update
+from sqlalchemy import Connection, Executable, Row, select, update
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
-from cloudmail.mail.progress import SENT, Progress
+from cloudmail.mail.progress import Progress
 from cloudmail.mail.stored import Header, record_text
 from cloudmail.records import ERASED, MailState
 from cloudmail.stores.group_commit import GroupCommit
@@ -56,29 +56,56 @@ class SqlLease:
         return {"of_queue": self.queue, "of_id": self.header.id}
 
     def _write(self, statement: Executable, values: dict[str, Any], progress: Progress | None) -> None:
-        parameters = {**self._key, "token": self.token, **values, **(asdict(progress) if progress else {})}
-
         def write(connection: Connection) -> bool:
-            is_ours = connection.execute(statement, parameters).rowcount == 1
-            if is_ours and self.payload is None and "payload" in values:
-                connection.execute(self.sql.erase_payload, self._key)
-            if not is_ours and progress and SENT in progress.outcomes:
-                self._add_accepted(connection, progress)
-            return is_ours
+            if self._execute(connection, statement, values, progress, self.header.progress):
+                return True
+            row = self._locked_row(connection)
+            if row is None:
+                return False
+            known = progress_of(row)
+            if row.lease != self.token:
+                self._add_accepted(connection, known, progress or known)
+                return False
+            merged = progress.with_accepted(known) if progress else None
+            if merged and merged.is_delivered and "state" in values:
+                return self._execute(connection, self.sql.finish, _as_sent(values), merged, known)
+            return self._execute(connection, statement, values, merged, known)
 
         if not self.commits.submit(write):
             raise LeaseLostError
 
-    def _add_accepted(self, connection: Connection, progress: Progress) -> None:
-        this_mail = select(*PROGRESS_COLUMNS).where(self.sql.is_mail, outbox.c.created_at == self.header.created_at)
-        row = connection.execute(this_mail.with_for_update(), self._key).first()
-        if row is None or (merged := progress_of(row).with_accepted(progress)) == progress_of(row):
+    def _execute(
+        self,
+        connection: Connection,
+        statement: Executable,
+        values: dict[str, Any],
+        progress: Progress | None,
+        known: Progress,
+    ) -> bool:
+        conditions = {**self._key, "token": self.token, "known_outcomes": known.outcomes}
+        is_done = connection.execute(statement, conditions | values | (asdict(progress) if progress else {})).rowcount
+        if is_done and self.payload is None and "payload" in values:
+            connection.execute(self.sql.erase_payload, self._key)
+        return bool(is_done)
+
+    def _locked_row(self, connection: Connection) -> Row[Any] | None:
+        """After a purge the id may be another mail's, with the same idempotency key."""
+        is_this_mail = self.sql.is_mail & (outbox.c.created_at == self.header.created_at)
+        this_row = select(*PROGRESS_COLUMNS, outbox.c.lease).where(is_this_mail)
+        return connection.execute(this_row.with_for_update(), self._key).first()
+
+    def _add_accepted(self, connection: Connection, known: Progress, progress: Progress) -> None:
+        if (merged := known.with_accepted(progress)) == known:
             return
         values = asdict(merged)
         if merged.is_delivered:
             values |= {**ending(MailState.SENT), "finished_at": self.sql.now}
             connection.execute(self.sql.erase_payload, self._key)
         connection.execute(update(outbox).where(self.sql.is_mail).values(values), self._key)
+
+
+def _as_sent(values: dict[str, Any]) -> dict[str, Any]:
+    return ending(MailState.SENT) | ({"subject": values["subject"]} if "subject" in values else {})
 
 
 def ending(state: MailState) -> dict[str, Any]:

@@ -75,9 +75,12 @@ class Statements:
             .returning(*HEADER_COLUMNS, outbox.c.payload)
         )
 
-        # These set whichever other columns their parameters name.
+        # These set whichever other columns their parameters name. They miss the row if the lease is another's, and
+        # also if an earlier holder has recorded an acceptance meanwhile, which they would undo.
         self.is_mail = in_queue & (outbox.c.id == bindparam("of_id"))
-        leased = update(outbox).where(self.is_mail, outbox.c.lease == bindparam("token"))
+        leased = update(outbox).where(
+            self.is_mail, outbox.c.lease == bindparam("token"), outbox.c.outcomes == bindparam("known_outcomes")
+        )
         self.hide = leased.values(visible_at=hidden_until)
         self.put_back = leased.values(visible_at=self.due_at)
         self.finish = leased.values(finished_at=self.now)

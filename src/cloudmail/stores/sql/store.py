@@ -173,5 +173,10 @@ class SqlStore:
         is_new_row = connection.execute(
             self._sql.insert.returning(outbox.c.id), schema.new_row(self._queue, mail)
         ).first()
+        key = self._key(mail.header.id)
         if is_new_payload and not is_new_row:
-            connection.execute(self._sql.erase_payload, self._key(mail.header.id))
+            connection.execute(self._sql.erase_payload.where(payloads.c.payload == mail.payload), key)
+        elif is_new_row and not is_new_payload:
+            # What stood in the way is of an earlier mail with this key, which was purged or cut short.
+            connection.execute(self._sql.erase_payload, key)
+            connection.execute(self._sql.insert_payload, payload).close()

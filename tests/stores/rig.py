@@ -1,0 +1,88 @@
+"""A client and its store, with the dispatcher's part played by hand."""
+
+import random
+
+from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage, MailState
+from cloudmail.mail.stored import open_payload
+from cloudmail.stores.base import Query
+
+ANN, BOB, EVA = "ann@example.com", "bob@example.com", "eva@example.com"
+HOUR, DAY = 3600, 86400
+
+
+def mail(**fields):
+    return MailMessage(**{"sender": "shop@example.com", "to": ANN, "subject": "Hello", "text": "Hi", **fields})
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def large_mail(size=100_000, seed=0, **fields):
+    """By default too large for a queue message, and for a row of the SQL outbox."""
+    return mail(attachments=[Attachment("noise.bin", noise(size, seed))], **fields)
+
+
+def opened(lease):
+    return open_payload(lease.header, lease.load()).message
+
+
+def tried(lease, outcomes, **changes):
+    """The lease's progress after one more relay call."""
+    progress = lease.header.progress
+    return progress.but(outcomes=outcomes, attempts=progress.attempts + 1, **changes)
+
+
+def deliver(lease):
+    lease.finish(MailState.SENT, tried(lease, "s" * len(lease.header.progress.outcomes)))
+
+
+def fail(lease, reason="550 No"):
+    lease.finish(MailState.FAILED, tried(lease, lease.header.progress.outcomes, last_error=reason))
+
+
+def lapse(lease):
+    """End the lease now, as the death of its holder would in time."""
+    lease.renew(0)
+
+
+class Rig:
+    def __init__(self, url, queue, **options):
+        self.url = url
+        self.queue = queue
+        self.client = EmailClient(url, queue=queue, **options)
+        self.store = self.client._store
+
+    def send(self, message=None, **options):
+        return self.client.send(message or mail(), **options)
+
+    def due(self, priority="normal", limit=32):
+        batch = self.store.receive(priority, limit, 600)
+        if batch.error:
+            raise batch.error
+        return list(batch.leases)
+
+    def take(self, priority="normal"):
+        [lease] = self.due(priority, limit=1)
+        return lease
+
+    def state(self, mail_id):
+        record = self.client.status(mail_id)
+        return record and record.state
+
+    def listed(self, **filters):
+        return [record.id for record in self.store.records(Query(**{"limit": 100, **filters}))]
+
+    def waiting(self):
+        return sum(self.store.backlog().waiting.values())
+
+    def purge(self, older_than=0, *, failed=False, outwait_leases=lambda: True):
+        return list(self.store.purge(older_than, failed=failed, outwait_leases=outwait_leases))
+
+    def drain(self, relay, **options):
+        return EmailDispatcher(self.url, relay, queue=self.queue, **options).drain(timeout=120)
+
+    def skip_ahead(self, seconds):
+        """Move the Azure store's clock on. Azurite's own stays where it is."""
+        clock = self.store.storage.clock
+        self.store.storage.clock = lambda: clock() + seconds
