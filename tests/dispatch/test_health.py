@@ -1,0 +1,101 @@
+import http.client
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from cloudmail import ConfigurationError, PermanentRelayError, RelayUnavailableError
+from cloudmail.dispatch import run
+from tests.dispatch.rig import PATIENCE, about, wait_for_line
+from tests.support.loopback import HOST, free_port, is_listening
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+def ask(port, path, method="GET"):
+    with closing(http.client.HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def metrics(port):
+    """Each sample under its name and the values of its labels."""
+    families = text_string_to_metric_families(ask(port, "/metrics")[1])
+    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
+
+
+def test_three_paths_are_served_on_loopback_until_the_stop(rig, relay, port):
+    dispatcher = rig.start(relay, health_port=port)
+    assert dispatcher._health.socket.getsockname() == (HOST, port)
+    wait_until(lambda: ask(port, "/readyz") == (200, "ok\n"))
+    assert ask(port, "/healthz?from=probe") == (200, "ok\n")
+    assert ask(port, "/healthz", "HEAD") == (200, "")
+    assert {ask(port, path)[0] for path in ("/", "/outbox.db", "/metrics/", "/healthz/../outbox.db")} == {404}
+    assert ask(port, "/metrics", "POST")[0] == 501
+    dispatcher.stop()
+    assert not is_listening(port)
+
+
+def test_a_port_in_use_is_named_and_nothing_starts(rig, relay, smtp):
+    dispatcher = rig.dispatcher(relay, health_port=smtp.port)
+    with pytest.raises(ConfigurationError, match=f"{smtp.port}.*--health-port"):
+        dispatcher.start()
+    assert dispatcher._run is None
+
+
+def test_a_providers_outage_is_no_reason_to_restart(rig, relay, port):
+    down = relay.on(RelayUnavailableError("down"))
+    rig.send()
+    rig.start(relay, health_port=port, retry_delay=0.1)
+    wait_until(lambda: ask(port, "/readyz") == (503, "every relay is paused\n"))
+    assert ask(port, "/healthz")[0] == 200
+    assert metrics(port)["cloudmail_relay_paused", "1", "Relay"] == 1
+    down.cancel()
+    wait_until(lambda: ask(port, "/readyz")[0] == 200)
+    assert metrics(port)["cloudmail_relay_paused", "1", "Relay"] == 0
+
+
+@pytest.mark.parametrize("store_kind", ["azure", "postgres"])
+def test_a_stores_outage_shows_and_is_no_reason_to_restart(any_rig, link, relay, port):
+    any_rig.start(relay, url=link.url, health_port=port)
+    wait_until(lambda: ask(port, "/readyz")[0] == 200)
+    link.cut()
+    wait_until(lambda: ask(port, "/readyz") == (503, "the store is unavailable\n"))
+    assert ask(port, "/healthz")[0] == 200
+    assert metrics(port)["cloudmail_store_up",] == 0
+    link.mend()
+    wait_until(lambda: ask(port, "/readyz")[0] == 200, PATIENCE)
+
+
+def test_a_stuck_loop_is_unhealthy(rig, relay, port, gate, monkeypatch):
+    monkeypatch.setattr(run, "_STUCK_AFTER", 0.2)
+    dispatcher = rig.dispatcher(relay, health_port=port)
+    receive = dispatcher._store.receive
+    monkeypatch.setattr(dispatcher._store, "receive", lambda *arguments: gate(None) or receive(*arguments))
+    dispatcher.start()
+    wait_until(lambda: ask(port, "/healthz") == (503, "the loop is stuck\n"))
+
+
+def test_metrics_tell_outcomes_times_and_the_backlog(rig, relay, port, gate, caplog):
+    relay.on(PermanentRelayError("550"), when=about("Bad"))
+    relay.on(gate, when=about("Slow"))
+    ids = [*rig.send_many(3, priority="high"), rig.send("Bad")]
+    rig.send("Slow")
+    rig.send_many(2, priority="low", send_at=timedelta(days=1))
+    rig.start(relay, health_port=port)
+    for mail_id in ids:
+        wait_for_line(caplog, mail_id)
+
+    found = metrics(port)
+    assert all(name.startswith("cloudmail_") for name, *_ in found)
+    assert [found["cloudmail_mails_total", outcome] for outcome in ("sent", "failed", "expired")] == [3, 1, 0]
+    assert found["cloudmail_delivery_seconds_count", "high"] == 3
+    assert found["cloudmail_relay_seconds_count", "Relay"] == 4
+    assert [found["cloudmail_backlog", priority] for priority in ("high", "normal", "low")] == [0, 1, 2]
+    assert found["cloudmail_oldest_due_age_seconds",] > 0

@@ -1,0 +1,110 @@
+"""No password, key or body gets into a log, an error or a record, even when a server echoes it."""
+
+import base64
+import traceback
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cloudmail import RelayResult, RelayUnavailableError, StoreError
+from cloudmail.scrub import MAX_REASON_BYTES, scrub
+from tests.dispatch.rig import ANN, logged, mail
+from tests.support.azurite import KEY
+from tests.support.postgres import Postgres
+from tests.support.resend import error
+from tests.support.smtp import SmtpServer
+
+PASSWORD = "correct-horse-7f3a"
+TOKEN = "c2f1e9a07b5d4e38a6"
+LINK = f"https://shop.example.com/reset?token={TOKEN}"
+BODY = f"Dear Ann,\nchoose a new password at {LINK} within the hour.\n"
+
+
+def everything_shown(rig, caplog, relay, message=None):
+    """The log, the record, and the error if there is one, after a dispatcher has tried the mail."""
+    mail_id = rig.client.send(message or mail(text=BODY))
+    dispatcher, raised = rig.dispatcher(relay, retry_delay="1h"), ""
+    try:
+        dispatcher.drain()
+    except RelayUnavailableError as unavailable:
+        raised = "".join(traceback.format_exception(unavailable))
+    record = rig.record(mail_id)
+    assert record.last_error
+    return f"{[vars(each) for each in caplog.records]} {record} {raised} {dispatcher!r}"
+
+
+@pytest.mark.parametrize(
+    ("stage", "code"), [("auth", 535), ("mail", 451), ("rcpt", 450), ("rcpt", 550), ("dot", 554), ("dot", 421)]
+)
+def test_an_smtp_server_that_echoes_the_password_and_the_body(rig, caplog, stage, code):
+    login = base64.b64encode(f"\0shop\0{PASSWORD}".encode()).decode()
+    with SmtpServer(users={"shop": PASSWORD}) as smtp:
+        smtp.on(stage, f"{code} Disliked {PASSWORD} and {login} and {LINK}")
+        shown = everything_shown(rig, caplog, smtp.url.replace("://", f"://shop:{PASSWORD}@"))
+    assert "Disliked" in shown
+    assert [secret for secret in (PASSWORD, login, TOKEN) if secret in shown] == []
+
+
+def test_a_server_that_quotes_the_body_as_it_was_encoded(rig, smtp, caplog):
+    def quote_the_body(step):
+        body = step.mail.raw.decode().partition("\r\n\r\n")[2]
+        return f"554 Disliked {' '.join(body.split())}"
+
+    smtp.on("dot", quote_the_body)
+    shown = everything_shown(rig, caplog, smtp.url, mail(text=f"Příliš žluťoučký kůň: {LINK} {'long ' * 20}"))
+    assert "Disliked" in shown
+    assert TOKEN[:9] not in shown
+    assert TOKEN[9:] not in shown
+
+
+@pytest.mark.parametrize("status", [401, 422, 500])
+def test_a_resend_that_echoes_the_key_and_the_body(rig, resend_server, caplog, status):
+    resend_server.on(error(status, "validation_error", f"Disliked {resend_server.api_key} and {LINK}"))
+    shown = everything_shown(rig, caplog, "resend://")
+    assert "Disliked" in shown
+    assert resend_server.api_key not in shown
+    assert TOKEN not in shown
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda outgoing: ValueError(f"Disliked {outgoing.message.text}"),
+        lambda outgoing: ValueError("Disliked", outgoing, outgoing.message),
+        lambda outgoing: ValueError("Disliked", outgoing.as_bytes()[-120:]),
+        lambda _: OSError(f"Disliked https://shop:{PASSWORD}@provider.example.com/send"),
+        lambda _: RelayResult(refused={ANN: f"Disliked {LINK}"}),
+    ],
+    ids=["text", "repr", "bytes", "url", "result"],
+)
+def test_a_users_relay_that_quotes_what_it_was_given(rig, relay, caplog, action):
+    relay.on(action)
+    shown = everything_shown(rig, caplog, relay)
+    assert "Disliked" in shown
+    assert TOKEN not in shown
+    assert PASSWORD not in shown
+
+
+@pytest.mark.parametrize("store_kind", ["azure", "postgres"])
+def test_a_store_that_goes_away_under_a_mail(any_rig, link, relay, gate, caplog):
+    relay.on(gate)
+    any_rig.client.send(mail(text=BODY))
+    dispatcher = any_rig.start(relay, url=link.url)
+    gate.wait_for_arrival()
+    link.cut()
+    gate.open()
+    with pytest.raises(StoreError) as raised:
+        any_rig.drain(relay, url=link.url)
+    dispatcher.stop(timeout=0.1)
+    shown = f"{logged(caplog, 0)} {traceback.format_exception(raised.value)} {dispatcher!r}"
+    assert "the store is unavailable" in shown
+    assert [secret for secret in (KEY, Postgres.password, TOKEN) if secret in shown] == []
+
+
+@given(st.text(), st.text())
+def test_any_text_becomes_one_short_printable_line_without_the_secret(before, after):
+    line = scrub(before + PASSWORD + after * 50, [PASSWORD])
+    assert line.isprintable()
+    assert len(line.encode()) <= MAX_REASON_BYTES
+    assert PASSWORD not in line
