@@ -37,3 +37,26 @@ def sql_url(request):
 def sql(sql_url, make_rig):
     """Runs the test on each SQL store."""
     return make_rig(sql_url)
+
+
+@pytest.fixture
+def direct(azure_url, make_rig):
+    """The Azure store, with no proxy."""
+    return make_rig(azure_url)
+
+
+@pytest.fixture
+def no_ledger(azure_proxy, make_rig):
+    return make_rig(azure_proxy.connection_string, ledger=False)
+
+
+@pytest.fixture
+def raw_queue(azurite, azure_url, queue):
+    with azurite.queues() as queues:
+        yield queues.create_queue(queue)
+
+
+@pytest.fixture
+def leftovers(azurite, queue):
+    """The number of queue messages, and the names of the blobs."""
+    return lambda: (azurite.depth(queue), azurite.blob_names(queue))

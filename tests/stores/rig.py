@@ -1,6 +1,9 @@
 """A client and its store, with the dispatcher's part played by hand."""
 
 import random
+from datetime import UTC, datetime, timedelta
+
+from azure.storage.queue import ResourceTypes, generate_account_sas
 
 from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage, MailState
 from cloudmail.mail.stored import open_payload
@@ -46,6 +49,24 @@ def lapse(lease):
     lease.renew(0)
 
 
+def is_creation(call):
+    is_queue_or_container = call.service != "table" and call.method == "PUT" and call.path.count("/") == 1
+    return is_queue_or_container or call.path == "/Tables"
+
+
+def attachment(received):
+    [part] = received.message.iter_attachments()
+    return part.get_content()
+
+
+def signed(account, permission, services="bqt"):
+    """A connection string with a shared access signature in place of the key."""
+    kinds = ResourceTypes(service=True, container=True, object=True)
+    expiry = datetime.now(UTC) + timedelta(hours=1)
+    signature = generate_account_sas(account.name, account.key, kinds, permission, expiry, services=services)
+    return f"{account.keyless_connection_string};SharedAccessSignature={signature}"
+
+
 class Rig:
     def __init__(self, url, queue, **options):
         self.url = url
@@ -86,3 +107,9 @@ class Rig:
         """Move the Azure store's clock on. Azurite's own stays where it is."""
         clock = self.store.storage.clock
         self.store.storage.clock = lambda: clock() + seconds
+
+    def execute(self, statement):
+        """Run SQL behind the store's back."""
+        with self.store._database.begin(patient=True) as connection:
+            result = connection.exec_driver_sql(statement)
+            return result.all() if result.returns_rows else None

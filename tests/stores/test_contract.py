@@ -397,7 +397,7 @@ def test_records_are_filtered_and_the_newest_come_first(rig):
     pending = rig.send(mail(tags={"user": "4", "kind": 'a"b'}), send_at=timedelta(hours=1))
     rig.due()
 
-    assert rig.listed() == [pending, failed, sent]
+    assert rig.listed() == rig.listed(limit=None) == [pending, failed, sent]
     assert (rig.listed(limit=2), rig.listed(limit=0), rig.listed(since=between)) == (
         [pending, failed],
         [],
@@ -442,6 +442,19 @@ def test_a_purge_takes_old_endings_and_failed_mail_only_when_asked(rig, purge):
     assert (purge(), rig.listed()) == (1, [held, failed])
     assert (purge(failed=True), rig.listed(), rig.store.count_failed()) == (1, [held], 0)
     assert opened(lease) == large_mail()
+
+
+def test_a_purge_never_takes_waiting_mail(rig, purge):
+    backing_off = rig.send(large_mail())
+    lease = rig.take()
+    lease.release(tried(lease, "p"), 600)
+    scheduled = rig.send(large_mail(), send_at=timedelta(days=400))
+    assert rig.due() == []
+    due = rig.send(large_mail())
+    assert (purge(failed=True), rig.waiting()) == (0, 3)
+    assert (rig.state(backing_off), rig.state(scheduled)) == ("pending", "pending")
+    lease = rig.take()
+    assert (lease.header.id, opened(lease)) == (due, large_mail())
 
 
 def test_a_purge_spares_a_failed_mail_that_was_retried(rig, purge):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Executable, Row, select, update
+from sqlalchemy import Connection, Executable, select, update
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.mail.progress import Progress
@@ -17,6 +17,8 @@ from cloudmail.stores.sql.schema import PROGRESS_COLUMNS, outbox, progress_of
 from cloudmail.stores.sql.statements import Statements
 
 Write = Callable[[Connection], bool]
+
+_PROGRESS_AND_LEASE = [*PROGRESS_COLUMNS, outbox.c.lease]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,10 @@ class SqlLease:
         def write(connection: Connection) -> bool:
             if self._execute(connection, statement, values, progress, self.header.progress):
                 return True
-            row = self._locked_row(connection)
+            # After a purge the id may be another mail's, with the same idempotency key.
+            is_this_mail = self.sql.is_mail & (outbox.c.created_at == self.header.created_at)
+            this_row = select(*_PROGRESS_AND_LEASE).where(is_this_mail)
+            row = connection.execute(this_row.with_for_update(), self._key).first()
             if row is None:
                 return False
             known = progress_of(row)
@@ -87,12 +92,6 @@ class SqlLease:
         if is_done and self.payload is None and "payload" in values:
             connection.execute(self.sql.erase_payload, self._key)
         return bool(is_done)
-
-    def _locked_row(self, connection: Connection) -> Row[Any] | None:
-        """After a purge the id may be another mail's, with the same idempotency key."""
-        is_this_mail = self.sql.is_mail & (outbox.c.created_at == self.header.created_at)
-        this_row = select(*PROGRESS_COLUMNS, outbox.c.lease).where(is_this_mail)
-        return connection.execute(this_row.with_for_update(), self._key).first()
 
     def _add_accepted(self, connection: Connection, known: Progress, progress: Progress) -> None:
         if (merged := known.with_accepted(progress)) == known:

@@ -1,0 +1,113 @@
+"""The ways to name a storage account and sign in to it."""
+
+import contextlib
+import traceback
+from urllib.parse import parse_qs, quote
+
+import pytest
+from azure.identity import ManagedIdentityCredential
+
+from cloudmail import ConfigurationError, EmailClient, StoreError
+from cloudmail.stores.azure import service
+from cloudmail.stores.azure.account import parse_account
+from tests.stores.rig import attachment, large_mail, noise, signed
+from tests.support.azurite import ACCOUNT, DEFAULT_PORTS, KEY
+from tests.support.loopback import HOST, free_port
+from tests.support.proxy import TcpProxy
+
+
+@pytest.fixture
+def account_url(oauth_azurite):
+    """An account URL names the queue service alone, so Azurite's other two must be on the ports beside it."""
+    while True:
+        with contextlib.ExitStack() as stack:
+            port = free_port()
+            for shift, name in enumerate(("blob", "queue", "table"), -1):
+                proxy = TcpProxy(oauth_azurite.endpoints[name])
+                proxy.port = port + shift
+                try:
+                    stack.enter_context(proxy)
+                except OSError:
+                    break
+            else:
+                yield f"https://{HOST}:{port}/{ACCOUNT}"
+                return
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix"),
+    [
+        (f"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey={KEY};EndpointSuffix=core.windows.net", None),
+        (f"accountname=shop; accountkey={KEY};", None),
+        (f"AccountName=shop;AccountKey={KEY};EndpointSuffix=core.chinacloudapi.cn", "core.chinacloudapi.cn"),
+        ("QueueEndpoint=https://shop.queue.core.windows.net/;SharedAccessSignature=sv=2024&sig=abc%3D", None),
+        ("https://shop.queue.core.windows.net", None),
+        ("https://shop.queue.core.windows.net/?sv=2024&sig=abc%3D", None),
+        ("https://shop.blob.core.usgovcloudapi.net/", "core.usgovcloudapi.net"),
+    ],
+)
+def test_one_setting_names_all_three_services(text, suffix):
+    expected = {name: f"https://shop.{name}.{suffix or 'core.windows.net'}" for name in DEFAULT_PORTS}
+    assert parse_account(text, None).endpoints == expected
+    assert repr(EmailClient(text)) == f"EmailClient({expected['queue']!r}, queue='cloudmail')"
+
+
+def test_development_storage_is_azurite_on_its_usual_ports():
+    account = parse_account("UseDevelopmentStorage=true", None)
+    assert account.endpoints == {name: f"http://{HOST}:{port}/{ACCOUNT}" for name, port in DEFAULT_PORTS.items()}
+    assert account.credential.named_key == (ACCOUNT, KEY)
+
+
+@pytest.mark.parametrize(
+    ("text", "credential", "advice"),
+    [
+        (f"AccountKey={KEY}", None, "needs AccountName"),
+        (f"AccountName=shop;AccountKey={KEY[:-3]}", None, "a whole AccountKey"),
+        (f"AccountName=shop;AccountKey={KEY};BlobEndpoint=https://files.example.com", None, "needs QueueEndpoint"),
+        (f"AccountName=shop;AccountKey={KEY};QueueEndpoint=shop", None, "not a valid http or https URL"),
+        (f"AccountName=shop;AccountKey={KEY}", object(), "leave out either"),
+        ("https://shop.queue.core.windows.net/cloudmail", None, "with no queue name"),
+        ("http://shop.queue.core.windows.net", None, "an identity needs https"),
+        ("https://shop.queue.core.windows.net", KEY, "must come from azure.identity"),
+        (KEY, None, "AccountName|must be sqlite"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_the_fix_and_without_the_key(text, credential, advice):
+    with pytest.raises(ConfigurationError, match=advice) as caught:
+        EmailClient(text, credential=credential)
+    assert KEY[:20] not in str(caught.value)
+
+
+def test_a_signature_serves_a_sender_and_a_worker(direct, azurite, make_rig, smtp, leftovers):
+    direct.client.setup()
+    sender, worker = make_rig(signed(azurite, "wa", "bq")), make_rig(signed(azurite, "rwdlaup"))
+    ids = [sender.send(), sender.send(large_mail())]
+    assert worker.drain(smtp.url).sent == 2
+    assert ([worker.state(mail_id) for mail_id in ids], leftovers()) == (["sent", "sent"], (0, []))
+
+
+def test_no_error_shows_a_signature(azure_proxy, make_rig, monkeypatch):
+    monkeypatch.setattr(service, "_RETRY_FOR", 0)
+    rig = make_rig(signed(azure_proxy.account, "r"))
+    [secret] = parse_qs(rig.url.partition("SharedAccessSignature=")[2])["sig"]
+    for break_it in (lambda: None, azure_proxy.stop):
+        break_it()
+        with pytest.raises(StoreError) as caught:
+            rig.send()
+        shown = "".join(traceback.format_exception(caught.value))
+        assert not any(form in shown for form in (secret, quote(secret), quote(secret, safe="")))
+
+
+@pytest.mark.parametrize("is_given", [True, False], ids=["given", "found by DefaultAzureCredential"])
+def test_a_managed_identity_serves_an_account_url(account_url, managed_identity, make_rig, smtp, is_given):
+    options = {"credential": ManagedIdentityCredential()} if is_given else {}
+    rig = make_rig(account_url, **options)
+    mail_id = rig.send(large_mail())
+    assert rig.drain(smtp.url, **options).sent == 1
+    assert (rig.state(mail_id), attachment(smtp.mails[0])) == ("sent", noise(100_000))
+    assert managed_identity.requests
+
+
+def test_a_machine_with_no_identity_is_told_so(account_url, make_rig):
+    with pytest.raises(StoreError, match="no Azure identity gave a token"):
+        make_rig(account_url).send()

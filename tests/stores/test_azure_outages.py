@@ -1,0 +1,85 @@
+"""An Azure account that is busy, silent or not there."""
+
+import traceback
+
+import pytest
+
+from cloudmail import StoreError
+from cloudmail.errors import LeaseLostError
+from cloudmail.stores.azure import service, transport
+from tests.stores.rig import (
+    large_mail,
+    mail,
+    opened,
+)
+from tests.support.proxy import BUSY, DARK, LOSE_REPLY
+from tests.support.waiting import wait_until
+from tests.support.web import Response
+
+LONGEST_SEND = service._RETRY_FOR + transport.TIMEOUT
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(service, "_RETRY_FOR", 0.1)
+
+
+def test_a_busy_account_is_asked_again(azure, azure_proxy):
+    azure_proxy.inject(BUSY, times=2)
+    azure.send()
+    assert azure.waiting() == 1
+
+
+def test_the_blob_stays_after_a_put_whose_outcome_is_unknown(azure, azure_proxy, impatient):
+    azure.client.setup()
+    with azure_proxy.inject(LOSE_REPLY, when=lambda call: call.service == "queue"), pytest.raises(StoreError):
+        azure.send(large_mail())
+    assert [opened(lease) for lease in azure.due()] == [large_mail()]
+
+
+def test_an_update_whose_reply_was_lost_loses_the_lease_and_not_the_mail(azure, azure_proxy):
+    azure.send()
+    lease = azure.take()
+    with azure_proxy.inject(LOSE_REPLY, times=1), pytest.raises(LeaseLostError):
+        lease.renew(0)
+    assert opened(azure.take()) == mail()
+
+
+WEB_PAGE = Response(200, b"<html><body>Welcome</body></html>", {"Content-Type": "text/html"})
+ODD_SUCCESS = Response(201, b"<Welcome/>", {"Content-Type": "application/xml"})
+
+
+@pytest.mark.parametrize("fault", ["closed", DARK, BUSY, WEB_PAGE], ids=["closed", "dark", "busy", "web page"])
+def test_storage_that_does_not_serve_gives_a_store_error_with_no_secret(
+    azure, azure_proxy, impatient, monkeypatch, fault
+):
+    monkeypatch.setattr(transport, "TIMEOUT", 0.1)
+    azure_proxy.stop() if fault == "closed" else azure_proxy.inject(fault)
+    mail_id = "0" * 32
+    for call in (
+        azure.send,
+        lambda: azure.send(large_mail()),
+        lambda: azure.client.cancel(mail_id),
+        azure.client.setup,
+    ):
+        with pytest.raises(StoreError, match="could not") as caught:
+            call()
+        assert azure_proxy.account.key not in "".join(traceback.format_exception(caught.value))
+
+
+def test_an_answer_that_the_sdk_cannot_read_gives_a_store_error(azure, azure_proxy, impatient):
+    azure_proxy.inject(ODD_SUCCESS)
+    with pytest.raises(StoreError, match="could not add to queue"):
+        azure.send()
+
+
+def test_send_gives_up_within_ten_seconds(azure, azure_proxy, impatient, monkeypatch):
+    """No request starts after `_RETRY_FOR`, none waits longer than `TIMEOUT`, and the SDK adds none of its own."""
+    assert LONGEST_SEND < 10
+    monkeypatch.setattr(transport, "TIMEOUT", 0.2)
+    azure_proxy.inject(DARK)
+    for message in (mail(), large_mail()):
+        with pytest.raises(StoreError, match="timed out"):
+            azure.send(message)
+    wait_until(lambda: len(azure_proxy.calls) >= 2)
+    assert sorted(call.service for call in azure_proxy.calls) == ["blob", "queue"]

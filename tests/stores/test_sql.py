@@ -1,0 +1,169 @@
+"""Opening a SQL store, and what it does when its database is odd or away."""
+
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import make_url
+
+from cloudmail import ConfigurationError, EmailClient, StoreError
+from cloudmail.errors import UnreadableMailError
+from cloudmail.stores.sql import postgres as postgres_server
+from cloudmail.stores.sql import sqlite as sqlite_file
+from tests.stores.rig import deliver, large_mail, mail, opened
+from tests.support.loopback import HOST, free_port
+from tests.support.proxy import TcpProxy
+
+
+def shown(caught):
+    return "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("scheme", ["postgres", "postgresql+asyncpg", "postgresql+psycopg2"])
+def test_a_postgres_url_works_as_hosts_and_applications_write_it(postgres, postgres_url, make_rig, scheme):
+    rig = make_rig(postgres_url.replace("postgresql", scheme, 1) + "?sslmode=prefer")
+    assert rig.state(rig.send()) == "pending"
+    assert postgres.password not in repr(rig.client)
+
+
+@pytest.mark.parametrize(
+    ("store", "options", "advice"),
+    [
+        ("sqlite://", {}, "must name a file"),
+        ("sqlite:///:memory:", {}, "must name a file"),
+        ("sqlite://mail.db", {}, "must name a file"),
+        ("postgresql://app:hunter2@host:port/app", {}, "check its port"),
+        ("postgresql://app:p@hunter2@host/app", {}, "%-escape its password"),
+        ("mysql://app:hunter2@host/app", {}, "must be sqlite"),
+        ("sqlite:///mail.db", {"ledger": False}, "for Azure alone"),
+        ("sqlite:///mail.db", {"credential": object()}, "for Azure Storage alone"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_the_fix_and_without_the_password(store, options, advice):
+    with pytest.raises(ConfigurationError, match=advice) as caught:
+        EmailClient(store, **options)
+    assert "hunter2" not in shown(caught)
+
+
+def test_a_sqlite_file_survives_a_power_cut_and_lets_readers_in(sqlite_url, make_rig):
+    rig = make_rig(sqlite_url)
+    assert (rig.execute("PRAGMA journal_mode"), rig.execute("PRAGMA synchronous")) == ([("wal",)], [(2,)])
+
+
+def test_a_missing_folder_is_named(make_rig, tmp_path):
+    with pytest.raises(StoreError, match="nowhere does not exist"):
+        make_rig(f"sqlite:///{tmp_path}/nowhere/mail.db").send()
+
+
+def test_a_full_sqlite_file_refuses_a_mail_and_keeps_the_earlier_ones(sqlite_url, make_rig):
+    rig = make_rig(sqlite_url)
+    rig.send(large_mail())
+    rig.execute("PRAGMA max_page_count=1")
+    with pytest.raises(StoreError, match="full"):
+        rig.send(large_mail(seed=1))
+    assert [opened(lease) for lease in rig.due()] == [large_mail()]
+
+
+def test_a_locked_sqlite_file_gives_a_store_error_within_ten_seconds(sqlite_url, make_rig, monkeypatch):
+    assert sqlite_file._WAIT_FOR_THREADS + sqlite_file._WAIT_FOR_PROCESSES < 10
+    monkeypatch.setattr(sqlite_file, "_WAIT_FOR_PROCESSES", 0.05)
+    rig, other = make_rig(sqlite_url), make_rig(sqlite_url)
+    with other.store._database.begin() as connection:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="locked"):
+            rig.send()
+    assert rig.state(rig.send()) == "pending"
+
+
+def test_clients_that_start_together_create_the_schema_once(sql_url, make_rig):
+    rigs = [make_rig(sql_url) for _ in range(6)]
+    with ThreadPoolExecutor(len(rigs)) as pool:
+        ids = list(pool.map(lambda rig: rig.send(), rigs))
+    assert (sorted(rigs[0].listed()), rigs[0].execute("SELECT * FROM cloudmail_schema")) == (sorted(ids), [(1,)])
+
+
+def test_a_schema_from_a_later_release_is_refused(sql, make_rig):
+    sql.execute("INSERT INTO cloudmail_schema VALUES (2)")
+    with pytest.raises(ConfigurationError, match="upgrade cloudmail"):
+        make_rig(sql.url).send()
+
+
+def test_a_mail_in_a_later_format_is_left_for_a_newer_dispatcher(sql):
+    sql.send()
+    sql.execute("UPDATE cloudmail_outbox SET format = format + 1")
+    mail_id = sql.send()
+    assert ([lease.header.id for lease in sql.due()], sql.waiting()) == ([mail_id], 2)
+
+
+def test_a_missing_payload_is_unreadable(sql):
+    sql.send(large_mail())
+    sql.execute("DELETE FROM cloudmail_payloads")
+    with pytest.raises(UnreadableMailError, match="missing"):
+        sql.take().load()
+
+
+def test_a_payload_left_by_an_earlier_mail_with_the_same_key_is_replaced(sql):
+    sql.send(large_mail(), idempotency_key="k")
+    sql.execute("DELETE FROM cloudmail_outbox")
+    sql.send(large_mail(seed=1), idempotency_key="k")
+    assert opened(sql.take()) == large_mail(seed=1)
+
+
+def test_an_error_does_not_quote_the_mail(postgres_url, make_rig):
+    rig = make_rig(postgres_url)
+    rig.execute("ALTER TABLE cloudmail_outbox ADD CHECK (subject = '')")
+    secret = mail(subject="Your code is 123456")
+    with pytest.raises(StoreError, match="CheckViolation") as caught:
+        rig.send(secret)
+    assert "123456" not in shown(caught)
+
+
+def test_the_doctor_names_a_missing_privilege_and_the_documented_ones_suffice(postgres_url, make_rig, queue):
+    owner, role = make_rig(postgres_url), queue.replace("-", "_")
+    owner.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'hunter2'")
+    owner.execute(f"GRANT SELECT ON cloudmail_schema TO {role}")
+    rig = make_rig(make_url(postgres_url).set(username=role, password="hunter2").render_as_string(False))
+    connect, insert, *others = rig.store.checks()
+    connect.run()
+    with pytest.raises(StoreError, match="GRANT INSERT ON cloudmail_outbox"):
+        insert.run()
+
+    owner.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON cloudmail_outbox, cloudmail_payloads TO {role}")
+    for check in (insert, *others):
+        check.run()
+    rig.send(large_mail())
+    deliver(rig.take())
+
+
+def test_a_closed_port_gives_a_store_error_with_no_password(make_rig):
+    rig = make_rig(f"postgresql://app:hunter2@{HOST}:{free_port()}/app")
+    with pytest.raises(StoreError, match="refused") as caught:
+        rig.send()
+    assert "hunter2" not in shown(caught)
+
+
+def test_a_silent_server_gives_a_store_error_within_ten_seconds(postgres_url, make_rig, monkeypatch):
+    """A send waits once for its pooled connection's ping, and once for a new connection."""
+    assert 2 * postgres_server._PATIENCE < 10
+    monkeypatch.setattr(postgres_server, "_PATIENCE", 1)
+    with TcpProxy(postgres_url) as proxy:
+        rig = make_rig(proxy.url)
+        rig.send()
+        proxy.go_dark()
+        with pytest.raises(StoreError, match="timeout"):
+            rig.send()
+        proxy.heal()
+        rig.send()
+        assert rig.waiting() == 2
+
+
+def test_a_lease_and_a_client_outlive_a_restart(private_postgres, make_rig):
+    rig = make_rig(private_postgres.url())
+    mail_id = rig.send(large_mail())
+    lease = rig.take()
+    private_postgres.stop()
+    with pytest.raises(StoreError):
+        deliver(lease)
+    private_postgres.start()
+    deliver(lease)
+    assert rig.state(mail_id) == "sent"

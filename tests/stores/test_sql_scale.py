@@ -1,0 +1,112 @@
+"""An outbox with a million finished mails, and a hundred thousand that are scheduled."""
+
+import contextlib
+import re
+import tempfile
+import time
+import tracemalloc
+from itertools import islice
+
+import pytest
+from sqlalchemy import event
+
+from cloudmail.stores.base import Query
+from cloudmail.stores.sql.schema import outbox
+from tests.stores.rig import DAY, Rig, deliver
+
+FINISHED, SCHEDULED = 1_000_000, 100_000
+FILL = """
+    WITH RECURSIVE digits(d) AS (SELECT 0 UNION ALL SELECT d + 1 FROM digits WHERE d < 999)
+    INSERT INTO cloudmail_outbox (
+        queue, id, format, state, priority, visible_at, created_at, finished_at,
+        outcomes, subject, recipients, tags, size
+    )
+    SELECT 'big', CAST(n AS text), 1, '{state}', 'normal', {visible_at}, n, {finished_at}, '', '', '[]', '{{}}', 0
+    FROM (SELECT {first} + a.d * 1000 + b.d AS n FROM digits a CROSS JOIN digits b WHERE a.d < {count} / 1000) numbers
+"""
+READS_EVERYTHING = re.compile(r"Seq Scan|SCAN cloudmail|\(queue=\?\)$", re.MULTILINE)
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def big(request):
+    with contextlib.ExitStack() as stack:
+        if request.param == "sqlite":
+            rig = Rig(f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/big.db", "big")
+            rig.execute("PRAGMA journal_mode=OFF")
+        else:
+            rig = Rig(stack.enter_context(request.getfixturevalue("postgres").database()), "big")
+            rig.execute("ALTER TABLE cloudmail_outbox SET UNLOGGED, SET (autovacuum_enabled = false)")
+        stack.callback(rig.client.close)
+        with rig.store._database.begin(patient=True) as connection:
+            for index in outbox.indexes:  # Building an index is quicker than keeping it up.
+                index.drop(connection)
+            sent = {"state": "sent", "visible_at": "NULL", "finished_at": "n"}
+            scheduled = {"state": "pending", "visible_at": f"n + {time.time() + DAY}", "finished_at": "NULL"}
+            connection.exec_driver_sql(FILL.format(first=FINISHED, count=FINISHED, **sent))
+            connection.exec_driver_sql(FILL.format(first=2 * FINISHED, count=SCHEDULED, **scheduled))
+            for index in sorted(outbox.indexes, key=lambda index: index.name):
+                index.create(connection)
+        rig.client.close()
+        assert rig.execute("SELECT count(*) FROM cloudmail_outbox") == [(FINISHED + SCHEDULED,)]
+        yield rig
+
+
+def plans_of(rig, action):
+    """The database's plan for each statement that the action really runs."""
+    database, statements = rig.store._database, []
+
+    def note(connection, cursor, statement, parameters, context, many):
+        statements.append((statement, parameters))
+
+    event.listen(database.engine, "before_cursor_execute", note)
+    try:
+        action()
+    finally:
+        event.remove(database.engine, "before_cursor_execute", note)
+    explain = "EXPLAIN QUERY PLAN" if database.dialect == "sqlite" else "EXPLAIN"
+    with database.begin() as connection:
+        return [
+            "\n".join(row[-1] for row in connection.exec_driver_sql(f"{explain} {statement}", parameters))
+            for statement, parameters in statements
+        ]
+
+
+def peak_memory_of(items, count):
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in islice(items(), count)) == count
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("is_analysed", [False, True], ids=["no statistics", "analysed"])
+def test_a_claim_and_an_ending_use_indexes(big, is_analysed):
+    if is_analysed:
+        big.execute("ANALYZE")
+    mail_id = big.send()
+    *_, claim, ending = plans = plans_of(big, lambda: deliver(*big.due()))
+    assert big.state(mail_id) == "sent"
+    assert "cloudmail_outbox_due" in claim
+    for plan in (claim, ending):
+        assert re.search(r"cloudmail_outbox_pkey|autoindex_cloudmail_outbox_1 \(queue=\? AND id=\?\)", plan), plan
+    assert [plan for plan in plans if READS_EVERYTHING.search(plan)] == []
+
+
+def test_a_listing_reads_a_page_at_a_time_in_the_order_of_an_index(big):
+    assert peak_memory_of(lambda: big.store.records(Query()), 5000) < 2_000_000
+    plans = plans_of(big, lambda: big.listed(limit=600))
+    assert ["cloudmail_outbox_created" in plan and not re.search("Sort|B-TREE", plan) for plan in plans] == [True] * 2
+
+
+def test_a_purge_deletes_a_small_batch_at_a_time(big):
+    def purge():
+        return big.store.purge(DAY, failed=False, outwait_leases=lambda: True)
+
+    assert peak_memory_of(purge, 10) < 2_000_000
+    assert big.execute(f"SELECT count(*) FROM cloudmail_outbox WHERE finished_at < {2 * FINISHED}") == [
+        (FINISHED - 5000,)
+    ]
+    assert big.waiting() == SCHEDULED
+    *_, deletion = plans_of(big, lambda: next(purge()))
+    assert not READS_EVERYTHING.search(deletion), deletion
