@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine, make_url, text
 
-from cloudmail import DrainResult
+from cloudmail import DrainResult, MailState
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.base import Query
 from tests.dispatch.rig import large_mail, logged
@@ -45,7 +45,7 @@ def assert_set_aside(rig, relay, reason):
     rig.send_many(3, "Good")
     assert rig.drain(relay) == DrainResult(sent=3, failed=1)
     assert relay.subjects == ["Good"] * 3
-    [record] = rig.store.records(Query(state="failed"))
+    [record] = rig.store.records(Query(state=MailState.FAILED))
     assert reason in record.last_error
     assert rig.waiting() == 0
 

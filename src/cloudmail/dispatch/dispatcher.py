@@ -31,6 +31,7 @@ logger = logging.getLogger("cloudmail")
 
 STOP_TIMEOUT = 30.0
 _AFTER_A_TIMED_OUT_DRAIN = 5.0
+_STARTED = "start"
 
 
 class EmailDispatcher:
@@ -72,15 +73,20 @@ class EmailDispatcher:
         self._unrecorded = Unrecorded()
         self._lock = threading.Lock()
         self._run: Run | None = None
+        self._users: set[object] = set()
+        """`start`, and each drain under way. A drain ends the run only if nobody else needs it."""
         self._health: HealthServer | None = None
 
     def start(self) -> None:
         """Dispatch in background threads until `stop`."""
-        self._begin(housekeeping=True)
+        with self._lock:
+            if _STARTED not in self._users:
+                self._join(_STARTED).start_housekeeping()
 
     def stop(self, timeout: Duration | None = STOP_TIMEOUT) -> None:
         """Finish the relay calls under way, waiting at most `timeout`, release the other mail, and close the relays."""
-        self._end(float("inf") if timeout is None else _seconds(timeout))
+        with self._lock:
+            self._end(float("inf") if timeout is None else _seconds(timeout))
         _close(self._relays)
 
     def drain(self, timeout: Duration | None = None) -> DrainResult:
@@ -91,15 +97,14 @@ class EmailDispatcher:
         """
         limit = None if timeout is None else _seconds(timeout)
         before = self._reporter.counts()
-        run, is_ours = self._begin(housekeeping=False)
-        patience = STOP_TIMEOUT
+        this_drain, patience = object(), STOP_TIMEOUT
+        with self._lock:
+            run = self._join(this_drain)
         try:
             if not run.drain(limit):
                 patience = _AFTER_A_TIMED_OUT_DRAIN
         finally:
-            if is_ours:
-                self._end(patience)
-                _close(self._own_relays)  # The caller's relays may have no way back from `close`, so they stay open.
+            self._leave(this_drain, patience)
         return DrainResult(**self._reporter.counts() - before)
 
     def __enter__(self) -> Self:
@@ -112,10 +117,9 @@ class EmailDispatcher:
     def __repr__(self) -> str:
         return f"EmailDispatcher({self._store.name!r}, queue={self._queue!r})"
 
-    def _begin(self, *, housekeeping: bool) -> tuple[Run, bool]:
-        with self._lock:
-            if self._run is not None:
-                return self._run, False
+    def _join(self, user: object) -> Run:
+        """The run that is under way, or else a new one. The caller holds the lock."""
+        if self._run is None:
             run = Run(self._store, self._relays, self._options, self._renderer, self._reporter, self._unrecorded)
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
@@ -125,18 +129,26 @@ class EmailDispatcher:
                 logger.info("serving health checks on %s:%d", *self._health.server_address[:2])
             relays = ", then ".join(route.name for route in run.routes.all)
             logger.info("dispatching queue %s at %s through %s", self._queue, self._store.name, relays)
-            run.start(housekeeping=housekeeping)
+            run.start()
             self._run = run
-            return run, True
+        self._users.add(user)
+        return self._run
+
+    def _leave(self, user: object, timeout: float) -> None:
+        with self._lock:
+            if self._users == {user}:
+                self._end(timeout)
+                _close(self._own_relays)  # The caller's relays may have no way back from `close`, so they stay open.
+            self._users.discard(user)
 
     def _end(self, timeout: float) -> None:
-        with self._lock:
-            if self._run is not None:
-                self._run.stop(timeout)
-                self._store.close()
-            if self._health is not None:
-                self._health.close()
-            self._run = self._health = None
+        if self._run is not None:
+            self._run.stop(timeout)
+            self._store.close()
+        if self._health is not None:
+            self._health.close()
+        self._run = self._health = None
+        self._users.clear()
 
 
 def _seconds(timeout: Duration) -> float:

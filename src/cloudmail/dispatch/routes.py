@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.pause import Pause
 from cloudmail.relays.base import IEmailRelay
+from cloudmail.relays.redirect import RedirectRelay
+from cloudmail.relays.smtp import SmtpRelay
 from cloudmail.relays.urls import describe
 
 logger = logging.getLogger("cloudmail")
@@ -139,5 +141,6 @@ def _announce(route: Route, now: float) -> None:
 
 def _capacity(relay: IEmailRelay) -> float:
     """Only our own relays are asked: on someone else's, an attribute of that name may mean anything."""
-    connections = getattr(relay, "connections", None) if hasattr(relay, "_check") else None
-    return connections if isinstance(connections, int) and connections > 0 else math.inf
+    if isinstance(relay, RedirectRelay):
+        return _capacity(relay.inner)
+    return (relay.connections if isinstance(relay, SmtpRelay) else None) or math.inf

@@ -53,15 +53,16 @@ class Run:
         self._worker = Worker(options, self._scheduler, self.routes, self._recorder, reporter, renderer, self._watch)
         self._threads: list[threading.Thread] = []
 
-    def start(self, *, housekeeping: bool) -> None:
+    def start(self) -> None:
         self._spawn("intake", self._intake.run)
         self._spawn(
             "leases", partial(keep_leases, self._scheduler, self._options, self._watch, self._replace, self._over)
         )
-        if housekeeping:
-            self._spawn("housekeeping", partial(keep_house, self.store, self._options, self.stopping))
         for _ in range(self._options.threads):
             self._spawn("worker", self._worker.work)
+
+    def start_housekeeping(self) -> None:
+        self._spawn("housekeeping", partial(keep_house, self.store, self._options, self.stopping))
 
     @property
     def is_alive(self) -> bool:
