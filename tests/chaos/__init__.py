@@ -1,0 +1,1 @@
+"""Real dispatcher processes under real faults, and a count of what became of the mail."""
