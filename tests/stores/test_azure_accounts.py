@@ -111,3 +111,16 @@ def test_a_managed_identity_serves_an_account_url(account_url, managed_identity,
 def test_a_machine_with_no_identity_is_told_so(account_url, make_rig):
     with pytest.raises(StoreError, match="no Azure identity gave a token"):
         make_rig(account_url).send()
+
+
+def test_a_wrong_variable_of_the_identity_is_a_configuration_error(account_url, make_rig, monkeypatch):
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "NoSuchCredential")
+    with pytest.raises(ConfigurationError, match="AZURE_TOKEN_CREDENTIALS"):
+        make_rig(account_url).send()
+
+
+def test_a_missing_certificate_bundle_is_named(account_url, make_rig, monkeypatch):
+    monkeypatch.setattr(service, "_RETRY_FOR", 0)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "missing.pem")
+    with pytest.raises(StoreError, match=r"missing\.pem"):
+        make_rig(f"{account_url}?sv=2024&sig=abc").send()

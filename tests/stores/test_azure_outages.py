@@ -1,5 +1,6 @@
 """An Azure account that is busy, silent or not there."""
 
+import itertools
 import traceback
 
 import pytest
@@ -8,6 +9,8 @@ from cloudmail import StoreError
 from cloudmail.errors import LeaseLostError
 from cloudmail.stores.azure import service, transport
 from tests.stores.rig import (
+    deliver,
+    fail,
     large_mail,
     mail,
     opened,
@@ -83,3 +86,30 @@ def test_send_gives_up_within_ten_seconds(azure, azure_proxy, impatient, monkeyp
             azure.send(message)
     wait_until(lambda: len(azure_proxy.calls) >= 2)
     assert sorted(call.service for call in azure_proxy.calls) == ["blob", "queue"]
+
+
+@pytest.mark.parametrize("size", [10, 2**20 + 1], ids=["inline", "in blocks"])
+def test_a_mail_lives_its_whole_life_although_every_request_is_made_twice(azure, azure_proxy, leftovers, size):
+    def every_other_but_a_receive(call):
+        return (call.service, call.method) != ("queue", "GET") and next(turns)
+
+    turns = itertools.cycle([True, False])
+    azure_proxy.inject(LOSE_REPLY, when=every_other_but_a_receive)
+    mail_id = azure.send(large_mail(size))
+    [lease] = azure.due()
+    fail(lease)
+    assert azure.store.retry(mail_id)
+    [lease] = azure.due()
+    is_whole = opened(lease) == large_mail(size)
+    deliver(lease)
+    assert (is_whole, azure.state(mail_id), leftovers()) == (True, "sent", (0, []))
+
+
+def test_a_failure_that_is_written_again_after_its_retry_was_sent_leaves_no_copy(azure, leftovers):
+    mail_id = azure.send()
+    lease = azure.take()
+    fail(lease)
+    azure.store.retry(mail_id)
+    deliver(azure.take())
+    fail(lease)
+    assert (azure.state(mail_id), leftovers()) == ("sent", (0, []))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError, ResourceExistsError
 from azure.storage.queue import QueueClient
 
-from cloudmail.errors import StoreError
+from cloudmail.errors import CloudMailError, ConfigurationError, StoreError
 from cloudmail.mail.stored import PRIORITIES, Priority
 from cloudmail.scrub import scrub
 from cloudmail.stores.azure.account import Account, Credential
@@ -80,7 +80,10 @@ class Clients:
         if credential is None:
             from azure.identity import DefaultAzureCredential
 
-            credential = DefaultAzureCredential()
+            try:
+                credential = DefaultAzureCredential()
+            except (ValueError, OSError) as error:
+                raise ConfigurationError(f"an AZURE_ variable of the identity is wrong: {scrub(str(error))}") from None
         return {"credential": credential, "transport": self.transport, "retry_total": 0, "use_env_settings": False}
 
     def _endpoint(self, service: str) -> str:
@@ -118,9 +121,12 @@ class Service:
                 return request()
             except AzureError as cause:
                 error = self._translate(what, cause)
-            except (ValueError, LookupError, AttributeError, TypeError) as cause:
-                # The SDK stumbles like this over a reply that is not Azure's, such as a proxy's own page.
-                error = StoreError(f"could not {what} at {self.url}: the reply was unreadable ({type(cause).__name__})")
+            except (CloudMailError, MemoryError):
+                raise
+            except Exception as cause:
+                # The SDK raises all sorts over a reply that is not Azure's, such as a proxy's own page, and quotes it.
+                reason = str(cause) if isinstance(cause, OSError) else f"unreadable reply ({type(cause).__name__})"
+                error = StoreError(f"could not {what} at {self.url}: {scrub(reason, self._account.secrets)}")
             if isinstance(error, RefusedError):
                 if create is None or error.code not in _RESOURCE_MISSING:
                     raise error

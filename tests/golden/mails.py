@@ -1,0 +1,44 @@
+"""The mails that the golden files hold. Add to them for a new format, and never change one."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from uuid import UUID
+
+from cloudmail import Address, Attachment, MailMessage
+
+QUEUE = "golden"
+NOW = datetime(2025, 1, 2, 3, 4, 5, tzinfo=UTC)
+SEND_AT = datetime(2025, 1, 1, tzinfo=UTC)
+EXPIRES_AT = datetime(2200, 1, 1, tzinfo=UTC)
+REASON = "550 Žádný takový"
+
+FIELDS = MailMessage(
+    sender=Address("shop@example.com", "Žluťoučký obchod"),
+    to=Address("ann@example.com", "Ann"),
+    cc="bob@example.com",
+    bcc="eva@example.com",
+    reply_to="help@example.com",
+    subject="Vaše objednávka",
+    text="Děkujeme.",
+    html='<p>Děkujeme. <img src="cid:logo"></p>',
+    attachments=[
+        Attachment("účet.pdf", bytes(range(32)), content_type="application/pdf"),
+        Attachment("logo.png", b"\x89PNG", content_type="image/png", content_id="logo"),
+    ],
+    headers={"X-Order": "7"},
+    tags={"user": "42"},
+    envelope_sender="bounces@example.com",
+    unsubscribe="https://example.com/leave",
+)
+MIME = MailMessage.from_mime(b"From: shop@example.com\r\nTo: ann@example.com\r\nSubject: As is\r\n\r\nCaf\xe9\r\n")
+TEMPLATE = MailMessage(
+    sender="shop@example.com",
+    to="ann@example.com",
+    template="receipt",
+    language="cs",
+    context={"at": NOW, "due": date(2025, 2, 1), "sum": Decimal("9.90"), "id": UUID(int=7), "rest": [1, 0.5, None]},
+)
+
+# One mail's payload travels with its header and one's apart from it, one has failed, and one is sent.
+INLINE_ID, APART_ID, FAILED_ID, SENT_ID = (digit * 32 for digit in "1234")
+MAILS = {INLINE_ID: TEMPLATE, APART_ID: MIME, FAILED_ID: FIELDS, SENT_ID: FIELDS}

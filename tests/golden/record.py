@@ -1,0 +1,94 @@
+"""Writes the golden files of a new format: `python -m tests.golden.record`. It needs pg_dump.
+
+The files of a released format are never written again, since they stand for what users' stores hold.
+"""
+
+import json
+import re
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+from cloudmail import MailState
+from cloudmail.mail.stored import FORMAT
+from cloudmail.sending import Options, pack
+from cloudmail.stores.azure import ticket
+from cloudmail.stores.sql import schema
+from tests.golden import mails
+from tests.stores.rig import Rig, tried
+from tests.support.azurite import Azurite
+from tests.support.postgres import Postgres
+
+NOW = mails.NOW.timestamp()
+
+
+def put(rig, mail_id):
+    options = Options("normal", mails.SEND_AT, mails.EXPIRES_AT, "dispatch")
+    rig.store.put([pack(mails.MAILS[mail_id], mail_id, options, NOW, 2**20, {"traceparent": "00-golden"})])
+
+
+def fill(rig):
+    put(rig, mails.SENT_ID)
+    lease = rig.take()
+    lease.finish(MailState.SENT, tried(lease, "ssr", provider_id="Q1", last_error=mails.REASON))
+    put(rig, mails.FAILED_ID)
+    lease = rig.take()
+    doubts = {"crashes": 4, "alone": 1, "rebuffed_at": NOW, "doubtful": True}
+    lease.finish(MailState.FAILED, tried(lease, "srp", provider_id="Q2", last_error=mails.REASON, **doubts))
+    put(rig, mails.INLINE_ID)
+    with patch.object(ticket, "fits", return_value=False), patch.object(schema, "INLINE_BYTES", 0):
+        put(rig, mails.APART_ID)
+
+
+def fill_sql(url):
+    rig = Rig(url, mails.QUEUE)
+    with rig.client:
+        fill(rig)
+        for column in ("visible_at", "finished_at"):
+            rig.execute(f"UPDATE cloudmail_outbox SET {column} = created_at WHERE {column} IS NOT NULL")
+
+
+def record_azure(folder):
+    def write_json(name, value):
+        (folder / name).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    with Azurite() as account:
+        rig = Rig(account.connection_string, mails.QUEUE)
+        rig.store.storage.clock = lambda: NOW
+        fill(rig)
+        inline, pointer = account.queues().get_queue_client(mails.QUEUE).peek_messages(2)
+        (folder / "queue-inline.txt").write_text(inline.content)
+        (folder / "queue-pointer.txt").write_text(pointer.content)
+        container = account.blobs().get_container_client(mails.QUEUE)
+        blobs = {}
+        for file, blob in zip(("failed-copy.gz", "blob.gz"), container.list_blobs(include="metadata"), strict=True):
+            (folder / file).write_bytes(container.download_blob(blob.name).readall())
+            blobs[file] = {"name": blob.name, "metadata": blob.metadata or {}}
+        write_json("blobs.json", blobs)
+        write_json("ledger-rows.json", list(account.tables().get_table_client("cloudmail").list_entities()))
+
+
+def record_sqlite(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        fill_sql(f"sqlite:///{scratch}/golden.db")
+        with closing(sqlite3.connect(f"{scratch}/golden.db")) as connection:
+            lines = "\n".join(connection.iterdump()).splitlines()
+    (folder / "sqlite.sql").write_text("".join(f"{line.rstrip()}\n" for line in lines), encoding="utf-8")
+
+
+def record_postgres(folder):
+    with Postgres() as server:
+        fill_sql(server.url())
+        dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", server.url()], encoding="utf-8")
+    statements = re.sub(r"^(--|SET |SELECT |\\|$).*\n", "", dump, flags=re.MULTILINE)
+    (folder / "postgresql.sql").write_text(statements, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"format-{FORMAT}-schema-{schema.VERSION}"
+    folder.mkdir()
+    for record in (record_azure, record_sqlite, record_postgres):
+        record(folder)

@@ -1,0 +1,135 @@
+"""What earlier releases stored still opens, and what this one stores has not changed unannounced."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from cloudmail import MailState
+from cloudmail.mail import stored
+from cloudmail.mail.progress import Progress
+from cloudmail.stores.azure import ticket as tickets
+from cloudmail.stores.base import Query
+from cloudmail.stores.sql import schema
+from tests.golden import mails
+from tests.stores.rig import ANN, BOB, EVA, deliver, opened
+from tests.support.programs import ROOT
+
+GOLDEN = ROOT / "tests/golden"
+CURRENT = GOLDEN / f"format-{stored.FORMAT}-schema-{schema.VERSION}"
+SHAPES = {
+    "sqlite": ["SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL"],
+    "postgresql": [
+        "SELECT table_name, column_name, data_type, is_nullable, column_default FROM information_schema.columns"
+        " WHERE table_schema = 'public'",
+        "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'",
+    ],
+}
+
+every_release = pytest.mark.parametrize("folder", sorted(GOLDEN.glob("format-*")), ids=lambda folder: folder.name)
+
+
+def read(folder, name):
+    return (folder / name).read_text(encoding="utf-8")
+
+
+def restore_sql(url, folder):
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(read(folder, "sqlite.sql"))
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute(read(folder, "postgresql.sql"))
+
+
+def restore_azure(account, rig, folder):
+    rig.client.setup()
+    with account.queues() as queues, account.blobs() as blobs, account.tables() as tables:
+        for name in ("queue-inline.txt", "queue-pointer.txt"):
+            queues.get_queue_client(rig.queue).send_message(read(folder, name))
+        for file, blob in json.loads(read(folder, "blobs.json")).items():
+            client = blobs.get_blob_client(rig.queue, blob["name"])
+            client.upload_blob((folder / file).read_bytes(), metadata=blob["metadata"])
+        for row in json.loads(read(folder, "ledger-rows.json")):
+            tables.get_table_client("cloudmail").create_entity(row | {"PartitionKey": rig.queue})
+
+
+@pytest.fixture
+def restored(folder, store_kind, store_url, make_rig, request):
+    if store_kind != "azure":
+        restore_sql(store_url, folder)
+        return make_rig(store_url, mails.QUEUE)
+    rig = make_rig(store_url)
+    restore_azure(request.getfixturevalue("azurite"), rig, folder)
+    return rig
+
+
+@every_release
+def test_waiting_mail_is_still_sent(restored):
+    leases = restored.due()
+    assert {lease.header.id: opened(lease) for lease in leases} == {
+        mails.INLINE_ID: mails.TEMPLATE,
+        mails.APART_ID: mails.MIME,
+    }
+    for lease in leases:
+        mail = stored.open_payload(lease.header, lease.load())
+        assert (mail.stamp.date, mail.trace) == (mails.SEND_AT.timestamp(), {"traceparent": "00-golden"})
+        deliver(lease)
+        assert restored.client.status(lease.header.id).message_id == mail.stamp.message_id
+
+
+@every_release
+def test_a_record_is_still_read(restored):
+    record = restored.client.status(mails.SENT_ID)
+    assert (record.state, record.attempts, record.provider_id, record.last_error) == ("sent", 1, "Q1", mails.REASON)
+    assert record.recipients == {ANN: "sent", BOB: "sent", EVA: "refused"}
+    assert (record.subject, record.tags) == (mails.FIELDS.subject, mails.FIELDS.tags)
+    assert (record.created_at, record.finished_at) == (mails.NOW, mails.NOW)
+    assert (record.send_at, record.expires_at) == (mails.SEND_AT, mails.EXPIRES_AT)
+
+
+@every_release
+def test_failed_mail_is_still_listed_and_retried(restored):
+    [record] = restored.store.records(Query(state=MailState.FAILED))
+    assert record.recipients == {ANN: "sent", BOB: "refused", EVA: "pending"}
+    assert restored.store.retry(mails.FAILED_ID)
+    [lease] = [lease for lease in restored.due() if lease.header.id == mails.FAILED_ID]
+    assert lease.header.progress == Progress("spp", last_error=mails.REASON, provider_id="Q2", doubtful=True)
+    assert opened(lease) == mails.FIELDS
+
+
+def test_tickets_and_payloads_are_written_as_the_golden_ones():
+    blobs = json.loads(read(CURRENT, "blobs.json"))
+    for text, file in (
+        (read(CURRENT, "queue-inline.txt"), None),
+        (read(CURRENT, "queue-pointer.txt"), "blob.gz"),
+        (blobs["failed-copy.gz"]["metadata"]["ticket"], "failed-copy.gz"),
+    ):
+        ticket, inline = tickets.decode(text)
+        assert tickets.encode(ticket, inline) == text
+        payload = (CURRENT / file).read_bytes() if file else inline
+        mail, message = stored.open_payload(ticket.header, payload), mails.MAILS[ticket.header.id]
+        frames = stored.to_frames(message, stored.summarise(message, mail.stamp), mail.stamp, mail.trace)
+        assert gzip.decompress(stored.compress(frames)) == gzip.decompress(payload)
+
+
+def test_ledger_rows_are_written_as_the_golden_ones(direct, azurite):
+    restore_azure(azurite, direct, CURRENT)
+    ledger = direct.store.storage.ledger
+    for row in json.loads(read(CURRENT, "ledger-rows.json")):
+        assert ledger._entity(ledger.get(row["RowKey"]).row) == row | {"PartitionKey": direct.queue}
+
+
+def test_a_fresh_schema_is_the_golden_one(sql):
+    def shape():
+        rows = (row for query in SHAPES[sql.store._database.dialect] for row in sql.execute(query))
+        return sorted(" ".join(map(str, row)).split() for row in rows)
+
+    fresh = shape()
+    for table in schema.metadata.tables:
+        sql.execute(f"DROP TABLE {table}")
+    restore_sql(sql.url, CURRENT)
+    assert shape() == fresh
