@@ -27,7 +27,7 @@ FAULTS = [
     Fault("kill-9", process_faults.kill, (*EVERY_STORE, BARE_AZURE), rounds=20, quick_rounds=2),
     Fault("kill-9-resend", process_faults.kill_with_resend, EVERY_STORE, rounds=20, quick_rounds=2),
     Fault("sigterm", process_faults.terminate, (*EVERY_STORE, BARE_AZURE), rounds=12),
-    Fault("slow-relay", relay_faults.slow_relay, EVERY_STORE, rounds=3),
+    Fault("slow-relay", relay_faults.slow_relay, EVERY_STORE, rounds=6),
     Fault("smtp-drops", relay_faults.dropped_lines, EVERY_STORE, rounds=10),
     Fault("lost-replies", store_faults.lost_replies, ("azure",), rounds=15, needs_server=True),
     Fault("503", store_faults.busy, ("azure",), rounds=3, needs_server=True),

@@ -12,7 +12,7 @@ STAGES = ("connect", "ehlo", "starttls", "auth", "mail", "rcpt", "data", "body",
 def slow_relay(trial):
     trial.open(SmtpInbox()).answer_late(delay(SLOW))
     trial.start(visibility_timeout=LEASE)
-    trial.send(10 * len(trial.rounds))
+    trial.send(4 * len(trial.rounds))
     return trial.count(f"{SLOW} s calls, {LEASE} s leases", allowed=0)
 
 

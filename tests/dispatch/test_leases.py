@@ -19,6 +19,7 @@ def assert_hidden_for_longer_than_a_lease(rig):
         time.sleep(0.1)
 
 
+@pytest.mark.parametrize("store_kind", ["sqlite", "postgres"])  # The chaos tests do this on Azure.
 def test_leases_are_renewed_under_a_slow_relay_and_for_the_mail_behind_it(any_rig, relay, gate):
     relay.on(gate)
     ids = any_rig.send_many(2)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudmail import RelayResult, RelayUnavailableError, StoreError
+from cloudmail import MailMessage, RelayResult, RelayUnavailableError, StoreError
 from cloudmail.scrub import MAX_REASON_BYTES, scrub
 from tests.dispatch.rig import ANN, logged, mail
 from tests.support.azurite import KEY
@@ -46,16 +46,26 @@ def test_an_smtp_server_that_echoes_the_password_and_the_body(rig, caplog, stage
     assert [secret for secret in (PASSWORD, login, TOKEN) if secret in shown] == []
 
 
-def test_a_server_that_quotes_the_body_as_it_was_encoded(rig, smtp, caplog):
+@pytest.mark.parametrize("start", ["Your link, Zoë, is good for an hour:", "Ваша ссылка:" * 9], ids=["qp", "base64"])
+def test_a_server_that_quotes_the_body_as_it_was_encoded(rig, smtp, caplog, start):
+    lines = []
+
     def quote_the_body(step):
-        body = step.mail.raw.decode().partition("\r\n\r\n")[2]
-        return f"554 Disliked {' '.join(body.split())}"
+        lines.extend(step.mail.raw.decode().partition("\r\n\r\n")[2].splitlines())
+        return f"554 Disliked {' '.join(lines[-3:])}"
 
     smtp.on("dot", quote_the_body)
-    shown = everything_shown(rig, caplog, smtp.url, mail(text=f"Příliš žluťoučký kůň: {LINK} {'long ' * 20}"))
+    shown = everything_shown(rig, caplog, smtp.url, mail(text=f"{start} {LINK}"))
     assert "Disliked" in shown
-    assert TOKEN[:9] not in shown
-    assert TOKEN[9:] not in shown
+    assert [line for line in lines if len(line) >= 10 and line[-10:] in shown] == []
+
+
+def test_a_server_that_quotes_a_mail_that_was_given_as_mime(rig, smtp, caplog):
+    smtp.on("dot", f"554 Disliked {LINK}")
+    message = MailMessage.from_mime(f"From: shop@example.com\nTo: {ANN}\n\n{BODY}".encode())
+    shown = everything_shown(rig, caplog, smtp.url, message)
+    assert "Disliked" in shown
+    assert TOKEN not in shown
 
 
 @pytest.mark.parametrize("status", [401, 422, 500])
@@ -87,7 +97,7 @@ def test_a_users_relay_that_quotes_what_it_was_given(rig, relay, caplog, action)
 
 
 @pytest.mark.parametrize("store_kind", ["azure", "postgres"])
-def test_a_store_that_goes_away_under_a_mail(any_rig, link, relay, gate, caplog):
+def test_a_store_that_goes_away_under_a_mail_and_so_ends_a_drain(any_rig, link, relay, gate, caplog):
     relay.on(gate)
     any_rig.client.send(mail(text=BODY))
     dispatcher = any_rig.start(relay, url=link.url)

@@ -8,7 +8,6 @@ from cloudmail import (
     DrainResult,
     PermanentRelayError,
     RelayUnavailableError,
-    StoreError,
     TransientRelayError,
 )
 from tests.dispatch.rig import PATIENCE, Relay, about, logged
@@ -117,10 +116,3 @@ def test_a_drain_does_not_walk_a_whole_backlog_into_a_dead_relay(rig, relay):
         rig.drain(relay)
     assert len(relay.calls) < 20
     assert rig.drain(Relay()).sent >= 280
-
-
-@pytest.mark.parametrize("store_kind", ["azure", "postgres"])
-def test_a_drain_raises_when_the_store_is_down(any_rig, link, relay):
-    link.cut()
-    with pytest.raises(StoreError):
-        any_rig.drain(relay, url=link.url)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -13,7 +14,6 @@ from cloudmail.errors import (
     PermanentRelayError,
     RelayUnavailableError,
 )
-from cloudmail.mail.message import MailMessage
 from cloudmail.mail.raw import MimeMessage
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.scrub import quotations, scrub
@@ -21,6 +21,7 @@ from cloudmail.settings import DAY, seconds
 from cloudmail.tracing import relay_span
 
 _SEARCHED = 64 * 1024
+_LARGEST_PARSED = 1024 * 1024
 
 
 class Kind(Enum):
@@ -48,13 +49,13 @@ def call(relay: IEmailRelay, mail: OutgoingMail, trace: dict[str, str]) -> Answe
                 result.close()
                 raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
     except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
-        return _failure(error, mail.message)
-    return Answer(Kind.RESULT, result=_safe_result(result, mail.message))
+        return _failure(error, mail)
+    return Answer(Kind.RESULT, result=_safe_result(result, mail))
 
 
-def _failure(error: BaseException, message: MailMessage) -> Answer:
+def _failure(error: BaseException, mail: OutgoingMail) -> Answer:
     name, text = type(error).__name__, _text(error)
-    reason = _safe((text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name, _body(message))
+    reason = _safe((text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name, _body(mail))
     if isinstance(error, RelayUnavailableError):
         return Answer(Kind.UNAVAILABLE, reason, retry_after=_seconds(getattr(error, "retry_after", None)))
     if isinstance(error, PermanentRelayError):
@@ -63,12 +64,12 @@ def _failure(error: BaseException, message: MailMessage) -> Answer:
     return Answer(kind, reason, may_have_arrived=isinstance(error, NoAnswerError))
 
 
-def _safe_result(result: object, message: MailMessage) -> RelayResult:
+def _safe_result(result: object, mail: OutgoingMail) -> RelayResult:
     """Returning means accepted, so nothing about the result may turn it into an error, and the mail into two."""
     if not isinstance(result, RelayResult):
         return RelayResult()
     refused, deferred = _reasons(result.refused), _reasons(result.deferred)
-    body = _body(message) if refused or deferred else ""
+    body = _body(mail) if refused or deferred else ""
     safe = {text: _safe(text, body) for text in {*refused.values(), *deferred.values()}}
     return RelayResult(
         provider_id=None if result.provider_id is None else scrub(_text(result.provider_id)),
@@ -90,10 +91,19 @@ def _text(value: object) -> str:
         return ""
 
 
-def _body(message: MailMessage) -> str:
-    if isinstance(message, MimeMessage):
-        return message.data[:_SEARCHED].partition(b"\r\n\r\n")[2].decode(errors="replace")
-    return f"{(message.text or '')[:_SEARCHED]}\n{(message.html or '')[:_SEARCHED]}"
+def _body(mail: OutgoingMail) -> str:
+    """The start of the body, both as written and as encoded, since a server may quote either."""
+    message, wire, forms = mail.message, bytearray(), []
+    with suppress(Exception):  # The relay's error may be that the mail cannot be encoded or parsed.
+        for piece in mail._wire():
+            wire += piece
+            if len(wire) > 2 * _SEARCHED:
+                break
+        forms.append(wire.partition(b"\r\n\r\n")[2].decode(errors="replace"))
+    with suppress(Exception):
+        if not isinstance(message, MimeMessage) or len(message.data) <= _LARGEST_PARSED:
+            forms += (message.text or "", message.html or "")
+    return "\n".join(form[:_SEARCHED] for form in forms)
 
 
 def _safe(text: str, body: str) -> str:
