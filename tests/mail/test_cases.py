@@ -142,3 +142,11 @@ def test_an_attached_file_may_be_deleted_at_once(deliver, tmp_path):
     mail = outgoing(attachments=Attachment.from_path(path))
     path.unlink()
     assert next(deliver(mail).message.iter_attachments()).get_content() == b"%PDF\0\xff"
+
+
+@pytest.mark.parametrize("length", [997, 998, 999])
+@pytest.mark.parametrize("before", ["", "short\n", "y" * 998 + "\n"], ids=len)
+@pytest.mark.parametrize("after", ["", "short\n" * 300], ids=len)
+def test_a_text_goes_unencoded_up_to_the_longest_legal_line(length, before, after):
+    raw = outgoing(text=f"{before}{'x' * length}\n{after}").as_bytes()
+    assert (b"Content-Transfer-Encoding: 7bit" in raw) == (length <= 998)

@@ -155,6 +155,14 @@ def test_answers_are_returned_when_nobody_is_accepted(smtp, relay, rset, connect
     assert [mail.connection for mail in smtp.mails] == [connection]
 
 
+def test_a_server_that_wants_data_for_nobody_is_sent_none(smtp, relay):
+    smtp.on("rcpt", "550 Never", when=to(CAT))
+    smtp.wants_data_for_nobody = True
+    assert relay.relay(outgoing(to=CAT)) == RelayResult(refused={CAT: "550 Never"})
+    relay.relay(outgoing())
+    assert [(mail.connection, mail.recipients) for mail in smtp.mails] == [(2, [ANN])]
+
+
 @pytest.mark.parametrize(("reply", "outcome"), [("451 Later", "deferred"), ("554 Spam", "refused")])
 def test_a_refused_recipient_is_remembered_when_data_fails(smtp, relay, reply, outcome):
     smtp.on("rcpt", "550 Never", when=to(CAT))

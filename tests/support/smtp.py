@@ -83,6 +83,7 @@ class SmtpServer(Server):
         self.smtputf8 = smtputf8
         self.eightbitmime = eightbitmime
         self.max_size = max_size
+        self.wants_data_for_nobody = False
         self.mails = []
         self.logins = []  # Refused ones too.
         self.commands = []  # Every command line, as (connection, text).
@@ -198,7 +199,7 @@ class _Conversation:
             self.mail.recipients.append(path[1])
 
     def do_data(self, _):
-        if not (self.mail and self.mail.recipients):
+        if not (self.mail and (self.mail.recipients or self.server.wants_data_for_nobody)):
             self.send("503 5.5.1 RCPT first")
         elif self.answer("data", "354 Go ahead"):
             self.mail.raw = self.read_data()

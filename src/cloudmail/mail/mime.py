@@ -12,7 +12,6 @@ from cloudmail.mail.message import MailMessage
 from cloudmail.mail.raw import MimeMessage
 from cloudmail.mail.wire import Base64, Stamp, Wire, to_crlf
 
-_LONG_LINE = re.compile(rb"^[^\r\n]{%d}" % (MAX_LINE + 1), re.MULTILINE)
 _CALENDAR_METHOD = re.compile(rb"^METHOD:([A-Z-]{1,40})\r?$", re.MULTILINE | re.IGNORECASE)
 
 
@@ -107,7 +106,7 @@ def _text(subtype: str, text: str, *, ends_message: bool = False) -> _Part:
         return _Part(headers + _encoding("base64"), [Base64(data.replace(b"\n", b"\r\n"))])
     # SMTP ends a message with a line end. A soft break keeps that from being added to the text.
     soft_break = b"=\n" if ends_message and data and not data.endswith(b"\n") else b""
-    if data.isascii() and not soft_break and not _LONG_LINE.search(data):
+    if data.isascii() and not soft_break and not _has_long_line(data, b"\n"):
         return _Part(headers + _encoding("7bit"), [data.replace(b"\n", b"\r\n")])
     return _Part(headers + _encoding("quoted-printable"), [(b2a_qp(data) + soft_break).replace(b"\n", b"\r\n")])
 
@@ -131,11 +130,22 @@ def _file(file: Attachment, eight_bit: bool) -> _Part:
         # An attached message may not be encoded. One that cannot travel as it is goes as a plain file, whole.
         data = to_crlf(file.content)
         is_8bit = not data.isascii()
-        if (eight_bit or not is_8bit) and b"\0" not in data and not _LONG_LINE.search(data):
+        if (eight_bit or not is_8bit) and b"\0" not in data and not _has_long_line(data, b"\r\n"):
             encoding = _encoding("8bit" if is_8bit else "7bit")
             return _Part(f"Content-Type: {content_type}\r\n{encoding}{headers}", [data], is_8bit)
         content_type = "application/octet-stream"
     return _Part(f"Content-Type: {content_type}\r\n{_encoding('base64')}{headers}", [Base64(file.content)])
+
+
+def _has_long_line(data: bytes, line_end: bytes) -> bool:
+    """Leaps from each line's start to the last line end within reach, which is far quicker than visiting them all."""
+    start = 0
+    while len(data) - start > MAX_LINE:
+        end = data.rfind(line_end, start, start + MAX_LINE + len(line_end))
+        if end < 0:
+            return True
+        start = end + len(line_end)
+    return False
 
 
 def _encoding(name: str) -> str:

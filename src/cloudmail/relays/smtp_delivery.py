@@ -1,7 +1,6 @@
 """One mail's way through SMTP: MAIL, RCPT and DATA, as often as its recipients need."""
 
 import ssl
-from collections.abc import Iterator
 from contextlib import suppress
 
 from cloudmail.errors import (
@@ -15,10 +14,9 @@ from cloudmail.mail.raw import MimeMessage
 from cloudmail.mail.wire import Wire
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.smtp_connection import Connection
+from cloudmail.relays.smtp_pipeline import Pipeline
 from cloudmail.relays.smtp_pool import Pool
 from cloudmail.relays.smtp_replies import Reply
-
-_PIPELINE = 20  # Servers hang up on a client that goes on long after "too many recipients".
 
 
 class _StaleConnectionError(Exception):
@@ -67,19 +65,23 @@ class Delivery:
         wire = self._mail._wire(utf8=connection.offers("smtputf8"), eight_bit=connection.offers("8bitmime"))
         command = self._mail_command(connection, wire, recipients)
         connection.transactions += 1
+        conversation = Pipeline(connection, [command, *(f"RCPT TO:<{address}>" for address in recipients)])
         try:
-            accepted = self._envelope(connection, command, recipients)
+            accepted = self._envelope(connection, conversation, recipients)
         except OSError as error:
             connection.abort()
             if connection.transactions > 1:
                 raise _StaleConnectionError from None
             raise RelayUnavailableError(f"{connection.account} {connection.why_lost(error)}") from None
+        except BaseException:
+            conversation.abandon()
+            raise
         if accepted:
-            queue_id = _data(connection, wire).queue_id
+            queue_id = _data(connection, conversation, wire).queue_id
             self._provider_id = self._provider_id or queue_id
             self._sent.update(accepted)
         else:
-            _reset(connection)
+            _reset(connection, conversation)
 
     def _mail_command(self, connection: Connection, wire: Wire, recipients: list[str]) -> str:
         server, sender = connection.account, self._mail.envelope_sender
@@ -101,13 +103,11 @@ class Delivery:
             )
         return command
 
-    def _envelope(self, connection: Connection, mail_command: str, recipients: list[str]) -> list[str]:
+    def _envelope(self, connection: Connection, conversation: Pipeline, recipients: list[str]) -> list[str]:
         """Those whom the server takes in this transaction. Whoever did not fit in it stays owed."""
-        conversation = _Pipeline(connection, [mail_command, *(f"RCPT TO:<{address}>" for address in recipients)])
         replies = iter(conversation)
         reply = next(replies)
         if not reply.is_success:
-            conversation.abandon()
             # This is also how servers say that a connection has carried enough, or that its login has expired.
             if connection.transactions > 1 and (reply.code < 500 or reply.code == 530):
                 raise _StaleConnectionError
@@ -133,37 +133,10 @@ class Delivery:
         return accepted
 
 
-class _Pipeline:
-    """The replies to some commands, which are sent several at a time if the server allows it."""
-
-    def __init__(self, connection: Connection, commands: list[str]) -> None:
-        self._connection = connection
-        self._unsent = commands
-        self._unread = 0
-
-    def __iter__(self) -> Iterator[Reply]:
-        step = _PIPELINE if self._connection.offers("pipelining") else 1
-        while self._unsent:
-            batch, self._unsent = self._unsent[:step], self._unsent[step:]
-            self._connection.send(batch)
-            self._unread = len(batch)
-            while self._unread:
-                self._unread -= 1
-                yield self._connection.reply()
-
-    def stop_asking(self) -> None:
-        self._unsent = []
-
-    def abandon(self) -> None:
-        """With replies still on their way, the connection is out of step and of no more use."""
-        if self._unread:
-            self._connection.abort()
-
-
-def _data(connection: Connection, wire: Wire) -> Reply:
+def _data(connection: Connection, conversation: Pipeline, wire: Wire) -> Reply:
     is_all_sent = False
     try:
-        reply = connection.ask("DATA")
+        reply = conversation.reply_to_data()
         if reply.code != 354:
             raise _error(connection, reply, "the mail")
         _send_body(connection, wire)
@@ -192,9 +165,11 @@ def _send_body(connection: Connection, wire: Wire) -> None:
         raise _error(connection, last_words, "the mail") from None
 
 
-def _reset(connection: Connection) -> None:
+def _reset(connection: Connection, conversation: Pipeline) -> None:
+    """Nobody was accepted. A server that wants the data even so would take RSET for a part of it."""
     with suppress(OSError):
-        if connection.ask("RSET").is_success:
+        wants_data = conversation.has_sent_data and conversation.reply_to_data().code == 354
+        if not wants_data and connection.ask("RSET").is_success:
             return
     connection.abort()
 
