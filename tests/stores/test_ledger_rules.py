@@ -106,6 +106,16 @@ def test_3_a_writer_that_lost_cannot_undo_an_ending(azure):
     assert azure.state(mail_id) == "sent"
 
 
+def test_3_a_writer_that_lost_adds_who_accepted_and_nothing_else(azure):
+    mail_id = azure.send(mail(to=[ANN, BOB]))
+    lapse(stale := azure.take())
+    azure.take()
+    with pytest.raises(LeaseLostError):
+        stale.release(tried(stale, "sr"), 0)
+    record = azure.client.status(mail_id)
+    assert (record.state, record.recipients) == ("processing", {ANN: "sent", BOB: "pending"})
+
+
 def test_3_the_row_and_not_the_message_says_who_is_owed(azure, azure_proxy):
     azure.send(mail(to=[ANN, BOB]))
     lease = azure.take()
@@ -151,6 +161,13 @@ def test_5_a_cancel_blocks_a_mail_that_has_no_row_yet(azure, azure_proxy):
     with azure_proxy.inject(LOSE_REPLY, when=is_row_write, times=1):
         assert azure.client.cancel(mail_id)
     assert (azure.due(), azure.waiting()) == ([], 0)
+
+
+def test_5_a_mail_that_one_recipient_has_cannot_be_cancelled(azure):
+    mail_id = azure.send(mail(to=[ANN, BOB]))
+    lease = azure.take()
+    lease.release(tried(lease, "sp"), 0)
+    assert (azure.client.cancel(mail_id), len(azure.due())) == (False, 1)
 
 
 def test_5_a_claim_that_overtakes_a_cancel_wins(azure, azure_proxy, azure_url, make_rig):

@@ -10,7 +10,8 @@ from cloudmail import ConfigurationError, EmailClient, StoreError
 from cloudmail.errors import UnreadableMailError
 from cloudmail.stores.sql import postgres as postgres_server
 from cloudmail.stores.sql import sqlite as sqlite_file
-from tests.stores.rig import deliver, large_mail, mail, opened
+from cloudmail.stores.sql.schema import INLINE_BYTES
+from tests.stores.rig import attachment, deliver, large_mail, mail, noise, opened
 from tests.support.loopback import HOST, free_port
 from tests.support.proxy import TcpProxy
 
@@ -128,10 +129,12 @@ def test_the_doctor_names_a_missing_privilege_and_the_documented_ones_suffice(po
     with pytest.raises(StoreError, match="GRANT INSERT ON cloudmail_outbox"):
         insert.run()
 
-    owner.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON cloudmail_outbox, cloudmail_payloads TO {role}")
+    owner.execute(f"GRANT SELECT, INSERT ON cloudmail_outbox, cloudmail_payloads TO {role}")
+    for message in (mail(), large_mail()):
+        rig.send(message, idempotency_key="k")
+    owner.execute(f"GRANT UPDATE, DELETE ON cloudmail_outbox, cloudmail_payloads TO {role}")
     for check in (insert, *others):
         check.run()
-    rig.send(large_mail())
     deliver(rig.take())
 
 
@@ -167,3 +170,16 @@ def test_a_lease_and_a_client_outlive_a_restart(private_postgres, make_rig):
     private_postgres.start()
     deliver(lease)
     assert rig.state(mail_id) == "sent"
+
+
+def test_sizes_on_both_sides_of_a_row_arrive_whole_after_a_refusal(sql, smtp):
+    sizes = range(INLINE_BYTES - 800, INLINE_BYTES + 1, 200)
+    for size in sizes:
+        sql.send(large_mail(size))
+    assert 0 < len(sql.execute("SELECT id FROM cloudmail_payloads")) < len(sizes)
+    with smtp.on("rcpt", "550 No"):
+        assert sql.drain(smtp.url).failed == len(sizes)
+    assert all(map(sql.store.retry, sql.store.failed_ids()))
+    sql.drain(smtp.url)
+    assert sorted(map(attachment, smtp.mails), key=len) == [noise(size) for size in sizes]
+    assert sql.execute("SELECT id FROM cloudmail_payloads") == []

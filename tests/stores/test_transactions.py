@@ -122,16 +122,20 @@ def test_what_is_no_transaction_is_refused(sqlite_url, make_rig, given, advice):
 
 
 @pytest.mark.parametrize("sql_url", ["postgres"], indirect=True)
-@pytest.mark.parametrize(("end", "seed"), [("commit", 1), ("rollback", 2)])
-def test_of_two_transactions_with_one_key_the_first_to_commit_has_its_mail_sent(ready, engine, end, seed):
+@pytest.mark.parametrize("make_first", [mail, large_mail], ids=["small", "large"])
+@pytest.mark.parametrize("end", ["commit", "rollback"])
+def test_of_two_transactions_with_one_key_the_first_to_commit_has_its_mail_sent(ready, engine, make_first, end):
     def second_is_waiting():
         with engine.connect() as observer:
             return observer.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
 
     with ThreadPoolExecutor(1) as pool, engine.connect() as first:
-        ready.send(large_mail(seed=1), idempotency_key="k", transaction=first)
+        ready.send(make_first(), idempotency_key="k", transaction=first)
         second = pool.submit(ready.send, large_mail(seed=2), idempotency_key="k")
         wait_until(second_is_waiting)
         getattr(first, end)()
         second.result()
-    assert [opened(lease) for lease in ready.due()] == [large_mail(seed=seed)]
+    [lease] = ready.due()
+    assert opened(lease) == (make_first() if end == "commit" else large_mail(seed=2))
+    deliver(lease)
+    assert ready.execute("SELECT id FROM cloudmail_payloads") == []

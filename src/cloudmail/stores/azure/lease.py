@@ -51,7 +51,7 @@ class AzureLease:
         self._receipt = message.receipt
         self._ours_until = hidden_until
         self._is_given_up = False
-        self._has_made_copy = False
+        self._copied: Progress | None = None
 
     def new_entry(self, *, is_due: bool) -> Entry:
         """The row that this message inserts if it is the first with its id."""
@@ -90,11 +90,11 @@ class AzureLease:
             self.put_back(progress, delay)
 
     def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
-        if state is MailState.FAILED:
+        if state is MailState.FAILED and progress != self._copied:  # A second copy could undo a retry made meanwhile.
             if time.monotonic() > self._ours_until:
                 self.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
-            self._has_made_copy = True
             self._storage.failed.keep(self.ticket.with_progress(progress), self._payload)
+            self._copied = progress
         self.clean_up(self._record(state, progress, 0, subject))
 
     def put_back(self, progress: Progress, delay: float) -> None:
@@ -116,7 +116,7 @@ class AzureLease:
             if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
                 self._storage.blobs.delete(blob.name)
             had_other_holder = (row or self.header).progress.doubtful
-            may_have_copy = self._has_made_copy or self.ticket.round or had_other_holder
+            may_have_copy = self._copied or self.ticket.round or had_other_holder
             if may_have_copy and (row.state if row else state) in ERASED:
                 self._storage.failed.delete(self.header.id)
         if not is_gone:

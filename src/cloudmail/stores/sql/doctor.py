@@ -17,7 +17,7 @@ def sql_checks(database: Database) -> Iterator[Check]:
         nothing = select(table).where(false())
         statements: dict[str, Executable] = {
             "sender: INSERT": insert(table).from_select(list(table.c), nothing),
-            "worker: SELECT": nothing,
+            "sender: SELECT": nothing,
             "worker: DELETE": delete(table).where(false()),
         }
         if table is outbox:

@@ -168,12 +168,14 @@ class SqlStore:
 
     def _insert_large(self, connection: Connection, mail: StoredMail) -> None:
         """The payload goes first, so that even on a connection in autocommit no row is ever seen without it."""
+        key = self._key(mail.header.id)
+        if connection.scalar(select(outbox.c.id).where(self._sql.is_mail), key):
+            return
         payload = {"queue": self._queue, "id": mail.header.id, "payload": mail.payload}
         is_new_payload = connection.execute(self._sql.insert_payload, payload).first()
         is_new_row = connection.execute(
             self._sql.insert.returning(outbox.c.id), schema.new_row(self._queue, mail)
         ).first()
-        key = self._key(mail.header.id)
         if is_new_payload and not is_new_row:
             connection.execute(self._sql.erase_payload.where(payloads.c.payload == mail.payload), key)
         elif is_new_row and not is_new_payload:
