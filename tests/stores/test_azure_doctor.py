@@ -5,9 +5,7 @@ import base64
 import pytest
 
 from cloudmail import StoreError
-from tests.stores.rig import (
-    signed,
-)
+from tests.stores.rig import signed
 from tests.support.proxy import FORBIDDEN
 
 

@@ -8,13 +8,7 @@ import pytest
 from cloudmail import StoreError
 from cloudmail.errors import LeaseLostError
 from cloudmail.stores.azure import service, transport
-from tests.stores.rig import (
-    deliver,
-    fail,
-    large_mail,
-    mail,
-    opened,
-)
+from tests.stores.rig import deliver, fail, large_mail, mail, opened
 from tests.support.proxy import BUSY, DARK, LOSE_REPLY
 from tests.support.waiting import wait_until
 from tests.support.web import Response

@@ -7,14 +7,7 @@ import pytest
 
 from cloudmail import ConfigurationError, EmailDispatcher, StoreError
 from cloudmail.stores.azure import blobs, housekeeping, store
-from tests.stores.rig import (
-    DAY,
-    fail,
-    is_creation,
-    large_mail,
-    mail,
-    opened,
-)
+from tests.stores.rig import DAY, fail, is_creation, large_mail, mail, opened
 from tests.support.proxy import FORBIDDEN
 from tests.support.web import Response
 

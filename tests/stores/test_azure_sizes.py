@@ -9,11 +9,7 @@ from azure.core.exceptions import HttpResponseError
 from cloudmail import EmailDispatcher
 from cloudmail.scrub import MAX_REASON_BYTES
 from cloudmail.stores.azure import ticket as tickets
-from tests.stores.rig import (
-    attachment,
-    large_mail,
-    noise,
-)
+from tests.stores.rig import attachment, large_mail, noise
 from tests.support.script import Gate
 
 

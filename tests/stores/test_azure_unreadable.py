@@ -8,11 +8,7 @@ from cloudmail import MailState
 from cloudmail.errors import UnreadableMailError
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.base import Query
-from tests.stores.rig import (
-    fail,
-    large_mail,
-    noise,
-)
+from tests.stores.rig import fail, large_mail, noise
 
 
 @pytest.mark.parametrize("text", ["not base64!", "Zm9yZWlnbg==", "žluťoučký"])
