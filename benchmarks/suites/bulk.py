@@ -8,14 +8,12 @@ from benchmarks.plan import MB
 
 
 def send_many(plan, report):
-    # A whole loop would take minutes. A shorter one can only flatter it, since its table stays small.
-    looped = plan.bulk_mails // 10
-    many, loop = f"`send_many` of {plan.bulk_mails:,}", f"a loop of {looped:,} `send()`"
+    many, loop = f"`send_many` of {plan.bulk_mails:,}", "a loop of `send()`"
     results = take_turns(
         plan.runs,
         {
             many: lambda: _trial(plan.bulk_mails, lambda sender, numbers: sender.call("time_send_many", numbers)),
-            loop: lambda: _trial(looped, lambda sender, numbers: sum(sender.call("time_sends", numbers))),
+            loop: lambda: _trial(plan.bulk_mails, lambda sender, numbers: sum(sender.call("time_sends", numbers))),
         },
     )
     ours, theirs = results[many]["rate"], results[loop]["rate"]

@@ -51,18 +51,29 @@ def big(request):
         yield rig
 
 
-def plans_of(rig, action):
-    """The database's plan for each statement that the action really runs."""
-    database, statements = rig.store._database, []
+@contextlib.contextmanager
+def watching(database, statements):
+    if database.dialect == "sqlite":  # Some of its writes go past SQLAlchemy.
+        with database.begin() as connection:
+            driver = connection.connection.dbapi_connection
+        driver.set_trace_callback(lambda text: text.startswith(("BEGIN", "COMMIT")) or statements.append((text, ())))
+        yield
+        driver.set_trace_callback(None)
+        return
 
     def note(connection, cursor, statement, parameters, context, many):
         statements.append((statement, parameters))
 
     event.listen(database.engine, "before_cursor_execute", note)
-    try:
+    yield
+    event.remove(database.engine, "before_cursor_execute", note)
+
+
+def plans_of(rig, action):
+    """The database's plan for each statement that the action really runs."""
+    database, statements = rig.store._database, []
+    with watching(database, statements):
         action()
-    finally:
-        event.remove(database.engine, "before_cursor_execute", note)
     explain = "EXPLAIN QUERY PLAN" if database.dialect == "sqlite" else "EXPLAIN"
     with database.begin() as connection:
         return [

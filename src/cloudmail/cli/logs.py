@@ -39,5 +39,6 @@ class _Handler(logging.Handler):
 
 
 def set_up_logging(style: Format) -> None:
+    logging._srcfile = None  # The documented way to spare each line a search for its caller, which no format shows.
     logging.basicConfig(handlers=[_Handler(style)], level=logging.WARNING, force=True)
     logging.getLogger("cloudmail").setLevel(logging.WARNING if style == "plain" else logging.INFO)

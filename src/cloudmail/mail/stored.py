@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from gzip import GzipFile
-from io import BytesIO
+from io import BufferedIOBase, BytesIO
 from typing import Literal, get_args
 
 import msgspec
@@ -37,6 +37,8 @@ _PREFIX = 8
 _DEFLATE_MAX_RATIO = 1032
 _SAMPLE = 16 * 1024
 _STEP = 1024 * 1024
+_GZIP = 31
+_SMALL = 16 * 1024  # A mail like this fits a queue message however it is packed, so the quickest way will do.
 
 
 class Header(Struct, frozen=True, omit_defaults=True):
@@ -137,7 +139,9 @@ def inflated_size(frames: list[bytes]) -> int:
 
 
 def compress(frames: list[bytes]) -> bytes:
-    compressor = zlib.compressobj(_level(frames), wbits=31)
+    if inflated_size(frames) <= _SMALL:
+        return zlib.compress(b"".join([len(frame).to_bytes(_PREFIX) + frame for frame in frames]), 1, _GZIP)
+    compressor = zlib.compressobj(_level(frames), wbits=_GZIP)
     payload = BytesIO()
     for frame in frames:
         payload.write(compressor.compress(len(frame).to_bytes(_PREFIX)))
@@ -166,7 +170,7 @@ def open_payload(header: Header, payload: bytes) -> OpenedMail:
 class _Frames:
     """Inflates no more than was declared, whatever the payload claims."""
 
-    def __init__(self, file: GzipFile, size: int) -> None:
+    def __init__(self, file: BufferedIOBase, size: int) -> None:
         self._file = file
         self._left = size
 
@@ -190,12 +194,22 @@ class _Frames:
 @contextmanager
 def _reading(payload: bytes, size: int) -> Iterator[_Frames]:
     try:
-        with GzipFile(fileobj=BytesIO(payload)) as file:
+        with _inflating(payload, size) as file:
             yield _Frames(file, min(size, len(payload) * _DEFLATE_MAX_RATIO))
     except EOFError:
         raise UnreadableMailError("the stored mail is truncated") from None
     except (OSError, zlib.error, msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
         raise UnreadableMailError(f"the stored mail is corrupt ({type(error).__name__})") from None
+
+
+def _inflating(payload: bytes, size: int) -> BufferedIOBase:
+    """A large mail is inflated straight into its frames. For a small one, setting that up costs more than a copy."""
+    if size <= _SMALL:
+        inflater = zlib.decompressobj(_GZIP)
+        data = inflater.decompress(payload, _SMALL)
+        if inflater.eof and not inflater.unused_data:
+            return BytesIO(data)
+    return GzipFile(fileobj=BytesIO(payload))
 
 
 def _restore(summary: Summary, fields: _Fields, frames: _Frames) -> MailMessage:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Executable, select, update
+from sqlalchemy import Connection, Update, select, update
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.mail.progress import Progress
@@ -15,6 +15,7 @@ from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.schema import PROGRESS_COLUMNS, outbox, progress_of
 from cloudmail.stores.sql.statements import Statements
+from cloudmail.stores.sql.writing import write_rows
 
 Write = Callable[[Connection], bool]
 
@@ -57,7 +58,7 @@ class SqlLease:
     def _key(self) -> dict[str, Any]:
         return {"of_queue": self.queue, "of_id": self.header.id}
 
-    def _write(self, statement: Executable, values: dict[str, Any], progress: Progress | None) -> None:
+    def _write(self, statement: Update, values: dict[str, Any], progress: Progress | None) -> None:
         def write(connection: Connection) -> bool:
             if self._execute(connection, statement, values, progress, self.header.progress):
                 return True
@@ -82,13 +83,13 @@ class SqlLease:
     def _execute(
         self,
         connection: Connection,
-        statement: Executable,
+        statement: Update,
         values: dict[str, Any],
         progress: Progress | None,
         known: Progress,
     ) -> bool:
         conditions = {**self._key, "token": self.token, "known_outcomes": known.outcomes}
-        is_done = connection.execute(statement, conditions | values | (asdict(progress) if progress else {})).rowcount
+        is_done = write_rows(connection, statement, [conditions | values | (asdict(progress) if progress else {})])
         if is_done and self.payload is None and "payload" in values:
             connection.execute(self.sql.erase_payload, self._key)
         return bool(is_done)

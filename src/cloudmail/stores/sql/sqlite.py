@@ -12,6 +12,7 @@ from weakref import WeakSet
 from sqlalchemy import URL, Connection, NullPool, create_engine
 
 from cloudmail.errors import ConfigurationError
+from cloudmail.stores.sql.writing import OwnConnection
 
 # Together these stay below the ten seconds in which `send()` must answer.
 _WAIT_FOR_THREADS = 4.5
@@ -58,7 +59,7 @@ class SqliteFile:
     def _open(self) -> sqlite3.Connection:
         if not self._path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self._path.parent} does not exist")
-        connection = sqlite3.connect(self._path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
+        connection = OwnConnection(self._path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
         try:
             _use_wal(connection)
             connection.execute("PRAGMA synchronous=FULL")

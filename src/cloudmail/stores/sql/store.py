@@ -20,6 +20,7 @@ from cloudmail.stores.sql.lease import SqlLease, Write, ending
 from cloudmail.stores.sql.listing import PAGE, newest_first
 from cloudmail.stores.sql.schema import outbox, payloads
 from cloudmail.stores.sql.statements import statements_for
+from cloudmail.stores.sql.writing import write_rows
 
 
 class SqlStore:
@@ -161,7 +162,7 @@ class SqlStore:
     def _insert(self, connection: Connection, mails: Sequence[StoredMail]) -> None:
         for is_inline, group in groupby(mails, key=lambda mail: len(mail.payload) <= schema.INLINE_BYTES):
             if is_inline:
-                connection.execute(self._sql.insert, [schema.new_row(self._queue, mail) for mail in group])
+                write_rows(connection, self._sql.insert, [schema.new_row(self._queue, mail) for mail in group])
             else:
                 for mail in group:
                     self._insert_large(connection, mail)
