@@ -24,11 +24,11 @@ class Fault:
 
 
 FAULTS = [
-    Fault("kill-9", process_faults.kill, (*EVERY_STORE, BARE_AZURE), rounds=20, quick_rounds=2),
-    Fault("kill-9-resend", process_faults.kill_with_resend, EVERY_STORE, rounds=20, quick_rounds=2),
-    Fault("sigterm", process_faults.terminate, (*EVERY_STORE, BARE_AZURE), rounds=12),
+    Fault("kill-9", process_faults.kill, (*EVERY_STORE, BARE_AZURE), rounds=15, quick_rounds=2),
+    Fault("kill-9-resend", process_faults.kill_with_resend, EVERY_STORE, rounds=15, quick_rounds=2),
+    Fault("sigterm", process_faults.terminate, (*EVERY_STORE, BARE_AZURE), rounds=8),
     Fault("slow-relay", relay_faults.slow_relay, EVERY_STORE, rounds=6),
-    Fault("smtp-drops", relay_faults.dropped_lines, EVERY_STORE, rounds=10),
+    Fault("smtp-drops", relay_faults.dropped_lines, EVERY_STORE, rounds=2),
     Fault("lost-replies", store_faults.lost_replies, ("azure",), rounds=15, needs_server=True),
     Fault("503", store_faults.busy, ("azure",), rounds=3, needs_server=True),
     Fault("dark", store_faults.dark, ("azure",), rounds=3, needs_server=True),

@@ -1,12 +1,13 @@
 """SMTP servers that are slow, or that cut the line."""
 
-import random
-
 from tests.chaos.inboxes import SmtpInbox
+from tests.chaos.trial import PATIENCE
 from tests.support.script import DROP, delay
+from tests.support.waiting import wait_until
 
 LEASE, SLOW = 3, 4.5
-STAGES = ("connect", "ehlo", "starttls", "auth", "mail", "rcpt", "data", "body", "dot")
+OPENING = ("connect", "ehlo", "starttls", "auth")
+STAGES = (*OPENING, "mail", "rcpt", "data", "body", "dot")
 
 
 def slow_relay(trial):
@@ -17,13 +18,15 @@ def slow_relay(trial):
 
 
 def dropped_lines(trial):
+    """One drop at a time. Many in a row are an outage, and would only measure how far the probes back off."""
     smtp = trial.open(SmtpInbox(tls="starttls"))
-    dice, times = random.Random(trial.seed), len(trial.rounds)
-    rules = {stage: smtp.on(stage, DROP, when=lambda _: dice.random() < 0.25, times=times) for stage in STAGES}
     trial.start()
-    while any(rule.hits < times for rule in rules.values()) and not trial.remarks:
-        trial.send(20)
-        if rules["dot"].hits == times:  # Only new connections pass through the first stages.
+    for _ in trial.rounds:
+        for stage in trial.dice.sample(STAGES, len(STAGES)):
+            if stage in OPENING or trial.dice.random() < 0.5:
+                smtp.drop_connections()
+            rule = smtp.on(stage, DROP, times=1)
+            trial.send(5)
+            wait_until(lambda rule=rule: rule.hits, PATIENCE, what=f"a drop at {stage}")
             trial.settle()
-            smtp.drop_connections()
-    return trial.count(f"{times} drops at each of {len(STAGES)} stages", allowed=times)
+    return trial.count(f"{len(trial.rounds)} drops at each of {len(STAGES)} stages", allowed=len(trial.rounds))

@@ -17,6 +17,7 @@ DISPATCHERS = 3
 THREADS = 4
 BODY_SECRET = "reset-token-9b1f04c7e2"
 PATIENCE = 90
+_STUCK = "the queue did not empty, and what stayed in it counts as lost"
 
 
 def numbered_mail(number):
@@ -117,9 +118,10 @@ class Trial(ExitStack):
     def settle(self):
         """Wait for the queue to empty. If it never does, the count tells what is missing."""
         try:
-            wait_until(self._is_empty, PATIENCE, 0.2)
+            if _STUCK not in self.remarks:
+                wait_until(self._is_empty, PATIENCE, 0.1)
         except AssertionError:
-            self.remarks.append("the queue did not empty")
+            self.remarks.append(_STUCK)
 
     def count(self, faults, *, allowed):
         self.settle()
