@@ -23,7 +23,7 @@ def test_mail_accepted_during_an_outage_is_recorded_afterwards_and_not_sent_agai
     assert {record.attempts for record in any_rig.wait_for("sent", *ids)} == {1}
     wait_until(lambda: not any_rig.waiting(), PATIENCE)
     assert len(relay.calls) == 3
-    assert len(logged(caplog)) == 1
+    assert sum("the store is unavailable" in line for line in logged(caplog)) == 1
 
 
 @pytest.mark.parametrize("store_kind", ["azure", "postgres"])
