@@ -48,9 +48,9 @@ def test_one_accepted_copy_settles_the_mail(smtp, relay):
     assert RedirectRelay(relay, [QA, DEV]).relay(outgoing()) == RelayResult(provider_id="Q1")
 
 
-def test_the_limit_the_check_and_closing_reach_the_relay_inside(smtp, connect):
-    redirect = RedirectRelay(connect(connections=3), QA)
-    assert (redirect.connections, redirect._check()) == (3, "connected, no TLS, no login")
+def test_the_check_and_closing_reach_the_relay_inside(smtp, connect):
+    redirect = RedirectRelay(connect(), QA)
+    assert redirect._check() == "connected, no TLS, no login"
     redirect.relay(outgoing())
     redirect.close()
     wait_until(lambda: smtp.open_connections == 0)
@@ -62,7 +62,7 @@ def test_a_relay_with_only_the_one_method_can_be_wrapped():
             self.seen = mail.recipients
 
     redirect = RedirectRelay(Own(), QA)
-    assert (redirect.relay(outgoing()), redirect.inner.seen, redirect.connections) == (None, (QA,), None)
+    assert (redirect.relay(outgoing()), redirect.inner.seen) == (None, (QA,))
     redirect.close()
 
 

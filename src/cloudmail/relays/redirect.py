@@ -26,10 +26,6 @@ class RedirectRelay:
         self.inner = relay
         self.recipients = distinct_emails(self._addresses)
 
-    @property
-    def connections(self) -> int | None:
-        return getattr(self.inner, "connections", None)
-
     def relay(self, mail: OutgoingMail) -> RelayResult | None:
         result = self.inner.relay(replace(mail, message=self._readdressed(mail), recipients=self.recipients))
         if not isinstance(result, RelayResult):
