@@ -1,28 +1,25 @@
 """The connection pool under the SDK's clients."""
 
 import os
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from azure.core.pipeline.transport import RequestsTransport
-from requests import Session
+from requests import PreparedRequest, Response, Session
 from requests.adapters import HTTPAdapter
+from requests.structures import CaseInsensitiveDict
 from requests.utils import get_environ_proxies
 
 TIMEOUT = 4
 _POOL_SIZE = 128
+_SENDING_OPTIONS = ("stream", "timeout", "verify", "cert")
 
 
 class Transport(RequestsTransport):  # type: ignore[misc]
-    """Reads the proxy and CA settings once for each host, where requests would on every call."""
-
     def __init__(self) -> None:
-        self._session = Session()
-        self._session.trust_env = False
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(pool_maxsize=_POOL_SIZE))
-        self._proxies_for = cache(get_environ_proxies)
+        self._session = _PlainSession()
         super().__init__(
             session=self._session,
             session_owner=False,
@@ -31,10 +28,36 @@ class Transport(RequestsTransport):  # type: ignore[misc]
             connection_verify=os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True,
         )
 
-    def send(self, request: Any, **options: Any) -> Any:
-        url = urlsplit(request.url)
-        options["proxies"] = self._proxies_for(f"{url.scheme}://{url.netloc}")
-        return super().send(request, **options)
-
     def disconnect(self) -> None:
         self._session.close()
+
+
+class _PlainSession(Session):
+    """Sends the SDK's request as it stands, and reads the proxy settings once for each host.
+
+    Merging in cookies, default headers and the environment, as requests does on every call, would double its cost.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pool = HTTPAdapter(pool_maxsize=_POOL_SIZE)
+        self._proxies_for = cache(get_environ_proxies)
+
+    def request(  # type: ignore[override]
+        self, method: str, url: str, *, headers: Mapping[str, str | None], data: Any, **options: Any
+    ) -> Response:
+        request = PreparedRequest()
+        request.method = method
+        request.prepare_url(url, None)
+        request.headers = CaseInsensitiveDict({name: value for name, value in headers.items() if value is not None})
+        request.prepare_body(data, None)
+        target = urlsplit(url)
+        proxies = self._proxies_for(f"{target.scheme}://{target.netloc}")
+        sending = {name: options[name] for name in _SENDING_OPTIONS if name in options}
+        response = self._pool.send(request, proxies=proxies, **sending)
+        if not options.get("stream"):
+            _ = response.content  # A reply that breaks off must fail here, where the SDK translates errors.
+        return response
+
+    def close(self) -> None:
+        self._pool.close()
