@@ -2,10 +2,13 @@
 
 import contextlib
 import multiprocessing
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from azure.storage.queue import QueueClient
 
 from tests.stores.rig import large_mail, mail, opened
 from tests.support.proxy import TcpProxy
@@ -85,3 +88,25 @@ def test_a_child_opens_a_connection_of_its_own(store_kind, store_url, make_rig, 
         with forked(rig.send):
             pass
         assert proxy.connections > 1
+
+
+@pytest.mark.parametrize("store_kind", ["azure"])
+def test_a_child_can_send_though_forked_while_a_thread_was_connecting(rig, monkeypatch):
+    def build_slowly(*arguments, **options):
+        if os.getpid() == parent:
+            building.set()
+            assert child_is_done.wait(90)
+        return QueueClient(*arguments, **options)
+
+    parent, building, child_is_done = os.getpid(), threading.Event(), threading.Event()
+    rig.client.close()
+    monkeypatch.setattr("cloudmail.stores.azure.service.QueueClient", build_slowly)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(rig.send, mail(subject="Parent"))
+        assert building.wait(60)
+        try:
+            with forked(partial(rig.send, mail(subject="Child"))):
+                pass
+        finally:
+            child_is_done.set()
+    assert subjects(rig) == ["Child", "Parent"]

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from email.message import Message
-from functools import cached_property
 from typing import Self
 
 from cloudmail.errors import InvalidMessageError
+from cloudmail.lazy import lazy
 from cloudmail.mail import limits, unpack
 from cloudmail.mail.address import Address, AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
 from cloudmail.mail.attachment import Attachment
@@ -76,11 +76,11 @@ class MimeMessage(MailMessage):
     def _header(self, name: str) -> str | None:
         return self._values[name][0] if name in self._values else None
 
-    @cached_property
+    @lazy
     def _values(self) -> dict[str, list[str]]:
         return unpack.header_values(self.data)
 
-    @cached_property
+    @lazy
     def contents(self) -> Contents:
         return read_contents(self.data)
 

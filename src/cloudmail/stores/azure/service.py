@@ -7,13 +7,14 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError, ResourceExistsError
 from azure.storage.queue import QueueClient
 
 from cloudmail.errors import CloudMailError, ConfigurationError, StoreError
+from cloudmail.lazy import lazy
 from cloudmail.mail.stored import PRIORITIES, Priority
 from cloudmail.scrub import scrub
 from cloudmail.stores.azure.account import Account, Credential
@@ -53,7 +54,7 @@ class Clients:
         self._name = name
         self.transport = Transport()
 
-    @cached_property
+    @lazy
     def queues(self) -> dict[Priority, QueueClient]:
         return {
             priority: QueueClient(
@@ -62,19 +63,19 @@ class Clients:
             for priority in PRIORITIES
         }
 
-    @cached_property
+    @lazy
     def container(self) -> ContainerClient:
         from azure.storage.blob import ContainerClient
 
         return ContainerClient(self._endpoint("blob"), self._name, api_version=API_VERSION, **self._options)
 
-    @cached_property
+    @lazy
     def table(self) -> TableClient:
         from azure.data.tables import TableClient
 
         return TableClient(self._endpoint("table"), TABLE, **self._options)
 
-    @cached_property
+    @lazy
     def _options(self) -> dict[str, Any]:
         credential: Credential | None = self._account.credential
         if credential is None:
