@@ -7,9 +7,9 @@ MB = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    runs: int = 3
+    runs: int = 5
     azure_mails: int = 500  # Azurite slows with depth.
-    sqlite_mails: int = 2_000
+    sqlite_mails: int = 5_000  # Several of django-post-office's batches, since the timing misses the cost of one.
     postgres_mails: int = 1_500
     bulk_mails: int = 50_000
     small_backlog: int = 1_000
