@@ -54,3 +54,10 @@ def test_a_throttled_relay_is_left_alone_for_as_long_as_it_asks(rig, relay, spar
     rig.send_many(10)
     assert rig.drain([relay, spare], threads=1) == DrainResult(sent=10)
     assert len(relay.calls) == 1
+
+
+def test_a_lone_mail_that_keeps_failing_is_taken_to_the_next_relay(rig, relay, spare):
+    relay.on(TransientRelayError("503"))
+    rig.send()
+    assert rig.drain([relay, spare], retry_delay=0) == DrainResult(sent=1, deferred=3)
+    assert (len(relay.calls), len(spare.calls)) == (3, 1)

@@ -12,6 +12,7 @@ from cloudmail import (
     SmtpRelay,
     TransientRelayError,
 )
+from cloudmail.dispatch import pause
 from tests.dispatch.rig import ANN, PATIENCE, Relay, about, logged, wait_for_line
 from tests.support.resend import error
 from tests.support.smtp import SmtpServer
@@ -87,6 +88,25 @@ def test_a_run_of_bad_mail_does_not_hold_up_the_good_mail_behind_it(rig, relay):
     good = rig.send_many(3, "Good")
     rig.start(relay, retry_delay="1h")
     rig.wait_for("sent", *good)
+
+
+@pytest.fixture
+def slow_search(monkeypatch):
+    """Only a mail that has never failed can bring on a probe."""
+    monkeypatch.setattr(pause, "_QUICK_PROBES_IF_INFERRED", 0)
+    monkeypatch.setattr(pause, "_LONGEST_WAIT_IF_INFERRED", 3600)
+    monkeypatch.setattr(pause, "_FIRST_WAIT", 0.02)
+    monkeypatch.setattr(pause, "_ENOUGH_SUSPECTS", 100)
+
+
+@pytest.mark.usefixtures("slow_search")
+@pytest.mark.parametrize("priority", ["high", "normal", "low"])
+def test_new_mail_does_not_wait_out_the_back_off_of_a_search(rig, relay, priority):
+    relay.on(TransientRelayError("451"), when=about("Bad"))
+    rig.send_many(200, "Bad")
+    rig.start(relay, retry_delay="1h")
+    relay.wait_for_calls(30)
+    rig.wait_for("sent", rig.send("Good", priority=priority))
 
 
 def test_a_mail_that_alone_finds_the_relay_unavailable_spends_attempts_and_fails(any_rig, relay):

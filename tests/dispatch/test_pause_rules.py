@@ -62,3 +62,14 @@ def test_a_call_that_was_under_way_does_not_lift_a_throttle():
     pause = paused(retry_after=30)
     pause.alive(1)
     assert pause.wait(1) == 29
+
+
+def test_a_mail_that_has_never_failed_hurries_a_search_but_not_an_outage():
+    search, outage = Pause(), paused()
+    for number in range(60):
+        search.transient(f"mail {number}", "451", 0, is_probe=search.reason is not None)
+        outage.unavailable(f"mail {number}", "down", None, 0, is_probe=True)
+    assert (search.wait(0), outage.wait(0)) == (8, 60)
+    search.hurry()
+    outage.hurry()
+    assert (search.wait(0), outage.wait(0)) == (0.25, 60)

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from cloudmail import DrainResult
+from cloudmail import DrainResult, StoreError
 from tests.dispatch.rig import about, logged, wait_for_line
 
 
@@ -83,3 +83,9 @@ def test_a_relay_that_cannot_be_closed_does_not_spoil_the_stop(rig, relay, caplo
     relay.close = lambda: 1 / 0
     rig.start(relay).stop()
     assert "ZeroDivisionError" in logged(caplog)[0]
+
+
+def test_a_drain_ends_when_receiving_keeps_meeting_a_bug(rig, relay, monkeypatch):
+    monkeypatch.setattr(type(rig.store), "receive", lambda *_: 1 / 0)
+    with pytest.raises(StoreError, match="ZeroDivisionError"):
+        rig.drain(relay)

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from cloudmail.dispatch.held import Held
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
-from cloudmail.dispatch.routes import SHORT_WAIT, Routes
 from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.errors import LeaseLostError
+from cloudmail.errors import LeaseLostError, StoreError
 from cloudmail.mail.stored import PRIORITIES, Priority
 from cloudmail.stores.base import Store
 
@@ -38,7 +37,6 @@ class Intake:
         store: Store,
         options: Options,
         scheduler: Scheduler,
-        routes: Routes,
         watch: StoreWatch,
         stopping: threading.Event,
     ) -> None:
@@ -50,7 +48,6 @@ class Intake:
         self._store = store
         self._options = options
         self._scheduler = scheduler
-        self._routes = routes
         self._watch = watch
         self._stopping = stopping
         self._timers = {priority: _Timer() for priority in PRIORITIES}
@@ -59,8 +56,7 @@ class Intake:
         while not self._stopping.is_set():
             self.heartbeat = time.monotonic()
             self._scheduler.hungry.clear()
-            if SHORT_WAIT < self._routes.wait() < math.inf:
-                self.give_back(self._scheduler.evict(), _TO_THE_BACK)
+            self.give_back(self._scheduler.surplus(), _TO_THE_BACK)
             self._scheduler.hungry.wait(self._round())
         self.give_back(self._scheduler.evict(), 0)
 
@@ -97,6 +93,9 @@ class Intake:
             self._watch.failed(f"receive {priority}", error, asked_at)
             timer.set(found_mail=False, expects_more=False)
             return False
+        except Exception as error:  # A drain must not wait for ever on a fault that nobody foresaw.
+            self._watch.failed(f"receive {priority}", StoreError(f"it raised {type(error).__name__}"), asked_at)
+            raise
         self._scheduler.add([Held(lease, lease.header, timeout, asked_at) for lease in batch.leases])
         self._watch.worked(f"receive {priority}")
         if batch.error is not None:

@@ -24,6 +24,10 @@ class Lanes:
     def __iter__(self) -> Iterator[Held]:
         return chain.from_iterable(self.of.values())
 
+    @property
+    def has_untried(self) -> bool:
+        return any(held.header.progress.last_error is None for held in self)
+
     def whose_turn(self) -> deque[Held] | None:
         waiting = [priority for priority in PRIORITIES if self.of[priority]]
         if not waiting:
@@ -40,7 +44,9 @@ class Lanes:
         tried = [held for held in self if held.header.progress.last_error is not None]
         if untried and number % 3 == 0:
             return max(untried, key=_urgent_and_new)
-        return random.choice((tried or untried) if number % 3 == 1 else (untried or tried))
+        pool = (tried or untried) if number % 3 == 1 else (untried or tried)
+        lane = random.choice([*{held.header.priority for held in pool}])
+        return random.choice([held for held in pool if held.header.priority == lane])
 
     def take(self, held: Held) -> None:
         rank = PRIORITIES.index(priority := held.header.priority)

@@ -24,20 +24,26 @@ class Pause:
         """Not counting the quick ones with which an inferred pause begins."""
         self._quick_probes = 0
         self._suspects: set[str] = set()
+        self._failed_at = 0.0
         self._probe_at = 0.0
         self._told_to_wait_until = 0.0
         self._is_probing = False
 
     @property
     def is_searching(self) -> bool:
-        """Whether the probes are still a quick search for a mail that the relay will take."""
-        return self.reason is not None and self.is_inferred and self._quick_probes < _QUICK_PROBES_IF_INFERRED
+        """Whether the relay may be sound, so that the probes are a search for a mail that it will take."""
+        return self.reason is not None and self.is_inferred
 
     def wait(self, now: float) -> float:
         """Seconds until the relay may be called. Infinite while a probe is out."""
         if self.reason is None:
             return 0
         return math.inf if self._is_probing else max(self._probe_at - now, self._told_to_wait_until - now, 0)
+
+    def hurry(self) -> None:
+        """A mail is waiting that has never failed, and a search does not back off from such a one."""
+        if self.is_searching:
+            self._probe_at = min(self._probe_at, self._failed_at + _FIRST_WAIT)
 
     def begin_call(self) -> bool:
         """Whether this call is a probe."""
@@ -73,9 +79,10 @@ class Pause:
             self._suspects.add(mail_id)
 
     def _fail(self, reason: str, now: float, is_probe: bool) -> None:
+        self._failed_at = now
         if self.reason is None:
             self._probe_at = now
-        elif is_probe and self.is_searching:
+        elif is_probe and self.is_inferred and self._quick_probes < _QUICK_PROBES_IF_INFERRED:
             self._probe_at = now + _FIRST_WAIT
             self._quick_probes += 1
         elif is_probe:

@@ -20,6 +20,7 @@ SHORT_WAIT = 5.0
 """Mail is held through a pause as short as this. In a longer one it goes back, for other dispatchers to have."""
 
 _PROBES_IN_A_DRAIN = 5
+_ATTEMPTS_ON_ONE_RELAY = 3
 _QUIET_BETWEEN_PAUSE_LINES = 60
 
 
@@ -65,12 +66,21 @@ class Routes:
         with self._lock:
             return min((route.pause.wait(now) for route in self.all if route not in avoid), default=math.inf)
 
-    def begin(self, avoid: Collection[Route]) -> Call | None:
-        """Take the first relay that is up. If it is merely busy, mail waits for it rather than failing over."""
+    def hurry(self) -> None:
+        with self._lock:
+            for route in self.all:
+                route.pause.hurry()
+
+    def begin(self, avoid: Collection[Route], attempts: int) -> Call | None:
+        """Take the first relay that is up. If it is merely busy, mail waits for it rather than failing over.
+
+        A mail that keeps failing takes the relays in turn, since a few mails alone never show that one is broken.
+        """
         now = time.monotonic()
         with self._lock:
             ready = [route for route in self.all if route.pause.wait(now) == 0]
-            route = min(ready, key=lambda route: route in avoid, default=None)
+            turn = max(attempts + 1 - _ATTEMPTS_ON_ONE_RELAY, 0) % (len(ready) or 1)
+            route = min(ready[turn:] + ready[:turn], key=lambda route: route in avoid, default=None)
             if route is None or route.calls >= route.capacity:
                 return None
             route.calls += 1

@@ -49,7 +49,7 @@ class Run:
         self._watch = StoreWatch(options.visibility_timeout)
         self._recorder = Recorder(self._watch, unrecorded, self.stopping)
         self._scheduler = Scheduler(options, self.routes)
-        self._intake = Intake(store, options, self._scheduler, self.routes, self._watch, self.stopping)
+        self._intake = Intake(store, options, self._scheduler, self._watch, self.stopping)
         self._worker = Worker(options, self._scheduler, self.routes, self._recorder, reporter, renderer, self._watch)
         self._threads: list[threading.Thread] = []
 

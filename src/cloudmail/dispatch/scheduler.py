@@ -10,7 +10,7 @@ from cloudmail.dispatch import policy
 from cloudmail.dispatch.held import Held, Job
 from cloudmail.dispatch.lanes import Lanes
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.routes import Routes
+from cloudmail.dispatch.routes import SHORT_WAIT, Routes
 from cloudmail.mail.stored import Priority
 
 MEMORY_BUDGET = 96 * 1024 * 1024
@@ -34,6 +34,7 @@ class Scheduler:
         self._is_one_alone = False
         self._next_start = 0.0
         self._probes = 0
+        self._has_probed = False
         self._finishes: deque[float] = deque(maxlen=2 * options.batch_size)
         self._is_closed = False
 
@@ -80,8 +81,9 @@ class Scheduler:
         with self._changed:
             in_lane = len(self._lanes.of[priority])
             if self._routes.are_all_paused:
-                enough = _SEARCH_DEPTH if self._routes.is_searching else 1
-                return 0 if in_lane >= enough or self._routes.wait() > 1 else options.batch_size
+                if self._routes.is_searching:
+                    return options.batch_size if in_lane < _SEARCH_DEPTH else 0
+                return 0 if in_lane or self._routes.wait() > 1 else options.batch_size
             while self._finishes and self._finishes[0] < time.monotonic() - _LOOK_AHEAD:
                 self._finishes.popleft()
             depth = max(1, len(self._finishes))
@@ -103,6 +105,16 @@ class Scheduler:
         with self._changed:
             return self._lanes.take_all()
 
+    def surplus(self) -> list[Held]:
+        """In a long pause, all that waits. A search gives it up once for each probe, and then looks further on."""
+        with self._changed:
+            if not SHORT_WAIT < self._routes.wait() < math.inf:
+                return []
+            if self._routes.is_searching and (self._lanes.has_untried or not self._has_probed):
+                return []
+            self._has_probed = False
+            return self._lanes.take_all()
+
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
@@ -113,6 +125,8 @@ class Scheduler:
         """A job, or how long to wait at most before asking again."""
         while (lane := self._lanes.whose_turn()) and not self._is_one_alone:
             is_probe = self._routes.are_all_paused and not lane[0].tried
+            if is_probe and self._lanes.has_untried:
+                self._routes.hurry()
             held = self._lanes.probe(self._probes) if is_probe else lane[0]
             header = held.header
             if header.id in self._running:  # It came back while its first lease was lapsed. Let that one end first.
@@ -127,10 +141,11 @@ class Scheduler:
             now = time.monotonic()
             if now < self._next_start:
                 return self._next_start - now
-            call = self._routes.begin(held.tried)
+            call = self._routes.begin(held.tried, header.progress.attempts)
             if call is None:
                 return min(self._routes.wait() or 1, 1)
             self._probes = self._probes + 1 if call.is_probe else 0
+            self._has_probed = call.is_probe
             self._next_start = now + 1 / self._options.rate if self._options.rate else 0
             return self._start(Job(held, call, is_alone=is_alone))
         return math.inf
