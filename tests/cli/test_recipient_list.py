@@ -26,6 +26,11 @@ SAME_LIST = {
     "last empty cell left out": CLEAN.replace('",\n', '"\n'),
     "titles": 'Customers, spring;;\n"Exported by admin@example.com\n;;\n' + SEMICOLONS,
     "title that reads email": "Email,,\n" + CLEAN,
+    "wider title": "Channel,Email,Date,2026-01-01\n" + CLEAN,
+    "wider title over the same column": "Email,Spring,Date,2026-01-01\n" + CLEAN,
+    "wider title and a contact": "Channel,Email,Date,2026-01-01\nBy admin@example.com\n" + CLEAN,
+    "full-width heading": CLEAN.replace("email", "Ｅｍａｉｌ"),
+    "emoji in a heading": CLEAN.replace("email", "\u2709\ufe0f Email"),
     "title with a contact": "Email:,admin@example.com\n" + CLEAN,
 }
 
@@ -62,6 +67,59 @@ def test_headings_become_names_that_a_template_can_spell(read):
         "days_left": "3",
         "příjmení": "Nová",
     }
+
+
+@pytest.mark.parametrize("row", ["Jana;post;j@example.com", "Jana;fax,post;j@example.com"])
+def test_the_delimiter_is_the_one_that_puts_addresses_in_the_email_column(read, row):
+    [found] = read(f"name;Contact (phone, email, fax, post);email\n{row}\n")
+    assert (found.email, found.values["name"]) == ("j@example.com", "Jana")
+
+
+def test_a_second_header_does_not_turn_the_rows_above_it_into_a_title(read):
+    rows = read("email,name\na@example.com,Ann\nname,email\nBob,b@example.com\nCy,c@example.com\n")
+    assert rows[0].email == "a@example.com"
+
+
+def test_headings_keep_their_combining_marks(read):
+    [row] = read("email,नाम,नीम,ชื่อ,คำนำหน้า,İsim\na@example.com,1,2,3,4,5\n")
+    assert list(row.values) == ["email", "नाम", "नीम", "ชื่อ", "คำนำหน้า", "isim"]
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ('email,url,name\na@e.test,A,"Ann\nb@e.test,B,Bob\nc@e.test,C,Cy 5"\n', 2),
+        ('email,url,name\na@e.test,A,"\nb@e.test,B,"\n', 2),
+        ('email;name;url\r\na@e.test;"Ann\r\nb@e.test;Bob";B\r\n', 2),
+        ('email,url,name,note\na@e.test,A,"\nb@e.test,B,"\n', 2),
+        ('email,url\nAnn <a@e.test>,"\nBob <b@e.test>,"\n', 2),
+        ('name,email\n"Ann,a@e.test\nBob 5",b@e.test\n', 2),
+        ('name,town,email\n"Doe, Ann",",a@e.test\nBob,",b@e.test\n', 2),
+        ('email\n"a@e.test\nb@e.test"\n', 2),
+        ('email,"name\na@e.test,Ann 5"\nb@e.test,Bob\n', 1),
+    ],
+)
+def test_two_stray_quotes_do_not_join_rows(read, content, line):
+    with pytest.raises(InvalidMessageError, match=f"line {line}: a quoted cell takes in line {line + 1},"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "1 High Street\nLondon",
+        "1 High Street\nLondon, UK",
+        "Flat 2, 1 High Street\nSoho, London, UK",
+        "Write to\nb@e.test",
+        "Away.\nWrite to b@e.test, or call, or wait",
+        "See\nhttps://e.test/@ann, or call, or wait",
+    ],
+)
+@pytest.mark.parametrize("header", ["email,name,note", "note,email", "name,note,email", "note,email,name"])
+def test_a_cell_may_have_several_lines(read, header, note):
+    row = header.replace("email", "a@e.test").replace("note", f'"{note}"')
+    [found] = read(f"{header}\n{row}\n")
+    assert (found.email, found.values["note"], found.problem) == ("a@e.test", note, None)
 
 
 def test_a_row_is_numbered_by_the_line_it_starts_on(read):

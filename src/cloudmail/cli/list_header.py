@@ -1,0 +1,86 @@
+"""Find the header of a list of recipients, and name its columns."""
+
+import csv
+import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cloudmail.cli.list_records import first_record, is_address, reader
+from cloudmail.errors import InvalidMessageError
+
+_DELIMITERS = ",;\t|"
+_DELIMITER_HINT = re.compile(r'"?sep=(.)', re.IGNORECASE)  # Excel's own first line
+_ADDRESS_COLUMNS = ("email", "email_address")
+_ADDRESS = re.compile(r"\S+@\S+")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    line: int
+    delimiter: str
+    names: list[str]
+
+    @property
+    def address_column(self) -> int:
+        return next(self.names.index(name) for name in _ADDRESS_COLUMNS if name in self.names)
+
+    def has_address(self, cells: list[str]) -> bool:
+        return len(cells) > self.address_column and is_address(cells[self.address_column])
+
+
+def find_header(top: list[str]) -> Header:
+    """The line with an email column that best fits the rows below it. A title may also have the word "Email"."""
+    hint = _DELIMITER_HINT.match(top[0])
+    headers: list[Header] = []
+    for index, text in enumerate(top):
+        if "\0" in text and not headers:
+            raise UnicodeError  # UTF-16 without a byte-order mark passes for UTF-8 that is full of NULs.
+        if any(header.has_address(first_record([text], header.delimiter)) for header in headers):
+            break
+        for delimiter in hint[1] if hint else _DELIMITERS:
+            cells = first_record(top[index:], delimiter)
+            names = [_variable_name(cell) for cell in cells]
+            if any(name in _ADDRESS_COLUMNS for name in names) and not any(map(_ADDRESS.fullmatch, cells)):
+                while not names[-1]:
+                    names.pop()
+                headers.append(Header(index + 1, delimiter, names))
+    if not headers:
+        raise InvalidMessageError("no email column; the first row must name the columns, one of them 'email'")
+    header = max(headers, key=lambda header: _fit(header, top))
+    _check_header(header, above=top[: header.line - 1])
+    return header
+
+
+def _fit(header: Header, top: list[str]) -> tuple[int, int, int]:
+    """Best is the most rows with an address, then the fewest without one, then the most columns."""
+    records = reader(top[header.line - 1 :], header.delimiter)
+    found: list[bool] = []
+    with suppress(csv.Error):  # Reading the rows reports it, with its line.
+        next(records)
+        found.extend(header.has_address(cells) for cells in records if any(cells))
+    return found.count(True), -found.count(False), len(header.names)
+
+
+def _check_header(header: Header, above: list[str]) -> None:
+    for name in filter(None, header.names):
+        if header.names.count(name) > 1:
+            raise InvalidMessageError(f"line {header.line}: two columns are named {name!r}; rename or remove one")
+    # Sorting a sheet can move its header down among the rows, and those above must not pass for a title.
+    for line, text in enumerate(above, start=1):
+        cells = first_record([text], header.delimiter)
+        if len(cells) > header.address_column and _ADDRESS.fullmatch(cells[header.address_column]):
+            raise InvalidMessageError(f"line {line} has an address above the header on line {header.line}; move it")
+
+
+def _variable_name(heading: str) -> str:
+    """`First Name` gives `first_name`, which a template can spell, and `E-mail` gives `email`."""
+    letters = "".join(map(_as_typed, unicodedata.normalize("NFC", heading))).replace("İ", "i").lower()
+    spaced = re.sub(r"\W", lambda sign: sign[0] if unicodedata.category(sign[0]).startswith("M") else " ", letters)
+    return re.sub(r"^e_mail", "email", "_".join(re.findall(r"\w\S*", spaced)))
+
+
+def _as_typed(character: str) -> str:
+    """Full-width letters and the like become ASCII. The same folding would split Thai and Lao vowels in two."""
+    folded = unicodedata.normalize("NFKC", character)
+    return folded if folded.isascii() else character
