@@ -5,6 +5,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from lxml.html import HtmlElement
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.templates import Templates, sample_context
@@ -60,9 +61,10 @@ class TestEveryStockMail:
         context = sample_context(name, language)
         assert context["name"] in Templates().render(name, language, context).text
 
-    @pytest.mark.parametrize("blank", [None, ""])
+    @pytest.mark.parametrize("blank", [None, "", " ", "\xa0\n"])
     def test_takes_a_blank_optional_value_as_absent(self, name, language, blank):
         optional = ["name", "salutation", "new_email", "valid_hours", "days_left", "count", "users", "brand_name"]
+        optional += ["brand_color", "brand_logo"]
         with_blanks = Templates().render(name, language, LINK | dict.fromkeys(optional, blank))
         assert with_blanks == Templates().render(name, language, LINK)
 
@@ -101,7 +103,13 @@ def test_stock_wording_follows_the_values(name, language, context, words):
 
 @pytest.mark.parametrize(
     ("variable", "value"),
-    [("days_left", "soon"), ("days_left", "3.000"), ("url", None), ("brand_color", "red; background: url(x)")],
+    [
+        ("days_left", "soon"),
+        ("days_left", "3.000"),
+        ("url", None),
+        ("url", " "),
+        ("brand_color", "red; background: url(x)"),
+    ],
 )
 def test_a_value_that_would_spoil_a_stock_mail_is_refused(variable, value):
     with pytest.raises(InvalidMessageError, match=f"'{variable}'"):
@@ -183,10 +191,38 @@ def test_the_subject_is_one_trimmed_line(render):
         ("<table><tr><td>?a&amp;copy=&amp;lt;</td></tr></table>", "?a&copy=&lt;"),
         ('<div style="white-space: pre-line">a\nb</div>', "a\nb"),
         ('a<i class="html-only"></i>\x0bb', "a b"),
+        ("10<hr>20", "10\n20"),
+        ("<dl><dt>Tea</dt><dd>10</dd><dt>20</dt></dl>", "Tea\n10\n20"),
+        ("10<table><caption>20</caption><tr><td>30</td></tr></table>40", "10\n20\n\n30\n\n40"),
+        ('<style>b { display: block }</style><b>10</b><b>20</b>30<i style="DISPLAY:flex">40</i>', "10\n20\n30\n40"),
+        ('<a href="https://e.test/a"><img style="display: block" alt="Open"></a>', "Open: https://e.test/a"),
+        ("10<sup>2</sup> 10<sup>-<b>3</b>1</sup> H<sub>2</sub>O 2<sup>n</sup>", "10² 10⁻³¹ H₂O 2^n"),
+        ("1<sup>st</sup> Acme<sup>®</sup> 5<sup>1,2</sup>", "1st Acme® 5^1,2"),
+        ('<ol start="5"><li>a<li hidden>no<li>b<li value="9">c</ol>', " 5. a\n 6. b\n 9. c"),
+        ("<ol reversed><li>a<li>b</ol>", " 2. a\n 1. b"),
+        ("a<p hidden>no</p><template>no</template>b", "ab"),
     ],
 )
 def test_text_is_derived_from_what_the_html_shows(render, content, text):
     assert render(mail(content)).text == text + "\n"
+
+
+@pytest.mark.parametrize("tag", ["section", "center", "fieldset", "legend", "details", "summary", "form", "menu"])
+def test_a_block_has_lines_of_its_own(render, tag):
+    assert render(mail(f"1<{tag}>2</{tag}><{tag}>3</{tag}>4")).text == "1\n2\n3\n4\n"
+
+
+def test_the_text_around_many_links_is_not_read_for_each(render, monkeypatch):
+    real, lengths = HtmlElement.text_content, []
+
+    def measured(element):
+        lengths.append(len(real(element)))
+        return real(element)
+
+    monkeypatch.setattr(HtmlElement, "text_content", measured)
+    text = render(mail('<a href="https://e.test/a">link</a> ' * 500)).text
+    assert text.count("link (https://e.test/a)") == 500
+    assert sum(lengths) < len(text)
 
 
 def test_the_preheader_is_left_out_of_the_text(render):
@@ -199,6 +235,18 @@ def test_css_is_inlined_and_media_queries_stay(render):
     html = render(mail("<style>em { color: teal } @media print { em { color: red } }</style><em>a</em>")).html
     assert '<em style="color: teal' in html
     assert re.findall(r"@media (print|\(max-width|\(prefers)", html) == ["(max-width", "(prefers", "print"]
+
+
+@pytest.mark.parametrize(
+    "selector",
+    ["a:hover", "[data-ogsc] p", "a[x-apple-data-detectors]", "u + .body", "#outlook a", ".ExternalClass", "p > a"],
+)
+def test_a_layout_keeps_its_style_sheet(templates, selector):
+    rule = f"{selector} {{ color: teal }}"
+    layout = f"<head><style>{rule}</style></head><body class='body'>{{% block content %}}{{% endblock %}}</body>"
+    rendered = templates({"layout.html": layout}).render("password_reset", "en", LINK)
+    assert rendered.html.count(rule) == 1
+    assert "teal" not in rendered.text
 
 
 def test_inlining_fetches_nothing(render, tmp_path):
@@ -218,6 +266,8 @@ def test_the_brand_comes_from_its_file_unless_the_context_sets_it(templates):
     assert 'src="https://example.com/logo.png"' in rendered.html
     assert re.search(r'bgcolor="#ffcc00".*\n<a [^>]*color: #111318', rendered.html)
     assert ours.render("password_reset", "en", LINK | {"brand_name": "Zed"}).subject == "Reset your Zed password"
+    blanks = {"brand_name": " ", "brand_color": "", "brand_logo": None}
+    assert ours.render("password_reset", "en", LINK | blanks) == rendered
 
 
 @pytest.mark.parametrize(
@@ -260,6 +310,7 @@ def test_names_and_languages_cannot_leave_the_folder(templates, tmp_path):
     [
         (mail("{{ absent }}"), "the variable 'absent' is missing (en.html, line 3)"),
         (mail(subject="{{ absent }}"), "the variable 'absent' is missing (en.html, line 2)"),
+        (mail("{{ ชื่อ }}"), "the variable 'ชื่อ' is missing"),
         (mail("{{ user.age }}"), "key 'age' is missing"),
         (mail("{{ user[token] }}"), "key named by a variable is missing"),
         (mail("{% include 'absent.html' %}"), "the file 'absent.html' is missing"),

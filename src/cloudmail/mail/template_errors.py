@@ -8,7 +8,7 @@ from typing import NoReturn
 import jinja2
 from css_inline import InlineError
 
-_MISSING_VARIABLE = re.compile(r"'(\w+)' is undefined")
+_MISSING_VARIABLE = re.compile(r"'([^\s']+)' is undefined")
 _MISSING_KEY = re.compile(r".* has no (?:attribute|element) '?(.*?)'?")
 
 

@@ -2,9 +2,10 @@
 
 import re
 
-from jinja2 import Undefined, pass_context
+from jinja2 import pass_context
 from jinja2.runtime import Context
 
+from cloudmail.mail.template_blanks import is_blank
 from cloudmail.mail.template_errors import refuse
 
 # A spreadsheet or a division writes 3 as "3.0". "3.000" may be three thousand, so it is not read.
@@ -15,7 +16,7 @@ _WHOLE = re.compile(r"([0-9]+)(?:[.,]00?)?")
 def optional_number(context: Context, variable: str) -> int | None:
     """The whole number in the variable of that name, or None where it is absent or blank."""
     value = context.resolve(variable)
-    if isinstance(value, Undefined) or value is None or value == "":
+    if is_blank(value):
         return None
     return _whole(value, f"the variable {variable!r}")
 

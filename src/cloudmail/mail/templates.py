@@ -14,6 +14,7 @@ from css_inline import CSSInliner
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.brand import hex_color, read_brand, text_color_on
 from cloudmail.mail.plain_text import html_to_text
+from cloudmail.mail.template_blanks import is_blank
 from cloudmail.mail.template_errors import explain, refuse
 from cloudmail.mail.template_numbers import optional_number, plural
 
@@ -26,7 +27,8 @@ _LANGUAGE = re.compile(r"[a-z]{2,8}(-[a-z0-9]{1,8})*")
 _ENTITY = re.compile(r"&#?\w+;")
 
 # The first switch keeps css-inline from local files as well as from the network.
-_INLINER = CSSInliner(load_remote_stylesheets=False, keep_at_rules=True)
+# The second keeps the rules that cannot be inlined, such as a:hover and those for markup that a mail client adds.
+_INLINER = CSSInliner(load_remote_stylesheets=False, keep_style_tags=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,8 @@ class Templates:
         A `draft` finds the same faults, and skips the slow steps: inlining the CSS and deriving the text.
         """
         found, html_file, text_file = self._find(name, language)
-        variables = {**self._brand, **context, "template_language": found}
+        brand = {key: value for key, value in self._brand.items() if is_blank(context.get(key))}
+        variables = {**context, **brand, "template_language": found}
         try:
             subject, page = self._subject_and_page(html_file, variables)
             text = self._environment.get_template(text_file).render(variables) if text_file else ""
@@ -110,6 +113,7 @@ def _environment(folders: list[Path]) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(hex_color=hex_color, text_color_on=text_color_on, plural=plural)
+    environment.tests.update(blank=is_blank)
     environment.globals.update(optional_number=optional_number, refuse=refuse)
     return environment
 
