@@ -71,6 +71,43 @@ def test_a_dry_run_shows_the_count_and_the_first_mail(cli):
     assert queued(cli) == []
 
 
+@pytest.mark.parametrize(
+    ("flags", "environment", "cause"),
+    [
+        (("--send-at", "2h", "--expires-at", "1h"), {}, "expires_at is not after send_at"),
+        (("--idempotency-key", "spring"), {"CLOUDMAIL_LEDGER": "false"}, "ledger"),
+        ((), {"CLOUDMAIL_MAX_SIZE": "100"}, "100"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_real_run_does(cli, monkeypatch, flags, environment, cause):
+    many(1)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert cause in cli(*SEND, *flags, code=2).stderr
+    assert cause in cli(*SEND, *flags, "--dry-run", code=2).stderr
+
+
+def test_with_a_key_the_summary_counts_rows_and_not_mails(cli):
+    people("email,name\na@example.com,A\nA@example.com,B\n")
+    assert cli(*SEND, "--idempotency-key", "spring", "--dry-run").stdout.startswith("Would queue mail for 2 rows. An")
+    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued mail for 2 rows. An address gets one")
+    assert len(queued(cli)) == 1
+
+
+@pytest.mark.parametrize(("shared", "subject"), [("friend", "Hello friend"), (None, "Hello")])
+def test_an_empty_cell_leaves_the_value_from_the_context(cli, shared, subject):
+    people("email,name\na@example.com,\nb@example.com,Bob\n")
+    Path("values.json").write_text(json.dumps({"name": shared}))
+    cli(*SEND, "--context", "values.json")
+    assert {record["subject"] for record in queued(cli)} == {subject, "Hello Bob"}
+
+
+def test_a_template_can_spell_a_heading_with_combining_marks(cli):
+    Path("mails/hello/en.html").write_text("{% block subject %}{{ ชื่อ }} {{ คำ }} {{ नाम }}{% endblock %}", "utf-8")
+    people("email,ชื่อ,คำ,नाम\na@example.com,1,2,3\n")
+    assert "Subject: 1 2 3" in cli(*SEND, "--dry-run").stdout
+
+
 def test_a_second_run_after_an_interruption_mails_nobody_twice(cli, monkeypatch):
     many(450)
     real_put, calls = SqlStore.put, []

@@ -1,5 +1,6 @@
 """Mail to a list: one pass over the file to check it, and one to send, so that memory stays flat."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -14,7 +15,7 @@ from cloudmail.errors import ConfigurationError, InvalidMessageError, StoreError
 from cloudmail.mail.address import parse_address
 from cloudmail.mail.message import MailMessage
 from cloudmail.scrub import printable
-from cloudmail.sending import checked_key
+from cloudmail.sending import Options, checked_key, pack
 
 _AT_A_TIME = 200
 _SAME_FAULT_TOLD = 20
@@ -35,8 +36,11 @@ class Mailing:
         if self.path.exists() and not self.path.is_file():
             raise ConfigurationError(f"--csv: {self.path} is read twice, so it must be a plain file")
         MailMessage(to=self.fields["sender"], **self.fields)  # A wrong flag is one error, not one for each row.
+        options = Options(render="now", **self.options)
+        options.times(time.time())
         if self.key is not None:
             checked_key(self.key)
+            self.client._require_ledger("--idempotency-key")
         self._check()
         if self._bad and not (skip_invalid and self._good):
             advice = ": mend them, or give --skip-invalid" if self._good else ""
@@ -44,11 +48,18 @@ class Mailing:
         if not self._good:
             raise InvalidMessageError(f"{self.path} has a header and no rows")
         skipped = f", and skip{'' if dry_run else 'ped'} {_count(self._bad, 'bad row')}" if self._bad else ""
+        once = "" if self.key is None else " An address gets one mail under this key, however often it is given."
         if dry_run:
-            print(f"Would queue {_count(self._good, 'mail')}{skipped}. The first:\n")
-            _show(next(self._messages()))
+            first = next(self._messages())
+            pack(first, "", options, time.time(), self.client._max_size, {})  # Refuses a mail that is too large.
+            print(f"Would queue {self._amount(self._good)}{skipped}.{once} The first:\n")
+            _show(first)
         else:
-            print(f"Queued {_count(self._send(), 'mail')}{skipped}.")
+            print(f"Queued {self._amount(self._send())}{skipped}.{once}")
+
+    def _amount(self, rows: int) -> str:
+        """With a key, rows may repeat one another or an earlier run, and the store does not say which do."""
+        return _count(rows, "mail") if self.key is None else f"mail for {_count(rows, 'row')}"
 
     def _check(self) -> None:
         """A fault of the template is in every row, so a long run of one fault is cut short."""
@@ -90,7 +101,7 @@ class Mailing:
         except (StoreError, KeyboardInterrupt) as error:
             queued += len(getattr(error, "ids", ()))
             advice = "Run it again to send the rest" if self.key else "Without --idempotency-key a new run repeats them"
-            remark(f"Stopped after at least {queued:,} of {_count(self._good, 'mail')}. {advice}.")
+            remark(f"Stopped after at least {queued:,} of {_count(self._good, 'row')}. {advice}.")
             raise
         return queued
 
@@ -102,7 +113,9 @@ class Mailing:
     def _message(self, row: Row, *, draft: bool = False) -> MailMessage:
         if row.problem:
             raise InvalidMessageError(row.problem)
-        own = {"language": row.language or self.fields["language"], "context": self.fields["context"] | row.values}
+        shared = self.fields["context"]
+        cells = {name: cell for name, cell in row.values.items() if cell or shared.get(name) is None}
+        own = {"language": row.language or self.fields["language"], "context": shared | cells}
         message = MailMessage(to=parse_address("email", row.email), **self.fields | own)
         return self.client._renderer.render(message, draft=draft)
 
