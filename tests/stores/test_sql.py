@@ -2,6 +2,7 @@
 
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from sqlalchemy import make_url
@@ -20,9 +21,11 @@ def shown(caught):
     return "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize("scheme", ["postgres", "postgresql+asyncpg", "postgresql+psycopg2"])
-def test_a_postgres_url_works_as_hosts_and_applications_write_it(postgres, postgres_url, make_rig, scheme):
-    rig = make_rig(postgres_url.replace("postgresql", scheme, 1) + "?sslmode=prefer")
+@pytest.mark.parametrize(
+    ("scheme", "tls"), [("postgres", "sslmode"), ("postgresql+asyncpg", "ssl"), ("postgresql+psycopg2", "sslmode")]
+)
+def test_a_postgres_url_works_as_hosts_and_applications_write_it(postgres, postgres_url, make_rig, scheme, tls):
+    rig = make_rig(postgres_url.replace("postgresql", scheme, 1) + f"?{tls}=prefer")
     assert rig.state(rig.send()) == "pending"
     assert postgres.password not in repr(rig.client)
 
@@ -54,6 +57,26 @@ def test_a_sqlite_file_survives_a_power_cut_and_lets_readers_in(sqlite_url, make
 def test_a_missing_folder_is_named(make_rig, tmp_path):
     with pytest.raises(StoreError, match="nowhere does not exist"):
         make_rig(f"sqlite:///{tmp_path}/nowhere/mail.db").send()
+
+
+@pytest.mark.parametrize("is_replaced", [True, False])
+def test_a_sqlite_file_that_was_deleted_is_not_written_to_in_silence(sqlite_url, make_rig, is_replaced):
+    old, new, file = make_rig(sqlite_url), make_rig(sqlite_url), Path(make_url(sqlite_url).database)
+    old.send()
+    for each in file.parent.glob(f"{file.name}*"):
+        each.unlink()
+    others = [new.send()] if is_replaced else []
+    with pytest.raises(StoreError, match="replaced" if is_replaced else "No such file"):
+        old.send()
+    assert {new.state(each) for each in (old.send(), *others)} == {"pending"}
+
+
+def test_a_database_holds_any_subject_or_is_refused(postgres, make_rig):
+    with postgres.database("SQL_ASCII") as url:
+        rig = make_rig(url)
+        assert rig.client.status(rig.send(mail(subject="Příliš 😀"))).subject == "Příliš 😀"
+    with postgres.database("LATIN1") as url, pytest.raises(ConfigurationError, match=r"LATIN1.*UTF8"):
+        make_rig(url).send()
 
 
 def test_a_full_sqlite_file_refuses_a_mail_and_keeps_the_earlier_ones(sqlite_url, make_rig):
@@ -122,9 +145,11 @@ def test_an_error_does_not_quote_the_mail(postgres_url, make_rig):
 def test_the_doctor_names_a_missing_privilege_and_the_documented_ones_suffice(postgres_url, make_rig, queue):
     owner, role = make_rig(postgres_url), queue.replace("-", "_")
     owner.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'hunter2'")
-    owner.execute(f"GRANT SELECT ON cloudmail_schema TO {role}")
     rig = make_rig(make_url(postgres_url).set(username=role, password="hunter2").render_as_string(False))
     connect, insert, *others = rig.store.checks()
+    with pytest.raises(StoreError, match="GRANT SELECT ON cloudmail_schema"):
+        connect.run()
+    owner.execute(f"GRANT SELECT ON cloudmail_schema TO {role}")
     connect.run()
     with pytest.raises(StoreError, match="GRANT INSERT ON cloudmail_outbox"):
         insert.run()

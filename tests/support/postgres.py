@@ -48,10 +48,12 @@ class Postgres:
         return f"postgresql://{self.user}:{self.password}@{self.host}:{self.port}/{database}"
 
     @contextlib.contextmanager
-    def database(self):
+    def database(self, encoding=None):
         """The URL of an empty database, which is dropped afterwards."""
         name = f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(
+            f"CREATE DATABASE {name}" + (f" ENCODING {encoding} LOCALE 'C' TEMPLATE template0" if encoding else "")
+        )
         try:
             yield self.url(name)
         finally:

@@ -75,6 +75,8 @@ def has_schema(connection: Connection) -> bool:
 
 def _create_schema(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
+        if (encoding := connection.scalar(select(func.getdatabaseencoding()))) not in ("UTF8", "SQL_ASCII"):
+            raise ConfigurationError(f"the database is in {encoding}, which cannot hold every subject: use one in UTF8")
         connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
     elif not getattr(connection.connection.dbapi_connection, "in_transaction", False):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -85,7 +87,9 @@ def _create_schema(connection: Connection) -> None:
 
 
 def _connector(target: str | Engine) -> Connector:
-    if isinstance(target, Engine) and not target.dialect.is_async:
+    if getattr(getattr(target, "dialect", None), "is_async", False):
+        raise ConfigurationError("store is an engine with an async driver: give its URL instead")
+    if isinstance(target, Engine):
         if target.dialect.name not in ("sqlite", "postgresql"):
             raise ConfigurationError(f"store must be SQLite or PostgreSQL, not {target.dialect.name}")
         return PooledEngine(target)

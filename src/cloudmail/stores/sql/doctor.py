@@ -8,7 +8,7 @@ from sqlalchemy import Executable, delete, false, insert, select, update
 from cloudmail.errors import StoreError
 from cloudmail.stores.base import Check
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.schema import outbox, payloads
+from cloudmail.stores.sql.schema import outbox, payloads, schema_version
 
 
 def sql_checks(database: Database) -> Iterator[Check]:
@@ -18,7 +18,7 @@ def sql_checks(database: Database) -> Iterator[Check]:
         statements: dict[str, Executable] = {
             "sender: INSERT": insert(table).from_select(list(table.c), nothing),
             "sender: SELECT": nothing,
-            "worker: DELETE": delete(table).where(false()),
+            f"{'worker' if table is outbox else 'sender'}: DELETE": delete(table).where(false()),
         }
         if table is outbox:
             statements["worker: UPDATE"] = update(table).where(false()).values(lease=None)
@@ -30,9 +30,10 @@ def _connect(database: Database) -> None:
     try:
         database.setup()
     except StoreError as error:
-        raise StoreError(
-            f"{error}. Check the URL and the login; run `cloudmail setup` as a user who may create tables"
-        ) from None
+        fix = "Check the URL and the login; run `cloudmail setup` as a user who may create tables"
+        if f"table {schema_version.name}" in str(error):
+            fix = f"GRANT SELECT ON {schema_version.name} to this user"
+        raise StoreError(f"{error}. {fix}") from None
 
 
 def _try(database: Database, statement: Executable, privilege: str, table: str) -> None:

@@ -40,7 +40,9 @@ class _ImpatientConnection(psycopg.Connection[Any]):
 
 class PostgresServer(PooledEngine):
     def __init__(self, url: URL) -> None:
-        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": str(_PATIENCE), **url.query})
+        given = {"sslmode" if name == "ssl" else name: value for name, value in url.query.items()}  # asyncpg's name.
+        query = {"connect_timeout": str(_PATIENCE), **given, "client_encoding": "utf8"}
+        url = url.set(drivername="postgresql+psycopg", query=query)
         super().__init__(create_engine(url, pool_pre_ping=True, max_overflow=-1, hide_parameters=True))
         event.listen(self.engine, "do_connect", _connect)
 

@@ -30,6 +30,7 @@ class SqliteFile:
         self._path = Path(url.database).expanduser().absolute()
         self._lock = threading.RLock()
         self._connection: Connection | None = None
+        self._opened: os.stat_result
         file = URL.create("sqlite", database=str(self._path))
         self.engine = create_engine(file, creator=self._open, poolclass=NullPool, hide_parameters=True)
         with _files_lock:
@@ -42,6 +43,9 @@ class SqliteFile:
         try:
             if self._connection is None:
                 self._connection = self.engine.connect()
+                self._opened = self._path.stat()
+            elif not os.path.samestat(self._opened, self._path.stat()):  # Nobody else would see what is written.
+                raise OSError("its file was replaced while it was open")
             with self._connection.begin():
                 yield self._connection
         except BaseException:
