@@ -14,8 +14,11 @@ D = TypeVar("D")
 Duration: TypeAlias = float | str | timedelta
 
 DAY = 86400.0
-_UNITS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
+_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
+_UNITS |= {"sec": 1.0, "second": 1.0, "min": 60.0, "minute": 60.0, "hour": 3600.0, "day": DAY, "week": 7 * DAY}
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
+_UNIT = "|".join(sorted(_UNITS, key=len, reverse=True))
+_SPAN = rf"\s*+((?>{_NUMBER}))\s*+({_UNIT})(?:(?<=[a-z]{{3}})s)?"
 _TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
@@ -38,8 +41,10 @@ def setting(name: str, given: object, parse: Callable[[Any], T], default: D) -> 
 def seconds(value: object) -> float:
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    elif isinstance(value, str) and (found := re.fullmatch(rf"\s*({_NUMBER})\s*(ms|[smhdw]?)\s*", value)):
-        value = float(found[1]) * _UNITS[found[2]]
+    elif isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()):
+        value = float(value)
+    elif isinstance(value, str) and re.fullmatch(f"(?:{_SPAN})+", value.strip()):
+        value = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, value))
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 36500 * DAY:
         raise ValueError("a duration such as 30, 90s, 15m, 12h or 30d")
     return float(value)
@@ -65,7 +70,7 @@ def whole_number(least: int, most: float = math.inf) -> Callable[[object], int]:
 
 
 def per_second(value: object) -> float:
-    found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:/\s*([smhd]))?\s*", str(value))
+    found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:/\s*({_UNIT}))?\s*", str(value))
     if not found or not float(found[1]):
         raise ValueError("a rate above zero such as 10/s, 30/m or 100/h")
     return float(found[1]) / _UNITS[found[2] or "s"]
@@ -80,7 +85,7 @@ def truth(value: object) -> bool:
 def one_of(*choices: T) -> Callable[[object], T]:
     def parse(value: object) -> T:
         for choice in choices:
-            if value == choice:
+            if str(value).lower() == choice:
                 return choice
         raise ValueError(f"one of {', '.join(map(str, choices))}")
 

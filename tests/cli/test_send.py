@@ -77,6 +77,9 @@ def test_a_file_past_the_limit_is_refused_unread(cli):
     [
         ((*MAIL, "--cc", "nobody"), "cc: 'nobody'"),
         ((*MAIL, "--send-at", "2099-01-31T09:00"), "time zone"),
+        ((*MAIL, "--send-at", "20990131"), "could be a date or seconds"),
+        ((*MAIL, "--expires-at", "1798270468"), "could be a date or seconds"),
+        (("list", "--since", "20990131"), "could be a date or seconds"),
         ((*MAIL, "--send-at", "tomorrow"), "--send-at"),
         ((*MAIL, "--priority", "urgent"), "high, normal, low"),
         ((*MAIL, "--tag", "user"), "KEY=VALUE"),

@@ -1,6 +1,7 @@
 """Values as people type them on a command line."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -10,27 +11,36 @@ from cloudmail.errors import ConfigurationError
 
 
 def when(flag: str, text: str | None) -> datetime | timedelta | None:
-    """A date and time in ISO 8601, or a duration."""
+    """A time with its zone, or a duration."""
+    moment = _time_or_duration(flag, text)
+    if isinstance(moment, datetime) and moment.tzinfo is None:
+        raise ConfigurationError(f"{flag} has no time zone: write it as {moment.isoformat()}Z for UTC, or with +01:00")
+    return moment
+
+
+def since(text: str | None) -> float | None:
+    """A time with no zone is in UTC, as the times that `list` prints are."""
+    moment = _time_or_duration("--since", text)
+    if isinstance(moment, timedelta):
+        moment = datetime.now(UTC) - moment
+    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _time_or_duration(flag: str, text: str | None) -> datetime | timedelta | None:
     if text is None:
         return None
+    if re.fullmatch(r"\d{8,}(\.\d*)?", text := text.strip()):
+        raise ConfigurationError(f"{flag} {text[:80]} could be a date or seconds: write a date as 2030-01-31T09:00Z")
     try:
         return timedelta(seconds=settings.seconds(text.removeprefix("+")))
     except ValueError:
         pass
     try:
-        return datetime.fromisoformat(text.strip())
+        return datetime.fromisoformat(re.sub(r" ?UTC$", "Z", text))
     except ValueError:
         raise ConfigurationError(
             f"{flag} must be a time such as 2030-01-31T09:00Z or a duration such as 15m, not {text[:80]!r}"
         ) from None
-
-
-def since(text: str | None) -> float | None:
-    """A time with no zone is in UTC, as the times that `list` prints are."""
-    moment = when("--since", text)
-    if isinstance(moment, timedelta):
-        moment = datetime.now(UTC) - moment
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def tags(pairs: list[str] | None) -> dict[str, str]:
