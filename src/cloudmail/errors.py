@@ -44,6 +44,10 @@ class RelayUnavailableError(CloudMailError):
         self.retry_after = retry_after
 
 
+class CannotCarryError(PermanentRelayError):
+    """We refuse the mail for its provider, in words of our own that quote none of its body."""
+
+
 class MailDeferredError(TransientRelayError):
     """A working relay put off this one mail, so the error is no sign of an outage."""
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudmail import MailMessage, RelayResult, RelayUnavailableError, StoreError
+from cloudmail import Attachment, MailMessage, RelayResult, RelayUnavailableError, StoreError
 from cloudmail.scrub import MAX_REASON_BYTES, scrub
 from tests.dispatch.rig import ANN, logged, mail
 from tests.support.azurite import KEY
@@ -94,6 +94,13 @@ def test_a_users_relay_that_quotes_what_it_was_given(rig, relay, caplog, action)
     assert "Disliked" in shown
     assert TOKEN not in shown
     assert PASSWORD not in shown
+
+
+def test_our_own_reason_is_not_taken_for_a_quotation(rig, resend_server):
+    file = Attachment("a.pdf", b"%PDF", content_type="application/vnd.ms-excel")
+    mail_id = rig.client.send(mail(attachments=[file]))
+    rig.drain("resend://")
+    assert "does not match application/vnd.ms-excel" in rig.record(mail_id).last_error
 
 
 @pytest.mark.parametrize("store_kind", ["azure", "postgres"])

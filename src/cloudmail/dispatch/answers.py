@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from cloudmail.errors import (
+    CannotCarryError,
     CloudMailError,
     MailDeferredError,
     NoAnswerError,
@@ -55,7 +56,8 @@ def call(relay: IEmailRelay, mail: OutgoingMail, trace: dict[str, str]) -> Answe
 
 def _failure(error: BaseException, mail: OutgoingMail) -> Answer:
     name, text = type(error).__name__, _text(error)
-    reason = _safe((text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name, _body(mail))
+    body = "" if isinstance(error, CannotCarryError) else _body(mail)
+    reason = _safe((text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name, body)
     if isinstance(error, RelayUnavailableError):
         return Answer(Kind.UNAVAILABLE, reason, retry_after=_seconds(getattr(error, "retry_after", None)))
     if isinstance(error, PermanentRelayError):

@@ -6,7 +6,7 @@ from base64 import b64encode
 from pathlib import PurePosixPath
 from typing import Any, NoReturn
 
-from cloudmail.errors import PermanentRelayError
+from cloudmail.errors import CannotCarryError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment, guess_type, media_type
 from cloudmail.mail.message import MailMessage
@@ -45,7 +45,7 @@ def fields(mail: OutgoingMail, recipients: list[str]) -> dict[str, Any]:
 
 
 def _refuse(what: str) -> NoReturn:
-    raise PermanentRelayError(f"Resend cannot carry {what}; change the mail, or send it through SMTP")
+    raise CannotCarryError(f"Resend cannot carry {what}; change the mail, or send it through SMTP")
 
 
 def _check_size(mail: OutgoingMail) -> None:
