@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from email.utils import getaddresses
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,7 +17,12 @@ except ImportError as error:
 from cloudmail import settings
 from cloudmail.client import EmailClient
 from cloudmail.errors import CloudMailError
+from cloudmail.mail import unpack
+from cloudmail.mail.address import Address
+from cloudmail.mail.flatten import flatten
+from cloudmail.mail.headers import address_header
 from cloudmail.mail.message import MailMessage
+from cloudmail.mail.raw import without_headers
 from cloudmail.mail.stored import PRIORITIES, Priority
 from cloudmail.settings import setting
 
@@ -49,13 +55,7 @@ class EmailBackend(BaseEmailBackend):
         return sum(self._unless_silenced(partial(self._send, each)) for each in email_messages if each.recipients())
 
     def _send(self, email_message: EmailMessage) -> None:
-        # Django's MIME has no Bcc, and has a new Message-ID each time, so it is built once and given its envelope.
-        message = MailMessage.from_mime(
-            email_message.message(),
-            recipients=[str(recipient) for recipient in email_message.recipients()],
-            envelope_sender=str(email_message.from_email),
-        )
-        queue = partial(self._client.send, message, priority=self._priority)
+        queue = partial(self._client.send, _as_mail(email_message), priority=self._priority)
         in_transaction = [database for database in connections.all(initialized_only=True) if database.in_atomic_block]
         if not in_transaction:
             queue()
@@ -80,6 +80,27 @@ class EmailBackend(BaseEmailBackend):
             logger.error("a mail was not queued, and fail_silently hides that: %s", error)
             return False
         return True
+
+
+def _as_mail(email_message: EmailMessage) -> MailMessage:
+    """Django's MIME has no Bcc, and has a new Message-ID each time, so it is built once and given its envelope."""
+    data = flatten(email_message.message())
+    written, overridden = unpack.header_values(data), set(map(str.lower, email_message.extra_headers))
+    senders = _addresses("from_email", [email_message.from_email])
+    fields = {"To": "to", "Cc": "cc", "Reply-To": "reply_to"}
+    shown = {name: _addresses(field, getattr(email_message, field)) for name, field in fields.items()}
+    for name, addresses in {"From": senders, **shown}.items():
+        # Django leaves the comma in "Acme, Inc." unquoted, and takes faß.example for fass.example.
+        as_read = [email.lower() for _, email in getaddresses(written.get(name.lower(), []))]
+        if addresses and name.lower() not in overridden and as_read != [each.email.lower() for each in addresses]:
+            data = address_header(name, addresses).encode() + without_headers(data, {name.lower()})
+    recipients = _addresses("recipients", email_message.recipients())
+    return MailMessage.from_mime(data, recipients=recipients, envelope_sender=senders[0] if senders else "")
+
+
+def _addresses(field: str, values: Sequence[object]) -> list[Address]:
+    """As leniently as Django's own backend, which sends to `root@myhost`."""
+    return list(unpack.deliverable(unpack.addresses(map(str, filter(None, values))), f"mend it in {field}"))
 
 
 @lru_cache(maxsize=32)

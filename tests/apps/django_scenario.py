@@ -66,6 +66,9 @@ rich.attach_alternative(f"<p>{'x' * 3000}</p>", "text/html")
 rich.attach("Prüfbericht März.pdf", b"%PDF\0\xff", "application/pdf")
 assert rich.send() == 1
 
+odd = ["Doe, Jane <jane@example.com>", "b@example.com; c@example.com", "root@myhost"]
+assert mail.EmailMessage("yes: odd addresses", "text", "Acme, Inc. <app@web-1>", odd, cc=["a@faß.example"]).send() == 1
+
 elsewhere = [mail.EmailMessage("no: another queue", "text", to=["pat@example.com"]), mail.EmailMessage("no recipient")]
 assert backend(queue="other", priority="low").send_messages(elsewhere) == 1
 assert EmailClient(queue="other")._store.backlog().waiting["low"] == 1

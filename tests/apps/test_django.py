@@ -16,7 +16,7 @@ def test_django_mail_is_queued_on_commit_and_arrives_as_written(django_python, s
     subprocess.run([django_python, Path(__file__).with_name("django_scenario.py")], env=env, check=True)
     EmailDispatcher(sqlite_url, smtp.url, threads=1).drain()
 
-    committed, rich, reset = smtp.mails
+    committed, rich, odd, reset = smtp.mails
     assert committed.message["Subject"] == "yes: committed"
     assert rich.message["Subject"] == "yes: Уведомление о доставке заказа номер 12345 в пункт выдачи"
     assert list(rich.recipients) == ["jane@example.com", "hidden@example.com"]
@@ -25,5 +25,9 @@ def test_django_mail_is_queued_on_commit_and_arrives_as_written(django_python, s
     assert "x" * 3000 in rich.message.get_body(("html",)).get_content()
     [file] = rich.message.iter_attachments()
     assert (file.get_filename(), file.get_content()) == ("Prüfbericht März.pdf", b"%PDF\0\xff")
+    everyone = ["jane@example.com", "b@example.com", "c@example.com", "root@myhost", "a@xn--fa-hia.example"]
+    shown = [address.addr_spec for name in ("To", "Cc") for address in odd.message[name].addresses]
+    assert list(odd.recipients) == shown == everyone
+    assert (odd.sender, str(odd.message["From"])) == ("app@web-1", '"Acme, Inc." <app@web-1>')
     assert reset.sender == "accounts@example.com"
     assert "http://testserver/accounts/reset/" in reset.message.get_content()

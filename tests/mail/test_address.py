@@ -1,4 +1,5 @@
 from email import headerregistry
+from email.utils import formataddr
 
 import pytest
 
@@ -74,3 +75,22 @@ def test_what_is_not_an_address_is_refused_under_its_field(given):
 
 def test_someone_named_twice_gets_one_copy():
     assert distinct_emails(parse_addresses("to", f"Ann@example.com, {BOB}, Ann <{ANN}>")) == ("Ann@example.com", BOB)
+
+
+@pytest.mark.parametrize(
+    "name", ["Jiří Novák", "Doé, Jane", "Уведомление " * 9 + "о заказе", "Zoë Smith-Jones the Third"]
+)
+def test_a_name_from_formataddr_is_read_as_it_was_given(name):
+    assert parse_addresses("to", f"{formataddr((name, ANN))}, {BOB}") == (Address(ANN, name), Address(BOB))
+
+
+@pytest.mark.parametrize(
+    "name", ["=?utf-8?q?hi=0D=0AX-Evil:_1?=", "=?utf-8?b?aGk=?=", "=?utf-8?b?/w==?=", "=?utf-8?b?A?="]
+)
+def test_another_name_that_looks_encoded_stays_text(name):
+    assert parse_addresses("to", f"{name} <{ANN}>") == (Address(ANN, name),)
+
+
+def test_a_dict_is_refused_rather_than_stripped_of_its_names():
+    with pytest.raises(InvalidMessageError, match="not dict"):
+        parse_addresses("to", {ANN: "Ann"})

@@ -137,3 +137,13 @@ def test_an_attachments_type_follows_from_its_name_unless_given(attachment, cont
 def test_a_mistake_in_an_attachment_is_refused_with_its_cause(make, complaint):
     with pytest.raises(InvalidMessageError, match=complaint):
         make()
+
+
+def test_an_attachment_of_text_is_written_in_the_charset_that_it_names():
+    assert Attachment("a.csv", "žluť", content_type="text/csv; charset=windows-1250").content == b"\x9elu\x9d"
+    with pytest.raises(InvalidMessageError, match="cannot be written in ascii"):
+        Attachment("a.csv", "žluť", content_type='text/csv; charset="ascii"')
+
+
+def test_an_unsubscribe_link_may_have_brackets():
+    assert message(unsubscribe="https://example.com/u?ids[]=1").unsubscribe.endswith("ids[]=1")

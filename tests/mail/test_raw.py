@@ -210,3 +210,24 @@ def test_a_message_that_the_email_package_cannot_write_is_refused(payload):
     source.set_payload(payload)
     with pytest.raises(InvalidMessageError):
         MailMessage.from_mime(source)
+
+
+@pytest.mark.parametrize("to", [f"{ANN}; {BOB}", f"Ann <{ANN}>; Žofie <{BOB}>", f"{ANN}; {BOB};"])
+def test_an_email_message_keeps_the_recipients_that_the_email_package_drops(to):
+    source = EmailMessage()
+    source["From"], source["To"] = SHOP, to
+    assert [address.email for address in MailMessage.from_mime(source).to] == [ANN, BOB]
+
+
+@pytest.mark.parametrize("to", [f"{ANN} {BOB}", f"Ann <{ANN}> Bob <{BOB}>"])
+def test_an_email_message_with_nothing_between_two_recipients_is_refused(to):
+    source = EmailMessage()
+    source["From"], source["To"] = SHOP, to
+    with pytest.raises(InvalidMessageError, match="mend it in To"):
+        MailMessage.from_mime(source)
+
+
+def test_a_header_that_is_none_is_left_out():
+    source = MIMEText("Hi")
+    source["From"], source["To"], source["Cc"], source["Subject"] = SHOP, ANN, None, None
+    assert b"None" not in MailMessage.from_mime(source).data

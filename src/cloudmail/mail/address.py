@@ -1,9 +1,13 @@
 """Addresses, and the ways in which people write them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from email import headerregistry
+from email.errors import HeaderParseError
+from email.header import decode_header, make_header
+from email.utils import formataddr
 from typing import Self, TypeAlias
 
 from cloudmail.errors import InvalidMessageError
@@ -59,7 +63,7 @@ def quote(text: str) -> str:
 def parse_addresses(field: str, value: AddressesLike | None) -> tuple[Address, ...]:
     if value is None:
         return ()
-    is_one = isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
     found: list[Address] = []
     try:
         for item in [value] if is_one else value:  # type: ignore[union-attr]
@@ -121,10 +125,20 @@ def _mailbox(text: str) -> Address:
             return Address(email, re.sub(r"\\(.)", r"\1", name[1:-1]))
         if "@" in name and name.lower() != email.lower() and re.search(r"\S@\S", name):
             raise InvalidMessageError(f"{text[:80]!r} looks like two addresses: put a comma between, or quote the name")
-        return Address(email, name)
+        return Address(email, _as_before_formataddr(name))
     if commented := _COMMENTED.fullmatch(text):
         return Address(commented[1], commented[2])
     return Address(text)
+
+
+def _as_before_formataddr(name: str) -> str:
+    """`formataddr` encodes a name that is not ASCII. Whatever else looks like an encoded word is only text."""
+    if name.startswith("=?utf-8?"):
+        with suppress(HeaderParseError, UnicodeError, LookupError):
+            plain = str(make_header(decode_header(name)))
+            if formataddr((plain, "")) == f"{name} <>":
+                return plain
+    return name
 
 
 def _checked_email(email: str) -> str:

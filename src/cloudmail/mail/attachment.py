@@ -48,7 +48,7 @@ class Attachment:
         what = f"attachment {filename[:80]!r}"
         content_type = guess_type(filename) if content_type is None else _checked_type(what, content_type)
         if isinstance(content, str):
-            content = checked_text(f"{what}: content", content).encode()
+            content = _encoded(what, checked_text(f"{what}: content", content), content_type)
             if content_type.startswith("text/") and "charset=" not in content_type.lower():
                 content_type += "; charset=utf-8"
         if not isinstance(content, bytes | bytearray | memoryview):
@@ -97,6 +97,15 @@ def guess_type(filename: str) -> str:
     suffix = PurePosixPath(filename).suffix.lower()
     guessed, compression = mimetypes.guess_type(f"file{suffix}")  # For .tgz, the type of what is inside.
     return _COMMON_TYPES.get(suffix) or (None if compression else guessed) or "application/octet-stream"
+
+
+def _encoded(what: str, text: str, content_type: str) -> bytes:
+    named = re.search(r'; *charset="?([^";]+)', content_type, re.IGNORECASE)
+    charset = named[1].strip() if named else "utf-8"
+    try:
+        return text.encode(charset)
+    except (LookupError, UnicodeError):
+        raise InvalidMessageError(f"{what}: content cannot be written in {charset}; use charset=utf-8") from None
 
 
 def _checked_type(what: str, content_type: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from email import headerregistry
-from email.errors import MessageError
+from email.errors import InvalidHeaderDefect, MessageError
 from email.generator import BytesGenerator
 from email.header import Header
 from email.message import Message
@@ -10,7 +10,7 @@ from email.policy import Compat32
 from io import BytesIO
 
 from cloudmail.errors import InvalidMessageError
-from cloudmail.mail import headers
+from cloudmail.mail import headers, unpack
 from cloudmail.mail.address import Address
 from cloudmail.mail.limits import MAX_LINE, checked_line
 
@@ -29,7 +29,9 @@ def flatten(message: Message) -> bytes:
     try:
         BytesGenerator(buffer, mangle_from_=False, policy=_Policy(linesep="\r\n")).flatten(message)
     except UnicodeError:
-        raise InvalidMessageError("the message has non-ASCII text in a part that names no charset") from None
+        raise InvalidMessageError(
+            "the message has non-ASCII text in a part that was never encoded: use set_content, or message_from_bytes"
+        ) from None
     except (MessageError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InvalidMessageError(f"the message cannot be written as MIME ({type(error).__name__})") from None
     return buffer.getvalue()
@@ -37,6 +39,8 @@ def flatten(message: Message) -> bytes:
 
 def _header(name: str, value: object) -> str:
     field = f"header {name}"
+    if value is None:
+        return ""
     if isinstance(value, headerregistry.AddressHeader):
         return _address_header(name, value)
     if isinstance(value, headerregistry.ParameterizedMIMEHeader):
@@ -58,6 +62,13 @@ def _header(name: str, value: object) -> str:
 
 def _address_header(name: str, value: headerregistry.AddressHeader) -> str:
     field = f"header {name}"
+    # The email package drops what it cannot read, such as all after a semicolon. Only its parse tree keeps that.
+    tree = vars(value)["_parse_tree"]
+    is_faulty = any(isinstance(defect, InvalidHeaderDefect) for defect in tree.all_defects)
+    if is_faulty and str(tree).count("@") > sum(bool(address.domain) for address in value.addresses):
+        found = unpack.addresses([checked_line(field, str(tree))])
+        return headers.address_header(name, unpack.deliverable(found, f"mend it in {name}"))
+
     words: list[str] = []
     for group in value.groups:
         if words:

@@ -35,7 +35,7 @@ class MimeMessage(MailMessage):
         headers = unpack.header_values(data)
         if recipients is None:
             shown = [*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]
-            envelope = distinct_emails(unpack.deliverable("recipients", unpack.addresses(shown)))
+            envelope = distinct_emails(unpack.deliverable(unpack.addresses(shown), "mend it, or give recipients"))
         else:
             envelope = distinct_emails(parse_addresses("recipients", recipients))
         if not envelope:
@@ -45,7 +45,7 @@ class MimeMessage(MailMessage):
             senders = unpack.addresses(headers.get("sender", ())) or unpack.addresses(headers.get("from", ()))
             if not senders:
                 raise InvalidMessageError("the message names no sender in From: give envelope_sender")
-            [sender] = unpack.deliverable("envelope_sender", senders[:1])
+            [sender] = unpack.deliverable(senders[:1], "mend it, or give envelope_sender")
         else:
             sender = parse_address("envelope_sender", envelope_sender)
         return cls.restore(without_headers(data, {"bcc", "resent-bcc"}), envelope, sender.email, {})

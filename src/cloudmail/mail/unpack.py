@@ -53,11 +53,11 @@ def addresses(values: Iterable[str]) -> tuple[Address, ...]:
     return tuple(address for value in values for address in _mailboxes(value))
 
 
-def deliverable(instead: str, found: Iterable[Address]) -> Iterator[Address]:
+def deliverable(found: Iterable[Address], advice: str) -> Iterator[Address]:
     """Refuse only what cannot be put in an SMTP command. The server decides about the rest."""
     for address in found:
         if len(address.email) > 254 or UNREADABLE in address.email or not _ENVELOPE_ADDRESS.fullmatch(address.email):
-            raise InvalidMessageError(f"{address.email[:80]!r} is not a valid address: mend it, or give {instead}")
+            raise InvalidMessageError(f"{address.email[:80]!r} is not a valid address: {advice}")
         yield address
 
 
@@ -85,7 +85,7 @@ def _mailboxes(value: str) -> Iterator[Address]:
         if token == "(" or (comments and token is not None):
             comments += (token == "(") - (token == ")")
         elif token == "<":
-            target = inside = []
+            target = inside = [*(inside or ()), " "]  # Two with no comma between read as one that is invalid.
         elif token == ">":
             target = outside
         elif token == ":":
