@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from email.message import Message
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from cloudmail import settings
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
@@ -19,13 +19,13 @@ from cloudmail.records import MailRecord
 from cloudmail.rendering import Renderer
 from cloudmail.sending import Options, When, checked_key, pack
 from cloudmail.settings import setting
-from cloudmail.stores.urls import open_store
+from cloudmail.stores.urls import DEFAULT_STORE, open_store
 from cloudmail.tracing import send_span
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
     from sqlalchemy import Connection, Engine
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
     from sqlalchemy.orm import Session, scoped_session
 
     Transaction = Session | scoped_session[Any] | Connection
@@ -53,6 +53,8 @@ class EmailClient:
         self._has_ledger = setting("ledger", ledger, settings.truth, True)
         self._max_size = setting("max_size", max_size, settings.whole_number(1), MAX_SIZE)
         self._renderer = Renderer(templates)
+        if captured is not None:  # Nothing is stored, so the default will do even on a host that loses files.
+            store = settings.given_or_environment("store", store) or DEFAULT_STORE
         self._store = open_store(store, self._queue, credential, ledger=self._has_ledger)
 
     def send(
@@ -117,13 +119,15 @@ class EmailClient:
         send_at: When | None = None,
         expires_at: When | None = None,
         idempotency_key: str | None = None,
-        transaction: Transaction | AsyncSession | AsyncConnection | None = None,
+        transaction: Transaction | AsyncSession | async_scoped_session[Any] | AsyncConnection | None = None,
         render: Literal["now", "dispatch"] = "now",
     ) -> str:
         """As `send`, without blocking the event loop. `transaction` may be an `AsyncSession` or `AsyncConnection`."""
         options = Options(priority, send_at, expires_at, render)
         with send_span(self._queue) as trace:
             mail = await asyncio.to_thread(self._pack, message, options, idempotency_key, trace)
+            if type(transaction).__name__ == "async_scoped_session":  # Importing it would load the ORM.
+                transaction = cast("Any", transaction)()
             if run_sync := getattr(transaction, "run_sync", None):
                 await run_sync(lambda inner: self._put([mail], inner))
             else:

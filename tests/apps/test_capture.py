@@ -31,6 +31,12 @@ def test_a_mail_that_send_would_refuse_is_refused(cloudmail_outbox):
     assert cloudmail_outbox == []
 
 
+def test_no_store_need_be_set_even_in_a_cluster(cloudmail_outbox, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    EmailClient().send(RESET)
+    assert len(cloudmail_outbox) == 1
+
+
 def test_capture_ends_with_its_block(sqlite_url):
     client = EmailClient(sqlite_url)
     with capture() as outer:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import create_engine, inspect, make_url, text
-from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from cloudmail import ConfigurationError
@@ -76,16 +76,18 @@ def test_a_missing_table_names_the_fix_and_does_not_spoil_the_transaction(sql, c
     assert (users(engine), inspect(engine).get_table_names()) == (1, ["users"])
 
 
-def test_an_async_session_is_joined_too(ready, engine):
+@pytest.mark.parametrize("is_scoped", [False, True])
+def test_an_async_session_is_joined_too(ready, engine, is_scoped):
     async def sign_up_twice():
         theirs = create_async_engine(with_driver(ready.url, "sqlite+aiosqlite", "postgresql+asyncpg"))
         try:
             async with AsyncSession(theirs) as session:
                 with pytest.raises(ConfigurationError, match="use send_async"):
                     ready.send(transaction=session)
+                given = async_scoped_session(lambda: session, asyncio.current_task) if is_scoped else session
                 for subject, end in (("Undone", session.rollback), ("Kept", session.commit)):
                     for make in (large_mail, mail):
-                        await ready.client.send_async(make(subject=subject), idempotency_key="k", transaction=session)
+                        await ready.client.send_async(make(subject=subject), idempotency_key="k", transaction=given)
                     await session.execute(NEW_USER)
                     await end()
         finally:
