@@ -65,8 +65,9 @@ def test_forty_megabytes_arrive_whole_after_a_failure_and_a_retry(direct, smtp, 
 
 def test_a_message_is_on_the_queue_during_its_relay_call_and_returns_after_a_refusal(direct, smtp, leftovers):
     mail_id = direct.send()
-    with EmailDispatcher(direct.url, smtp.url, queue=direct.queue, retry_delay=0), Gate("451 Later") as gate:
-        smtp.on("data", gate, times=1)
+    gate = Gate("451 Later")
+    smtp.on("data", gate, times=1)
+    with EmailDispatcher(direct.url, smtp.url, queue=direct.queue, retry_delay=0), gate:
         gate.wait_for_arrival()
         assert (leftovers(), direct.state(mail_id)) == ((1, []), "processing")
         gate.open()
