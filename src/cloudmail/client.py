@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from email.message import Message
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import settings
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
@@ -126,8 +126,8 @@ class EmailClient:
         options = Options(priority, send_at, expires_at, render)
         with send_span(self._queue) as trace:
             mail = await asyncio.to_thread(self._pack, message, options, idempotency_key, trace)
-            if type(transaction).__name__ == "async_scoped_session":  # Importing it would load the ORM.
-                transaction = cast("Any", transaction)()
+            if registry := getattr(transaction, "registry", None):
+                transaction = registry()  # A scoped session stands for another session in every other thread or task.
             if run_sync := getattr(transaction, "run_sync", None):
                 await run_sync(lambda inner: self._put([mail], inner))
             else:

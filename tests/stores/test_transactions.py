@@ -8,7 +8,7 @@ from sqlalchemy import create_engine, inspect, make_url, text
 from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from cloudmail import ConfigurationError
+from cloudmail import ConfigurationError, EmailClient
 from tests.stores.rig import deliver, large_mail, mail, opened
 from tests.support.waiting import wait_until
 
@@ -95,6 +95,21 @@ def test_an_async_session_is_joined_too(ready, engine, is_scoped):
 
     asyncio.run(sign_up_twice())
     assert (users(engine), [opened(lease) for lease in ready.due()]) == (1, [large_mail(subject="Kept")])
+
+
+def test_send_async_joins_the_scoped_session_of_the_callers_thread(ready, engine):
+    session = scoped_session(sessionmaker(engine))
+    mail_id = asyncio.run(ready.client.send_async(mail(), transaction=session))
+    session.commit()
+    session.remove()
+    assert ready.state(mail_id) == "pending"
+
+
+def test_an_async_engine_is_refused_as_the_store_with_the_fix():
+    theirs = create_async_engine("sqlite+aiosqlite:///app.db")
+    for given in (theirs, theirs.sync_engine):
+        with pytest.raises(ConfigurationError, match="give its URL instead"):
+            EmailClient(given)
 
 
 def test_the_applications_engine_serves_as_the_store(engine, make_rig):
