@@ -100,7 +100,10 @@ def _as_mail(email_message: EmailMessage) -> MailMessage:
 
 def _addresses(field: str, values: Sequence[object]) -> list[Address]:
     """As leniently as Django's own backend, which sends to `root@myhost`."""
-    return list(unpack.deliverable(unpack.addresses(map(str, filter(None, values))), f"mend it in {field}"))
+    found: list[Address] = []
+    for text in map(str, filter(None, values)):
+        found += unpack.addresses([text]) or [Address._trusted(text)]  # Text that names nobody is refused, not dropped.
+    return list(unpack.deliverable(found, f"mend it in {field}"))
 
 
 @lru_cache(maxsize=32)

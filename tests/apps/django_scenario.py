@@ -48,6 +48,7 @@ with transaction.atomic():
         send("no: savepoint rolled back")
         raise KeyError
     assert raises(InvalidMessageError, lambda: send("no: refused before the commit", to="nobody"))
+    assert raises(InvalidMessageError, lambda: send("no: a name with no address", bcc=["Bob <>"]))
     assert waiting() == 0
 assert waiting() == 1
 

@@ -90,6 +90,8 @@ def test_the_limits_themselves_are_allowed():
         ({"tags": {"user": "x" * 257}}, "at most 256 characters"),
         ({"unsubscribe": "http://example.com/stop"}, "unsubscribe must be an https URL"),
         ({"unsubscribe": "https://example.com/>, <mailto:eve"}, "unsubscribe must be an https URL"),
+        ({"unsubscribe": "https://user@/stop"}, "unsubscribe must be an https URL"),
+        ({"unsubscribe": "https://[/stop"}, "unsubscribe must be an https URL"),
         ({"unsubscribe": "https://example.com", "headers": {"List-Unsubscribe": "<x>"}}, "leave them out"),
         ({"to": people(600), "bcc": people(401, start=600)}, "too many recipients"),
         ({"to": itertools.repeat(ANN)}, "too many recipients"),

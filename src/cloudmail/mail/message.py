@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail import limits
@@ -212,8 +213,8 @@ def _checked_headers(headers: Mapping[str, str] | None) -> Mapping[str, str]:
 
 def _checked_unsubscribe(url: str) -> str:
     url = checked_line("unsubscribe", url)
-    is_plain = re.fullmatch(r"(?i:https)://(?=[\w[])[!-;=?-~]{1,970}", url, re.ASCII)
-    if not is_plain:
+    is_plain = re.fullmatch(r"(?i:https)://(?![^/?#]*[][])[!-;=?-~]{1,970}", url)
+    if not is_plain or not urlsplit(url).hostname:
         raise InvalidMessageError(
             "unsubscribe must be an https URL of at most 978 ASCII characters, with no space, < or >"
         )
