@@ -8,6 +8,7 @@ from cloudmail import EmailDispatcher, StoreError
 from cloudmail.stores.sql.store import SqlStore
 
 SEND = ("send", "--from", "app@example.com", "--template", "hello", "--templates", "mails", "--csv", "people.csv")
+ON_AZURE_WITHOUT_LEDGER = {"CLOUDMAIL_STORE": "UseDevelopmentStorage=true", "CLOUDMAIL_LEDGER": "false"}
 
 pytestmark = pytest.mark.usefixtures("on_sqlite")
 
@@ -75,7 +76,7 @@ def test_a_dry_run_shows_the_count_and_the_first_mail(cli):
     ("flags", "environment", "cause"),
     [
         (("--send-at", "2h", "--expires-at", "1h"), {}, "expires_at is not after send_at"),
-        (("--idempotency-key", "spring"), {"CLOUDMAIL_LEDGER": "false"}, "ledger"),
+        (("--idempotency-key", "spring"), ON_AZURE_WITHOUT_LEDGER, "--idempotency-key needs the ledger"),
         ((), {"CLOUDMAIL_MAX_SIZE": "100"}, "100"),
     ],
 )
