@@ -25,6 +25,10 @@ class Held:
     tried: list[Route] = field(default_factory=list)
 
     @property
+    def has_failed(self) -> bool:
+        return self.header.progress.last_error is not None
+
+    @property
     def share_left(self) -> float:
         return 1 - (time.monotonic() - self.renewed_at) / self.timeout
 

@@ -26,7 +26,7 @@ class Lanes:
 
     @property
     def has_untried(self) -> bool:
-        return any(held.header.progress.last_error is None for held in self)
+        return any(not held.has_failed for held in self)
 
     def whose_turn(self) -> deque[Held] | None:
         waiting = [priority for priority in PRIORITIES if self.of[priority]]
@@ -40,8 +40,8 @@ class Lanes:
         Bad mail comes in runs, so the first choice is the newest that has never failed. But a relay may also turn
         every mail down once, so one that has failed gets the next probe, and the third is left to chance.
         """
-        untried = [held for held in self if held.header.progress.last_error is None]
-        tried = [held for held in self if held.header.progress.last_error is not None]
+        untried = [held for held in self if not held.has_failed]
+        tried = [held for held in self if held.has_failed]
         if untried and number % 3 == 0:
             return max(untried, key=_urgent_and_new)
         pool = (tried or untried) if number % 3 == 1 else (untried or tried)

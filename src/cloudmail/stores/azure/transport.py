@@ -35,7 +35,7 @@ class Transport(RequestsTransport):  # type: ignore[misc]
 class _PlainSession(Session):
     """Sends the SDK's request as it stands, and reads the proxy settings once for each host.
 
-    Merging in cookies, default headers and the environment, as requests does on every call, would double its cost.
+    Merging in cookies, default headers and the environment, as requests does on every call, only costs time here.
     """
 
     def __init__(self) -> None:
