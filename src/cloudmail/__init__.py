@@ -15,11 +15,11 @@ from cloudmail.errors import (
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
-from cloudmail.records import MailRecord, MailState
+from cloudmail.model.record import MailRecord, MailState
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.relays.folder import FolderRelay
-from cloudmail.relays.resend import ResendRelay
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.resend.relay import ResendRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 
 __all__ = [
     "Address",

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import settings
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
-from cloudmail.mail import ids
 from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.stored import Priority, StoredMail
-from cloudmail.records import MailRecord
-from cloudmail.rendering import Renderer
-from cloudmail.sending import Options, When, checked_key, pack
+from cloudmail.model import ids
+from cloudmail.model.header import Priority
+from cloudmail.model.record import MailRecord
+from cloudmail.payload.frames import StoredMail
+from cloudmail.payload.packing import Options, When, checked_key, pack
+from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import setting
 from cloudmail.stores.urls import DEFAULT_STORE, open_store
 from cloudmail.tracing import send_span

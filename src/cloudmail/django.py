@@ -17,13 +17,13 @@ except ImportError as error:
 from cloudmail import settings
 from cloudmail.client import EmailClient
 from cloudmail.errors import CloudMailError
-from cloudmail.mail import unpack
 from cloudmail.mail.address import Address
-from cloudmail.mail.flatten import flatten
-from cloudmail.mail.headers import address_header
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.raw import without_headers
-from cloudmail.mail.stored import PRIORITIES, Priority
+from cloudmail.mail.mime import unpack
+from cloudmail.mail.mime.flatten import flatten
+from cloudmail.mail.mime.headers import address_header
+from cloudmail.mail.mime.raw import without_headers
+from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.settings import setting
 
 __all__ = ["EmailBackend"]

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from cloudmail import Attachment, EmailClient, MailMessage, MailState, StoreError
-from cloudmail.stores.base import Query
+from cloudmail.model.query import Query
 from tests.support.azurite import KEY
 from tests.support.dispatchers import DispatcherProcess
 from tests.support.postgres import Postgres

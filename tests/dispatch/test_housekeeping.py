@@ -23,7 +23,7 @@ def test_on_azure_a_record_stays_eight_days_whatever_the_retention(azure_rig, re
     wait_for_line(caplog, "housekeeping: ")
     assert azure_rig.state(record.id) == "sent"
 
-    storage = dispatcher._store.storage
+    storage = dispatcher._store.resources
     today = storage.clock
     storage.clock = lambda: today() + timedelta(days=9).total_seconds()
     wait_for_line(caplog, "housekeeping deleted 1 records")

@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import create_engine, make_url, text
 
 from cloudmail import DrainResult, MailState
+from cloudmail.model.query import Query
 from cloudmail.stores.azure import ticket as tickets
-from cloudmail.stores.base import Query
 from tests.dispatch.rig import large_mail, logged
 from tests.support.dispatchers import DispatcherProcess
 from tests.support.waiting import wait_until

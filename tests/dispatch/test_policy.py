@@ -8,8 +8,8 @@ from cloudmail import RelayResult
 from cloudmail.dispatch import policy
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.options import Options
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header
+from cloudmail.model.header import Header
+from cloudmail.model.progress import Progress
 from tests.dispatch.rig import ANN, BOB, EVA
 
 NOW = 1_000_000.0

@@ -13,8 +13,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from cloudmail import MailState
-from cloudmail.mail.stored import FORMAT
-from cloudmail.sending import Options, pack
+from cloudmail.payload.frames import FORMAT
+from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import ticket
 from cloudmail.stores.sql import schema
 from tests.golden import mails
@@ -57,7 +57,7 @@ def record_azure(folder):
 
     with Azurite() as account:
         rig = Rig(account.connection_string, mails.QUEUE)
-        rig.store.storage.clock = lambda: NOW
+        rig.store.resources.clock = lambda: NOW
         fill(rig)
         inline, pointer = account.queues().get_queue_client(mails.QUEUE).peek_messages(2)
         (folder / "queue-inline.txt").write_text(inline.content)

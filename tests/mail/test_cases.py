@@ -7,7 +7,7 @@ import pytest
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 from tests.mail.reading import assert_legal, body, mailboxes, structure, unfolded
 from tests.relays.outgoing import ANN, BOB, STAMP, message, outgoing, outgoing_mime
 

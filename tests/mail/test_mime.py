@@ -3,7 +3,7 @@
 import pytest
 
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.wire import Base64
+from cloudmail.mail.mime.wire import Base64
 from tests.mail.reading import assert_legal, body, mailboxes, parse, structure, unfolded, written
 from tests.relays.outgoing import ANN, outgoing
 

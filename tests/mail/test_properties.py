@@ -9,7 +9,7 @@ from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 from tests.mail.reading import assert_legal, body, mailboxes, parse
 from tests.relays.outgoing import ANN, BOB, CAT, SHOP, message, outgoing
 

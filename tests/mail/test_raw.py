@@ -14,7 +14,7 @@ import pytest
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
 from cloudmail.mail.message import MailMessage
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 from tests.mail.reading import assert_legal, body, mailboxes, parse, unfolded
 from tests.relays.outgoing import ANN, BOB, CAT, SHOP, STAMP, message, outgoing, outgoing_mime
 

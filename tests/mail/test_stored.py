@@ -15,10 +15,11 @@ from msgspec import msgpack, structs
 
 from cloudmail import Address, Attachment, InvalidMessageError, MailMessage
 from cloudmail.errors import NewerFormatError, UnreadableMailError
-from cloudmail.mail import ids, stored
-from cloudmail.mail.context import pack_context, unpack_context
-from cloudmail.mail.progress import Progress
-from cloudmail.sending import Options, pack
+from cloudmail.model import ids
+from cloudmail.model.progress import Progress
+from cloudmail.payload import frames as stored
+from cloudmail.payload.context import pack_context, unpack_context
+from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import ticket as tickets
 from tests.golden.mails import FIELDS, MIME, TEMPLATE
 

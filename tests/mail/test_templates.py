@@ -8,7 +8,7 @@ import pytest
 from lxml.html import HtmlElement
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.mail.templates import Templates, sample_context
+from cloudmail.rendering.templates import Templates, sample_context
 
 STOCK = [
     "email_confirmation",

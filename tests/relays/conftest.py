@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from cloudmail.relays.resend import ResendRelay
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.resend.relay import ResendRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import uuid
 
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.wire import Stamp
+from cloudmail.mail.mime.wire import Stamp
 from cloudmail.relays.base import OutgoingMail
 
 STAMP = Stamp(message_id="<fixed@example.com>", date=1_700_000_000, boundary="0123456789abcdef")

@@ -18,7 +18,7 @@ from cloudmail.errors import (
     RelayUnavailableError,
     TransientRelayError,
 )
-from cloudmail.relays.resend import ResendRelay
+from cloudmail.relays.resend.relay import ResendRelay
 from tests.relays.outgoing import ANN, BOB, SHOP, outgoing
 from tests.support.resend import error
 from tests.support.script import DROP, Gate

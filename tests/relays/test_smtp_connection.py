@@ -9,9 +9,9 @@ import pytest
 
 from cloudmail.errors import ConfigurationError, NoAnswerError, RelayUnavailableError, TransientRelayError
 from cloudmail.mail.attachment import Attachment
-from cloudmail.relays import smtp as smtp_module
-from cloudmail.relays import smtp_pool
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.smtp import pool
+from cloudmail.relays.smtp import relay as smtp_module
+from cloudmail.relays.smtp.relay import SmtpRelay
 from tests.relays.outgoing import ANN, outgoing
 from tests.support.script import DROP, Gate
 from tests.support.waiting import wait_until
@@ -208,7 +208,7 @@ def test_a_connection_that_was_cut_while_idle_is_replaced_at_once(smtp, relay):
 
 
 def test_a_long_idle_connection_is_not_trusted(smtp, relay, monkeypatch):
-    monkeypatch.setattr(smtp_pool, "MAX_IDLE_SECONDS", 0)
+    monkeypatch.setattr(pool, "MAX_IDLE_SECONDS", 0)
     relay.relay(outgoing())
     relay.relay(outgoing())
     assert [mail.connection for mail in smtp.mails] == [1, 2]

@@ -8,7 +8,7 @@ import pytest
 from cloudmail.errors import NoAnswerError, PermanentRelayError, RelayUnavailableError, TransientRelayError
 from cloudmail.mail.attachment import Attachment
 from cloudmail.relays.base import RelayResult
-from cloudmail.relays.smtp_connection import _blocks
+from cloudmail.relays.smtp.connection import _blocks
 from tests.relays.outgoing import ANN, BOB, CAT, SHOP, outgoing, outgoing_mime
 from tests.support.script import DROP
 

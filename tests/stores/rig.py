@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from azure.storage.queue import ResourceTypes, generate_account_sas
 
 from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage, MailState
-from cloudmail.mail.stored import open_payload
-from cloudmail.stores.base import Query
+from cloudmail.model.query import Query
+from cloudmail.payload.frames import open_payload
 
 ANN, BOB, EVA = "ann@example.com", "bob@example.com", "eva@example.com"
 HOUR, DAY = 3600, 86400
@@ -105,8 +105,8 @@ class Rig:
 
     def skip_ahead(self, seconds):
         """Move the Azure store's clock on. Azurite's own stays where it is."""
-        clock = self.store.storage.clock
-        self.store.storage.clock = lambda: clock() + seconds
+        clock = self.store.resources.clock
+        self.store.resources.clock = lambda: clock() + seconds
 
     def execute(self, statement):
         """Run SQL behind the store's back."""

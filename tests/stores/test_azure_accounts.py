@@ -8,7 +8,7 @@ import pytest
 from azure.identity import ManagedIdentityCredential
 
 from cloudmail import ConfigurationError, EmailClient, StoreError
-from cloudmail.stores.azure import service
+from cloudmail.stores.azure import api
 from cloudmail.stores.azure.account import parse_account
 from tests.stores.rig import attachment, large_mail, noise, signed
 from tests.support.azurite import ACCOUNT, DEFAULT_PORTS, KEY
@@ -87,7 +87,7 @@ def test_a_signature_serves_a_sender_and_a_worker(direct, azurite, make_rig, smt
 
 
 def test_no_error_shows_a_signature(azure_proxy, make_rig, monkeypatch):
-    monkeypatch.setattr(service, "_RETRY_FOR", 0)
+    monkeypatch.setattr(api, "_RETRY_FOR", 0)
     rig = make_rig(signed(azure_proxy.account, "r"))
     [secret] = parse_qs(rig.url.partition("SharedAccessSignature=")[2])["sig"]
     for break_it in (lambda: None, azure_proxy.stop):
@@ -120,7 +120,7 @@ def test_a_wrong_variable_of_the_identity_is_a_configuration_error(account_url, 
 
 
 def test_a_missing_certificate_bundle_is_named(account_url, make_rig, monkeypatch):
-    monkeypatch.setattr(service, "_RETRY_FOR", 0)
+    monkeypatch.setattr(api, "_RETRY_FOR", 0)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "missing.pem")
     with pytest.raises(StoreError, match=r"missing\.pem"):
         make_rig(f"{account_url}?sv=2024&sig=abc").send()

@@ -7,18 +7,18 @@ import pytest
 
 from cloudmail import StoreError
 from cloudmail.errors import LeaseLostError
-from cloudmail.stores.azure import service, transport
+from cloudmail.stores.azure import api, transport
 from tests.stores.rig import deliver, fail, large_mail, mail, opened
 from tests.support.proxy import BUSY, DARK, LOSE_REPLY
 from tests.support.waiting import wait_until
 from tests.support.web import Response
 
-LONGEST_SEND = service._RETRY_FOR + transport.TIMEOUT
+LONGEST_SEND = api._RETRY_FOR + transport.TIMEOUT
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(service, "_RETRY_FOR", 0.1)
+    monkeypatch.setattr(api, "_RETRY_FOR", 0.1)
 
 
 def test_a_busy_account_is_asked_again(azure, azure_proxy):

@@ -61,7 +61,7 @@ def test_a_sender_that_may_not_create_its_queue_is_told_to_run_setup(azure, azur
 
 
 def test_a_worker_that_may_not_create_a_missing_queue_serves_the_others(azure, azure_proxy, direct, smtp, caplog):
-    direct.store.storage.ledger.create()
+    direct.store.resources.ledger.create()
     direct.send()
     azure_proxy.inject(FORBIDDEN, when=is_creation)
     assert azure.drain(smtp.url).sent == 1
@@ -80,7 +80,7 @@ def test_transaction_is_refused(azure, azure_proxy):
 
 
 def test_a_schedule_of_forty_days_hops_and_spends_nothing(direct, monkeypatch):
-    lane = direct.store.storage.queues["normal"]
+    lane = direct.store.resources.queues["normal"]
     hide, hops = lane.hide, []
 
     def hide_and_skip_to_the_end(message_id, receipt, seconds, text):

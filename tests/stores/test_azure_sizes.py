@@ -25,7 +25,7 @@ def test_the_largest_inline_mail_has_room_for_the_largest_ticket(direct, leftove
     header = direct.take().header
     ticket = tickets.Ticket(header, ledger=False)
     payload = noise(next(size for size in range(tickets.MAX_BYTES, 0, -1) if tickets.fits(ticket, bytes(size))))
-    direct.store.storage.queues["low"].put(tickets.encode(ticket, payload))
+    direct.store.resources.queues["low"].put(tickets.encode(ticket, payload))
 
     text, many = "x" * MAX_REASON_BYTES, 2**40
     counters = {"attempts": many, "crashes": many, "alone": many, "rebuffed_at": 1.5, "doubtful": True}

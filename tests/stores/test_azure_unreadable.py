@@ -6,8 +6,8 @@ import pytest
 
 from cloudmail import MailState
 from cloudmail.errors import UnreadableMailError
+from cloudmail.model.query import Query
 from cloudmail.stores.azure import ticket as tickets
-from cloudmail.stores.base import Query
 from tests.stores.rig import fail, large_mail, noise
 
 

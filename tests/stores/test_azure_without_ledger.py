@@ -4,7 +4,7 @@ import pytest
 
 from cloudmail import MailState
 from cloudmail.errors import LeaseLostError
-from cloudmail.stores.base import Query
+from cloudmail.model.query import Query
 from tests.stores.rig import ANN, BOB, DAY, attachment, deliver, fail, lapse, large_mail, mail, noise, opened, tried
 from tests.support.proxy import FORBIDDEN, LOSE_REPLY
 from tests.support.waiting import wait_until

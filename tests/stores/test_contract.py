@@ -9,8 +9,8 @@ import sqlalchemy
 
 from cloudmail import MailState
 from cloudmail.errors import LeaseLostError
+from cloudmail.model.query import Query
 from cloudmail.scrub import scrub
-from cloudmail.stores.base import Query
 from tests.stores.rig import ANN, BOB, DAY, EVA, deliver, fail, lapse, large_mail, mail, opened, tried
 from tests.support.waiting import wait_until
 

@@ -9,10 +9,10 @@ import psycopg
 import pytest
 
 from cloudmail import MailState
-from cloudmail.mail import stored
-from cloudmail.mail.progress import Progress
+from cloudmail.model.progress import Progress
+from cloudmail.model.query import Query
+from cloudmail.payload import frames as stored
 from cloudmail.stores.azure import ticket as tickets
-from cloudmail.stores.base import Query
 from cloudmail.stores.sql import schema
 from tests.golden import mails
 from tests.stores.rig import ANN, BOB, EVA, deliver, opened
@@ -118,7 +118,7 @@ def test_tickets_and_payloads_are_written_as_the_golden_ones():
 
 def test_ledger_rows_are_written_as_the_golden_ones(direct, azurite):
     restore_azure(azurite, direct, CURRENT)
-    ledger = direct.store.storage.ledger
+    ledger = direct.store.resources.ledger
     for row in json.loads(read(CURRENT, "ledger-rows.json")):
         assert ledger._entity(ledger.get(row["RowKey"]).row) == row | {"PartitionKey": direct.queue}
 

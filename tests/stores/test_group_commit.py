@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cloudmail.stores.azure.service import RefusedError
+from cloudmail.stores.azure.api import RefusedError
 from cloudmail.stores.group_commit import GroupCommit
 from tests.support.script import Gate
 from tests.support.waiting import wait_until

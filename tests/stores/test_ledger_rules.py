@@ -227,7 +227,7 @@ def test_6_a_row_stays_if_a_crashed_dispatcher_held_its_message_at_the_first_loo
         return True
 
     azure.client.cancel(azure.send())
-    lane = azure.store.storage.queues["normal"]
+    lane = azure.store.resources.queues["normal"]
     [held] = lane.receive(1, 600)
     azure.skip_ahead(90 * DAY)
     azure.purge(outwait_leases=outwait_leases)
@@ -239,7 +239,7 @@ def test_6_a_failed_row_stays_as_long_as_its_copy(azure):
     lease = azure.take()
     lease.finish(MailState.FAILED, tried(lease, "sp"))
     azure.store.retry(mail_id)
-    azure.store.storage.queues["normal"].receive(1, 600)
+    azure.store.resources.queues["normal"].receive(1, 600)
     azure.skip_ahead(90 * DAY)
     azure.purge(failed=True)
     assert azure.state(mail_id) == "failed"
@@ -249,7 +249,7 @@ def test_6_a_failed_row_stays_as_long_as_its_copy(azure):
 def test_7_an_old_blob_stays_while_any_message_may_point_at_it(azure, blobs, is_hidden):
     azure.send(large_mail(), priority="low")
     if is_hidden:
-        azure.store.storage.queues["low"].receive(1, 600)
+        azure.store.resources.queues["low"].receive(1, 600)
     azure.skip_ahead(90 * DAY)
     azure.purge()
     assert len(blobs()) == 1

@@ -100,7 +100,7 @@ def test_a_child_can_send_though_forked_while_a_thread_was_connecting(rig, monke
 
     parent, building, child_is_done = os.getpid(), threading.Event(), threading.Event()
     rig.client.close()
-    monkeypatch.setattr("cloudmail.stores.azure.service.QueueClient", build_slowly)
+    monkeypatch.setattr("cloudmail.stores.azure.api.QueueClient", build_slowly)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(rig.send, mail(subject="Parent"))
         assert building.wait(60)

@@ -10,7 +10,7 @@ from itertools import islice
 import pytest
 from sqlalchemy import event
 
-from cloudmail.stores.base import Query
+from cloudmail.model.query import Query
 from cloudmail.stores.sql.schema import outbox
 from tests.stores.rig import DAY, Rig, deliver
 

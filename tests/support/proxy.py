@@ -91,7 +91,7 @@ class _Front(WebServer):
     def __init__(self, proxy, service, upstream):
         super().__init__()
         self.proxy = proxy
-        self.service = service
+        self.api = service
         self.upstream = urlsplit(upstream)
         self._this = threading.local()
 
@@ -101,7 +101,7 @@ class _Front(WebServer):
 
     def respond(self, request):
         path, _, query = request.path.partition("?")
-        call = Call(self.service, request.method, path.removeprefix(self.upstream.path.rstrip("/")), query)
+        call = Call(self.api, request.method, path.removeprefix(self.upstream.path.rstrip("/")), query)
         self.proxy.calls.append(call)
         fault = call.fault = self.proxy.script.play(call)
         if fault is DROP or isinstance(fault, Response):
@@ -131,7 +131,7 @@ class _Front(WebServer):
             return Response(reply.status, reply.read(), headers)
 
     def _refusal(self, request, status, code, message):
-        if self.service == "table":
+        if self.api == "table":
             kind, body = "json", json.dumps({"odata.error": {"code": code, "message": {"value": message}}})
         else:
             kind, body = "xml", f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"

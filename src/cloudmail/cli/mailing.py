@@ -14,8 +14,8 @@ from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError, InvalidMessageError, StoreError
 from cloudmail.mail.address import parse_address
 from cloudmail.mail.message import MailMessage
+from cloudmail.payload.packing import Options, checked_key, pack
 from cloudmail.scrub import printable
-from cloudmail.sending import Options, checked_key, pack
 
 _AT_A_TIME = 200
 _SAME_FAULT_TOLD = 20

@@ -2,18 +2,18 @@
 
 import sys
 
-from cloudmail.cli import doctor, follow, preview, send, steer
+from cloudmail.cli import doctor, inspect, manage, preview, send
 from cloudmail.cli.program import new_app, run_app
 
 app = new_app("Queue, follow and steer mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
 app.command()(send.send)
-app.command()(follow.status)
-app.command("list")(follow.list_mail)
-app.command()(follow.stats)
-app.command()(steer.retry)
-app.command()(steer.cancel)
-app.command()(steer.purge)
-app.command()(steer.setup)
+app.command()(inspect.status)
+app.command("list")(inspect.list_mail)
+app.command()(inspect.stats)
+app.command()(manage.retry)
+app.command()(manage.cancel)
+app.command()(manage.purge)
+app.command()(manage.setup)
 app.command()(doctor.doctor)
 app.command()(preview.preview)
 

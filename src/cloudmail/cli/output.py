@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 
-from cloudmail.records import MailRecord
+from cloudmail.model.record import MailRecord
 from cloudmail.scrub import printable
 
 _COLUMNS = "{:<33}  {:<10}  {:<8}  {:>5}  {:<19}  {:<28}  {}"

@@ -23,7 +23,7 @@ def preview(
     in_browser: Annotated[bool, Option("--open", help="Show it in a browser.")] = False,
 ) -> None:
     """Print a template's HTML. The stock mails have sample values."""
-    from cloudmail.mail import templates as engine  # Jinja and the inliner are slow to import.
+    from cloudmail.rendering import templates as engine  # Jinja and the inliner are slow to import.
 
     variables = engine.sample_context(name, language) | values.context(context)
     rendered = engine.Templates(given_or_environment("templates", templates)).render(name, language, variables)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from cloudmail.cli.list_header import find_header
-from cloudmail.cli.list_records import records
+from cloudmail.cli.csv_header import find_header
+from cloudmail.cli.csv_reader import records
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 
 _HEADER_WITHIN = 100  # lines

@@ -15,7 +15,7 @@ from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.limits import check_size
 from cloudmail.mail.message import MailMessage, checked_tags
-from cloudmail.mail.stored import PRIORITIES
+from cloudmail.model.header import PRIORITIES
 from cloudmail.settings import setting
 
 _WHEN = "A time with its zone, such as 2030-01-31T09:00Z, or a duration from now, such as 15m."

@@ -1,0 +1,1 @@
+"""The worker: it leases mail from a store, calls a relay, and records the outcome."""

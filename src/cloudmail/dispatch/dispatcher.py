@@ -17,7 +17,7 @@ from cloudmail.mail.address import AddressesLike
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.choice import RelaysLike, named_relays, to_relay
 from cloudmail.relays.redirect import RedirectRelay
-from cloudmail.rendering import Renderer
+from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting
 from cloudmail.stores.urls import open_store
 

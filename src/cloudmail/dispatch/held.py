@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from cloudmail.dispatch.routes import Call, Route
 from cloudmail.errors import LeaseLostError
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header
+from cloudmail.model.header import Header
+from cloudmail.model.progress import Progress
 from cloudmail.stores.base import Lease
 
 

@@ -12,7 +12,7 @@ from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.errors import LeaseLostError, StoreError
-from cloudmail.mail.stored import PRIORITIES, Priority
+from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.stores.base import Store
 
 _BUSY_POLL = 0.05

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from cloudmail.dispatch.held import Held
-from cloudmail.mail.stored import PRIORITIES, Priority
+from cloudmail.model.header import PRIORITIES, Priority
 
 _STREAK = 9
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.options import Options
-from cloudmail.mail.progress import PENDING, REFUSED, SENT, Progress
-from cloudmail.mail.stored import Header
-from cloudmail.records import MailState
+from cloudmail.model.header import Header
+from cloudmail.model.progress import PENDING, REFUSED, SENT, Progress
+from cloudmail.model.record import MailState
 from cloudmail.relays.base import RelayResult
 from cloudmail.scrub import scrub
 

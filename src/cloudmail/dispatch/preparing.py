@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from cloudmail.dispatch.held import Held
-from cloudmail.mail.progress import PENDING
-from cloudmail.mail.stored import open_payload
+from cloudmail.model.progress import PENDING
+from cloudmail.payload.frames import open_payload
 from cloudmail.relays.base import OutgoingMail
-from cloudmail.rendering import Renderer
+from cloudmail.rendering.renderer import Renderer
 
 
 @dataclass(frozen=True)

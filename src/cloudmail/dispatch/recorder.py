@@ -9,7 +9,7 @@ from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.policy import Decision, has_new_acceptance
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import LeaseLostError
-from cloudmail.records import MailState
+from cloudmail.model.record import MailState
 
 logger = logging.getLogger("cloudmail")
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cloudmail.dispatch.policy import Decision
-from cloudmail.mail.progress import REFUSED
-from cloudmail.mail.stored import Header
-from cloudmail.records import MailState
+from cloudmail.model.header import Header
+from cloudmail.model.progress import REFUSED
+from cloudmail.model.record import MailState
 
 if TYPE_CHECKING:
     from cloudmail.dispatch.metrics import Metrics

@@ -11,7 +11,7 @@ from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.pause import Pause
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.redirect import RedirectRelay
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 from cloudmail.relays.urls import describe
 
 logger = logging.getLogger("cloudmail")

@@ -20,7 +20,7 @@ from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.dispatch.worker import Worker
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.relays.base import IEmailRelay
-from cloudmail.rendering import Renderer
+from cloudmail.rendering.renderer import Renderer
 from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")

@@ -11,7 +11,7 @@ from cloudmail.dispatch.held import Held, Job
 from cloudmail.dispatch.lanes import Lanes
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.routes import SHORT_WAIT, Routes
-from cloudmail.mail.stored import Priority
+from cloudmail.model.header import Priority
 
 MEMORY_BUDGET = 96 * 1024 * 1024
 """Of mail in flight, by its inflated size. Loading and relaying a mail takes up to about five times that."""

@@ -2,8 +2,8 @@
 
 import threading
 
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header
+from cloudmail.model.header import Header
+from cloudmail.model.progress import Progress
 
 _REMEMBERED = 10_000
 

@@ -16,8 +16,8 @@ from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.routes import SHORT_WAIT, Call, Routes
 from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.errors import InvalidMessageError, LeaseLostError, UnreadableMailError
-from cloudmail.mail.progress import Progress
-from cloudmail.rendering import Renderer
+from cloudmail.model.progress import Progress
+from cloudmail.rendering.renderer import Renderer
 from cloudmail.scrub import scrub
 
 _SLOWEST_UPLOAD = 100_000  # Bytes a second, below which a relay counts as hung.

@@ -14,8 +14,8 @@ from cloudmail.mail import limits
 from cloudmail.mail.address import Address, AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.headers import check_name, header
 from cloudmail.mail.limits import check_count, checked_line, checked_text
+from cloudmail.mail.mime.headers import check_name, header
 
 if TYPE_CHECKING:
     from email.message import Message
@@ -118,7 +118,7 @@ class MailMessage:
         The only edits are CRLF line ends, no mbox line, no Bcc header, and a Date and Message-ID where missing.
         The envelope comes from the headers unless `recipients` or `envelope_sender` is given.
         """
-        from cloudmail.mail.raw import MimeMessage
+        from cloudmail.mail.mime.raw import MimeMessage
 
         return MimeMessage.read(source, recipients, envelope_sender)
 

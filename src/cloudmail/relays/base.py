@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.mime import compose
-from cloudmail.mail.wire import Stamp, Wire
+from cloudmail.mail.mime.wire import Stamp, Wire
+from cloudmail.mail.mime.writer import compose
 
 
 @dataclass(frozen=True, kw_only=True)

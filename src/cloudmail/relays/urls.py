@@ -15,8 +15,8 @@ from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.folder import FolderRelay
 from cloudmail.relays.redirect import RedirectRelay
-from cloudmail.relays.resend import ResendRelay
-from cloudmail.relays.smtp import SmtpRelay
+from cloudmail.relays.resend.relay import ResendRelay
+from cloudmail.relays.smtp.relay import SmtpRelay
 from cloudmail.scrub import scrub
 
 _FORMS = "smtp://USER:PASSWORD@HOST:587, smtps://USER:PASSWORD@HOST:465, resend://, file:DIR or python:MODULE:FACTORY"

@@ -1,0 +1,1 @@
+"""Where mail waits, and where its record is kept."""

@@ -4,12 +4,14 @@ Any call may raise `StoreError`, with its effect unknown, and may then be made a
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header, Priority, StoredMail
-from cloudmail.records import MailRecord, MailState
+from cloudmail.model.header import Header, Priority
+from cloudmail.model.progress import Progress
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.payload.frames import StoredMail
 
 
 class Lease(Protocol):
@@ -48,23 +50,6 @@ class Backlog:
     waiting: Mapping[Priority, int]
     """Every mail that has not ended: due, in flight, backing off or scheduled."""
     oldest_due_seconds: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Query:
-    state: MailState | None = None
-    to: str | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)
-    since: float | None = None
-    limit: int | None = None
-
-    def matches(self, record: MailRecord) -> bool:
-        return (
-            self.state in (None, record.state)
-            and (self.to is None or self.to.lower() in map(str.lower, record.recipients))
-            and self.tags.items() <= record.tags.items()
-            and (self.since is None or record.created_at.timestamp() >= self.since)
-        )
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from azure.core import MatchConditions
 
 from cloudmail.errors import UnreadableMailError
-from cloudmail.mail.stored import SUMMARY_BYTES, Summary, read_summary
-from cloudmail.stores.azure.service import RefusedError, Service
+from cloudmail.model.header import Summary
+from cloudmail.payload.frames import SUMMARY_BYTES, read_summary
+from cloudmail.stores.azure.api import AzureApi, RefusedError
 from cloudmail.stores.azure.ticket import Pointer
 
 if TYPE_CHECKING:
@@ -36,11 +37,11 @@ def mail_id_of(overflow_name: str) -> str:
 
 
 class Blobs:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, api: AzureApi) -> None:
+        self._api = api
 
     def create(self) -> None:
-        self._service.create(f"container {self._service.name}", self._service.clients.container.create_container)
+        self._api.create(f"container {self._api.name}", self._api.clients.container.create_container)
 
     def write(self, name: str, data: bytes, metadata: dict[str, str] | None = None, *, overwrite: bool = True) -> None:
         if len(data) > _ONE_REQUEST:
@@ -48,7 +49,7 @@ class Blobs:
             return
         upload = partial(self._client(name).upload_blob, data, metadata=metadata, overwrite=overwrite)
         try:
-            self._service.call(f"write blob {name}", upload, create=self.create)
+            self._api.call(f"write blob {name}", upload, create=self.create)
         except RefusedError as error:
             if overwrite or error.code != "BlobAlreadyExists":
                 raise
@@ -76,7 +77,7 @@ class Blobs:
         return read_summary(self._range(name, 0, SUMMARY_BYTES))
 
     def properties(self, name: str) -> BlobProperties | None:
-        return self._service.read(f"read blob {name}", self._client(name).get_blob_properties)
+        return self._api.read(f"read blob {name}", self._client(name).get_blob_properties)
 
     def annotate(self, name: str, metadata: dict[str, str], *, etag: str | None = None) -> bool:
         """False if the blob is missing, or has changed since `etag`."""
@@ -87,18 +88,18 @@ class Blobs:
         return self._unless_changed(f"delete blob {name}", partial(self._client(name).delete_blob, **_if_match(etag)))
 
     def pages(self, prefix: str) -> Iterator[list[BlobProperties]]:
-        listing = partial(self._service.clients.container.list_blobs, prefix, ["metadata"], results_per_page=_PAGE)
-        return self._service.pages(f"list container {self._service.name}", listing)
+        listing = partial(self._api.clients.container.list_blobs, prefix, ["metadata"], results_per_page=_PAGE)
+        return self._api.pages(f"list container {self._api.name}", listing)
 
     def _client(self, name: str) -> BlobClient:
-        return self._service.clients.container.get_blob_client(name)
+        return self._api.clients.container.get_blob_client(name)
 
     def _range(self, name: str, offset: int, length: int) -> bytes:
         def download() -> bytes:
             return self._client(name).download_blob(offset, length, decompress=False).readall()
 
         try:
-            return self._service.call(f"read blob {name}", download)
+            return self._api.call(f"read blob {name}", download)
         except RefusedError as error:
             if error.status == 404:
                 raise UnreadableMailError(f"the mail's blob {name} is missing") from None
@@ -116,12 +117,12 @@ class Blobs:
         ids: list[Any] = []
         for block in blocks:
             ids.append(secrets.token_hex(8))
-            self._service.call(f"write blob {name}", partial(stage, ids[-1], block), create=self.create)
-        self._service.call(f"write blob {name}", partial(client.commit_block_list, ids, metadata=metadata))
+            self._api.call(f"write blob {name}", partial(stage, ids[-1], block), create=self.create)
+        self._api.call(f"write blob {name}", partial(client.commit_block_list, ids, metadata=metadata))
 
     def _unless_changed(self, what: str, request: partial[Any]) -> bool:
         try:
-            self._service.call(what, request)
+            self._api.call(what, request)
         except RefusedError as error:
             if error.status in (404, 412):
                 return False

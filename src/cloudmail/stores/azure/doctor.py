@@ -6,10 +6,10 @@ from functools import partial
 
 from cloudmail.errors import StoreError
 from cloudmail.stores.azure import rules
+from cloudmail.stores.azure.api import TABLE, RefusedError
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import PROBE, Queue
-from cloudmail.stores.azure.service import TABLE, RefusedError
-from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.base import Check
 
 _SENDER = "Storage Queue Data Message Sender (SAS: a)"
@@ -25,17 +25,17 @@ _LACKS_PERMISSION = (
 )
 
 
-def azure_checks(storage: Storage, *, ledger: bool) -> Iterator[Check]:
-    yield _check("reach the store", None, partial(_reach, storage.queues["normal"]))
-    for queue in storage.queues.values():
+def azure_checks(resources: Resources, *, ledger: bool) -> Iterator[Check]:
+    yield _check("reach the store", None, partial(_reach, resources.queues["normal"]))
+    for queue in resources.queues.values():
         yield _check(f"sender: add to queue {queue.name}", _SENDER, partial(_add, queue))
         yield _check(f"worker: read, update and delete in queue {queue.name}", _WORKER, partial(_work, queue))
     name = f"doctor/{secrets.token_hex(8)}"
-    container = f"container {storage.service.name}"
-    yield _check(f"sender: write in {container}", _BLOBS, partial(storage.blobs.write, name, PROBE.encode()))
-    yield _check(f"worker: read, list and delete in {container}", _BLOBS, partial(_tidy_blob, storage, name))
+    container = f"container {resources.api.name}"
+    yield _check(f"sender: write in {container}", _BLOBS, partial(resources.blobs.write, name, PROBE.encode()))
+    yield _check(f"worker: read, list and delete in {container}", _BLOBS, partial(_tidy_blob, resources, name))
     if ledger:
-        yield _check(f"worker: read and write table {TABLE}", _TABLE, partial(_use_table, storage))
+        yield _check(f"worker: read and write table {TABLE}", _TABLE, partial(_use_table, resources))
 
 
 def _check(name: str, role: str | None, run: Callable[[], object]) -> Check:
@@ -82,19 +82,19 @@ def _work(queue: Queue) -> None:
         queue.delete(message.id, receipt)
 
 
-def _tidy_blob(storage: Storage, name: str) -> None:
+def _tidy_blob(resources: Resources, name: str) -> None:
     try:
-        storage.blobs.properties(name)
-        next(storage.blobs.pages(name), None)
+        resources.blobs.properties(name)
+        next(resources.blobs.pages(name), None)
     finally:
-        storage.blobs.delete(name)
+        resources.blobs.delete(name)
 
 
-def _use_table(storage: Storage) -> None:
-    row = rules.cancel(None, secrets.token_hex(16), storage.clock())
-    entry: Entry | None = storage.ledger.change(row.header.id, None, lambda _: row)
+def _use_table(resources: Resources) -> None:
+    row = rules.cancel(None, secrets.token_hex(16), resources.clock())
+    entry: Entry | None = resources.ledger.change(row.header.id, None, lambda _: row)
     try:
-        storage.ledger.get(row.header.id)
-        entry = storage.ledger.change(row.header.id, entry, lambda _: row.but(round=1))
+        resources.ledger.get(row.header.id)
+        entry = resources.ledger.change(row.header.id, entry, lambda _: row.but(round=1))
     finally:
-        storage.ledger.delete_all([entry] if entry else [])
+        resources.ledger.delete_all([entry] if entry else [])

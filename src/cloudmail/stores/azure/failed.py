@@ -10,8 +10,8 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from cloudmail.errors import NewerFormatError, UnreadableMailError
-from cloudmail.mail.stored import Summary
-from cloudmail.records import MailRecord, MailState, make_record
+from cloudmail.model.header import Summary
+from cloudmail.model.record import MailRecord, MailState, make_record
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.blobs import Blobs
 from cloudmail.stores.azure.ticket import Pointer, Ticket

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from cloudmail.mail.ids import is_id, is_tracked
-from cloudmail.records import ERASED, MailState
+from cloudmail.model.ids import is_id, is_tracked
+from cloudmail.model.record import ERASED, MailState
 from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure.blobs import OVERFLOW, mail_id_of
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.ledger import MAX_TRANSACTION, Entry, UnreadableRowError
-from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.base import Purged
 
 MIN_AGE = 8 * DAY
@@ -22,74 +22,78 @@ _LOOKS = 10
 
 
 def purge(
-    storage: Storage, older_than: float, outwait_leases: Callable[[], bool], *, failed: bool, ledger: bool
+    resources: Resources, older_than: float, outwait_leases: Callable[[], bool], *, failed: bool, ledger: bool
 ) -> Iterator[Purged]:
     if older_than < MIN_AGE:
         yield Purged(note="the age was raised to 8 days: on Azure a record that goes sooner could revive its mail")
-    cutoff = storage.clock() - max(older_than, MIN_AGE)
-    yield from _sweep_overflow(storage)
-    for page in storage.failed.pages():
-        yield Purged(blobs=sum(_sweep_copy(storage, copy, cutoff if failed else 0) for copy in page))
+    cutoff = resources.clock() - max(older_than, MIN_AGE)
+    yield from _sweep_overflow(resources)
+    for page in resources.failed.pages():
+        yield Purged(blobs=sum(_sweep_copy(resources, copy, cutoff if failed else 0) for copy in page))
     if ledger:
-        yield from _purge_rows(storage, cutoff, failed, outwait_leases)
+        yield from _purge_rows(resources, cutoff, failed, outwait_leases)
 
 
-def _purge_rows(storage: Storage, cutoff: float, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
-    old = filter(None, _purgeable_rows(storage, cutoff, failed))
+def _purge_rows(
+    resources: Resources, cutoff: float, failed: bool, outwait_leases: Callable[[], bool]
+) -> Iterator[Purged]:
+    old = filter(None, _purgeable_rows(resources, cutoff, failed))
     if (first := next(old, None)) is None:
         return
     # A message that a crashed dispatcher holds is hidden at one look, and visible one time-out later.
-    if not (_comes_up_empty(storage) and outwait_leases() and _comes_up_empty(storage)):
+    if not (_comes_up_empty(resources) and outwait_leases() and _comes_up_empty(resources)):
         yield Purged(note="records were kept: they go only when no mail is due, since a queued duplicate may need them")
         return
     for entries in chain([first], old):
         # The copy goes first: a failed row stays as long as its copy.
-        copies = sum(_delete_copy(storage, entry) for entry in entries if entry.row.state is MailState.FAILED)
-        rows = [entry for entry in entries if entry.row.state in ERASED or not storage.failed.get(entry.row.header.id)]
-        yield Purged(records=storage.ledger.delete_all(rows), blobs=copies)
+        copies = sum(_delete_copy(resources, entry) for entry in entries if entry.row.state is MailState.FAILED)
+        rows = [
+            entry for entry in entries if entry.row.state in ERASED or not resources.failed.get(entry.row.header.id)
+        ]
+        yield Purged(records=resources.ledger.delete_all(rows), blobs=copies)
 
 
-def _purgeable_rows(storage: Storage, cutoff: float, failed: bool) -> Iterator[list[Entry]]:
+def _purgeable_rows(resources: Resources, cutoff: float, failed: bool) -> Iterator[list[Entry]]:
     conditions = [f"finished_at lt {cutoff:.3f}", *([] if failed else [f"state ne '{MailState.FAILED}'"])]
-    return storage.ledger.pages(*conditions, size=MAX_TRANSACTION)
+    return resources.ledger.pages(*conditions, size=MAX_TRANSACTION)
 
 
-def _delete_copy(storage: Storage, entry: Entry) -> bool:
-    copy = storage.failed.get(entry.row.header.id)
+def _delete_copy(resources: Resources, entry: Entry) -> bool:
+    copy = resources.failed.get(entry.row.header.id)
     if copy is None or copy.is_retried or copy.ticket.round > entry.row.round:
         return False
-    return storage.failed.delete(copy.id, etag=copy.etag)
+    return resources.failed.delete(copy.id, etag=copy.etag)
 
 
-def _sweep_copy(storage: Storage, copy: Copy, cutoff: float) -> bool:
+def _sweep_copy(resources: Resources, copy: Copy, cutoff: float) -> bool:
     try:
-        entry = storage.ledger.get(copy.id) if copy.ticket.ledger else None
+        entry = resources.ledger.get(copy.id) if copy.ticket.ledger else None
     except UnreadableRowError:
         return False
     is_done = entry.row.state in ERASED if entry else copy.failed_at < cutoff and not copy.is_retried
-    return is_done and storage.failed.delete(copy.id, etag=copy.etag)
+    return is_done and resources.failed.delete(copy.id, etag=copy.etag)
 
 
-def _sweep_overflow(storage: Storage) -> Iterator[Purged]:
-    for page in storage.blobs.pages(OVERFLOW):
+def _sweep_overflow(resources: Resources) -> Iterator[Purged]:
+    for page in resources.blobs.pages(OVERFLOW):
         orphans, unknown = [], []
         for blob in page:
             if not is_id(mail_id := mail_id_of(blob.name)):
                 continue
             with suppress(UnreadableRowError):
-                if entry := storage.ledger.get(mail_id) if is_tracked(mail_id) else None:
+                if entry := resources.ledger.get(mail_id) if is_tracked(mail_id) else None:
                     orphans += [] if rules.needs_blob(entry.row, blob.name) else [blob.name]
-                elif blob.last_modified.timestamp() < storage.clock() - DAY:
+                elif blob.last_modified.timestamp() < resources.clock() - DAY:
                     unknown.append(blob.name)
         # Age alone proves nothing: the dispatcher may have been off for months.
-        if unknown and not any(queue.count() for queue in storage.queues.values()):
+        if unknown and not any(queue.count() for queue in resources.queues.values()):
             orphans += unknown
-        yield Purged(blobs=sum(map(storage.blobs.delete, orphans)))
+        yield Purged(blobs=sum(map(resources.blobs.delete, orphans)))
 
 
-def _comes_up_empty(storage: Storage) -> bool:
+def _comes_up_empty(resources: Resources) -> bool:
     """Whether each queue shows no visible message. A busy one is empty only now and then, so it gets a few looks."""
-    waiting = list(storage.queues.values())
+    waiting = list(resources.queues.values())
     for _ in range(_LOOKS):
         waiting = [queue for queue in waiting if queue.peek()]
         if not waiting:

@@ -6,25 +6,26 @@ import time
 from functools import partial
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
-from cloudmail.mail.ids import UNTRACKED, keyed_id
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header, Summary, read_summary
-from cloudmail.records import ERASED, MailState
+from cloudmail.model.header import Header, Summary
+from cloudmail.model.ids import UNTRACKED, keyed_id
+from cloudmail.model.progress import Progress
+from cloudmail.model.record import ERASED, MailState
+from cloudmail.payload.frames import read_summary
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.blobs import OVERFLOW
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import Queue, QueueMessage
+from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.rules import Row
-from cloudmail.stores.azure.storage import Storage
 from cloudmail.stores.azure.ticket import Ticket
 
 _TIME_TO_COPY = 60
 
 
 class AzureLease:
-    def __init__(self, storage: Storage, queue: Queue, message: QueueMessage, hidden_until: float) -> None:
-        self._storage = storage
+    def __init__(self, resources: Resources, queue: Queue, message: QueueMessage, hidden_until: float) -> None:
+        self._resources = resources
         self._queue = queue
         self._message = message
         self._token = secrets.token_hex(8)
@@ -34,7 +35,7 @@ class AzureLease:
             self.ticket, self._payload = tickets.decode(message.text)
         except UnreadableMailError as error:
             stand_in = Header(
-                UNTRACKED + keyed_id(queue.name, message.id), queue.priority, storage.clock(), 0, Progress("")
+                UNTRACKED + keyed_id(queue.name, message.id), queue.priority, resources.clock(), 0, Progress("")
             )
             self.ticket, self._payload, self._problem = (
                 Ticket(stand_in, ledger=False),
@@ -76,7 +77,7 @@ class AzureLease:
     def load(self) -> bytes:
         if self._problem is not None:
             raise UnreadableMailError(self._problem)
-        return self._payload if self.ticket.blob is None else self._storage.blobs.load(self.ticket.blob)
+        return self._payload if self.ticket.blob is None else self._resources.blobs.load(self.ticket.blob)
 
     def renew(self, seconds: float, progress: Progress | None = None) -> None:
         with self._lock:
@@ -93,7 +94,7 @@ class AzureLease:
         if state is MailState.FAILED and progress != self._copied:  # A second copy could undo a retry made meanwhile.
             if time.monotonic() > self._ours_until:
                 self.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
-            self._storage.failed.keep(self.ticket.with_progress(progress), self._payload)
+            self._resources.failed.keep(self.ticket.with_progress(progress), self._payload)
             self._copied = progress
         self.clean_up(self._record(state, progress, 0, subject))
 
@@ -114,11 +115,11 @@ class AzureLease:
         if is_gone or row is not None:
             blob = self.ticket.blob
             if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
-                self._storage.blobs.delete(blob.name)
+                self._resources.blobs.delete(blob.name)
             had_other_holder = (row or self.header).progress.doubtful
             may_have_copy = self._copied or self.ticket.round or had_other_holder
             if may_have_copy and (row.state if row else state) in ERASED:
-                self._storage.failed.delete(self.header.id)
+                self._resources.failed.delete(self.header.id)
         if not is_gone:
             raise LeaseLostError
 
@@ -126,11 +127,11 @@ class AzureLease:
         """Write the row, and return the state that it is in."""
         if self._entry is None:
             return state
-        now = self._storage.clock()
+        now = self._resources.clock()
         rule = partial(
             rules.settle, holder=self._token, state=state, progress=progress, now=now, delay=delay, subject=subject
         )
-        entry = self._storage.ledger.change(self.header.id, self._entry, rule, grouped=True)
+        entry = self._resources.ledger.change(self.header.id, self._entry, rule, grouped=True)
         if entry is None:
             raise LeaseLostError
         self._entry, row = entry, entry.row
@@ -148,6 +149,6 @@ class AzureLease:
     def _summary(self) -> Summary:
         try:
             blob = self.ticket.blob
-            return read_summary(self._payload) if blob is None else self._storage.blobs.summary(blob.name)
+            return read_summary(self._payload) if blob is None else self._resources.blobs.summary(blob.name)
         except UnreadableMailError:
             return Summary()  # The mail fails with the reason when it is loaded.

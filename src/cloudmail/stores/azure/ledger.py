@@ -12,9 +12,9 @@ from azure.core import MatchConditions
 from azure.data.tables import UpdateMode
 
 from cloudmail.errors import StoreError
-from cloudmail.mail.stored import FORMAT
+from cloudmail.payload.frames import FORMAT
+from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.rules import Row
-from cloudmail.stores.azure.service import TABLE, RefusedError, Service
 from cloudmail.stores.group_commit import GroupCommit
 
 MAX_TRANSACTION = 100
@@ -34,16 +34,16 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, api: AzureApi) -> None:
+        self._api = api
         self._commits = GroupCommit(self.write_all, MAX_TRANSACTION)
 
     def create(self) -> None:
-        self._service.create(f"table {TABLE}", self._service.clients.table.create_table)
+        self._api.create(f"table {TABLE}", self._api.clients.table.create_table)
 
     def get(self, mail_id: str) -> Entry | None:
-        get = partial(self._service.clients.table.get_entity, self._service.name, mail_id)
-        entity = self._service.read(f"read table {TABLE}", get)
+        get = partial(self._api.clients.table.get_entity, self._api.name, mail_id)
+        entity = self._api.read(f"read table {TABLE}", get)
         return None if entity is None else _entry(entity)
 
     def change(
@@ -72,9 +72,9 @@ class Ledger:
                 else ("update", self._entity(entry.row), {"mode": UpdateMode.REPLACE, **_if_match(entry)})
                 for entry in entries
             ]
-            submit = partial(self._service.clients.table.submit_transaction, operations)
+            submit = partial(self._api.clients.table.submit_transaction, operations)
             try:
-                answers = self._service.call(f"write table {TABLE}", submit, create=self.create)
+                answers = self._api.call(f"write table {TABLE}", submit, create=self.create)
             except RefusedError:
                 pass
             else:
@@ -87,8 +87,8 @@ class Ledger:
             return 0
         operations = [("delete", self._key(entry.row), _if_match(entry)) for entry in entries]
         try:
-            self._service.call(
-                f"delete from table {TABLE}", partial(self._service.clients.table.submit_transaction, operations)
+            self._api.call(
+                f"delete from table {TABLE}", partial(self._api.clients.table.submit_transaction, operations)
             )
         except RefusedError as error:
             if error.status in (404, 412):
@@ -98,25 +98,25 @@ class Ledger:
 
     def pages(self, *conditions: str, size: int = 1000) -> Iterator[list[Entry]]:
         """`conditions` are OData over `state`, `created_at` and `finished_at`, and never hold a user's text."""
-        query = " and ".join([f"PartitionKey eq '{self._service.name}'", *conditions])
-        listing = partial(self._service.clients.table.query_entities, query, results_per_page=size)
-        return (list(_readable(page)) for page in self._service.pages(f"read table {TABLE}", listing))
+        query = " and ".join([f"PartitionKey eq '{self._api.name}'", *conditions])
+        listing = partial(self._api.clients.table.query_entities, query, results_per_page=size)
+        return (list(_readable(page)) for page in self._api.pages(f"read table {TABLE}", listing))
 
     def _write(self, entry: Entry) -> Entry | None:
-        table, entity = self._service.clients.table, self._entity(entry.row)
+        table, entity = self._api.clients.table, self._entity(entry.row)
         if entry.etag is None:
             write = partial(table.create_entity, entity, response_preference="return-no-content")
         else:
             write = partial(table.update_entity, entity, UpdateMode.REPLACE, **_if_match(entry))
         try:
-            return Entry(entry.row, self._service.call(f"write table {TABLE}", write, create=self.create)["etag"])
+            return Entry(entry.row, self._api.call(f"write table {TABLE}", write, create=self.create)["etag"])
         except RefusedError as error:
             if error.code == "EntityAlreadyExists" or (entry.etag and error.status in (404, 412)):
                 return None
             raise
 
     def _key(self, row: Row) -> dict[str, Any]:
-        return {"PartitionKey": self._service.name, "RowKey": row.header.id}
+        return {"PartitionKey": self._api.name, "RowKey": row.header.id}
 
     def _entity(self, row: Row) -> dict[str, Any]:
         """The row is JSON, in as many properties as it takes. The others repeat what queries filter on."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from cloudmail.errors import LeaseLostError
-from cloudmail.mail.stored import Priority
-from cloudmail.stores.azure.service import RefusedError, Service, queue_for
+from cloudmail.model.header import Priority
+from cloudmail.stores.azure.api import AzureApi, RefusedError, queue_for
 
 logger = logging.getLogger("cloudmail")
 
@@ -26,24 +26,24 @@ class QueueMessage:
 
 
 class Queue:
-    def __init__(self, service: Service, priority: Priority) -> None:
-        self._service = service
+    def __init__(self, api: AzureApi, priority: Priority) -> None:
+        self._api = api
         self.priority = priority
-        self.name = queue_for(service.name, priority)
+        self.name = queue_for(api.name, priority)
         self._may_create = True
 
     def create(self) -> None:
-        self._service.create(f"queue {self.name}", self._service.clients.queues[self.priority].create_queue)
+        self._api.create(f"queue {self.name}", self._api.clients.queues[self.priority].create_queue)
 
     def put(self, text: str, *, hidden_for: int | None = None, lives_for: int = -1) -> QueueMessage:
-        client = self._service.clients.queues[self.priority]
+        client = self._api.clients.queues[self.priority]
         put = partial(client.send_message, text, visibility_timeout=hidden_for, time_to_live=lives_for)
-        message = self._service.call(f"add to queue {self.name}", put, create=self.create)
+        message = self._api.call(f"add to queue {self.name}", put, create=self.create)
         return QueueMessage(message.id, message.pop_receipt or "", 0, text)
 
     def receive(self, limit: int, seconds: float) -> list[QueueMessage]:
         def first_page() -> list[QueueMessage]:
-            client = self._service.clients.queues[self.priority]
+            client = self._api.clients.queues[self.priority]
             pages = client.receive_messages(messages_per_page=limit, visibility_timeout=_whole(seconds)).by_page()
             return [
                 QueueMessage(message.id, message.pop_receipt or "", message.dequeue_count or 1, message.content or "")
@@ -51,7 +51,7 @@ class Queue:
             ]
 
         try:
-            return self._service.call(f"receive from queue {self.name}", first_page)
+            return self._api.call(f"receive from queue {self.name}", first_page)
         except RefusedError as error:
             if error.code != "QueueNotFound":
                 raise
@@ -60,18 +60,18 @@ class Queue:
 
     def hide(self, message_id: str, receipt: str, seconds: float, text: str | None) -> str:
         """Returns the new receipt. If the answer is lost the receipt is too, and with it the lease."""
-        client = self._service.clients.queues[self.priority]
+        client = self._api.clients.queues[self.priority]
         update = partial(client.update_message, message_id, receipt, text, visibility_timeout=_whole(seconds))
         try:
-            return self._service.call(f"update a message in queue {self.name}", update).pop_receipt or ""
+            return self._api.call(f"update a message in queue {self.name}", update).pop_receipt or ""
         except RefusedError as error:
             raise (LeaseLostError() if _is_stale(error) else error) from None
 
     def delete(self, message_id: str, receipt: str) -> bool:
         """False if it is gone already or someone else has received it. Azure answers both alike."""
-        delete = partial(self._service.clients.queues[self.priority].delete_message, message_id, receipt)
+        delete = partial(self._api.clients.queues[self.priority].delete_message, message_id, receipt)
         try:
-            self._service.call(f"delete from queue {self.name}", delete)
+            self._api.call(f"delete from queue {self.name}", delete)
         except RefusedError as error:
             if _is_stale(error):
                 return False
@@ -80,14 +80,14 @@ class Queue:
 
     def peek(self) -> list[str]:
         """The text of the first visible messages."""
-        peek = partial(self._service.clients.queues[self.priority].peek_messages, MAX_BATCH)
-        messages = self._service.read(f"peek at queue {self.name}", peek)
+        peek = partial(self._api.clients.queues[self.priority].peek_messages, MAX_BATCH)
+        messages = self._api.read(f"peek at queue {self.name}", peek)
         return [message.content or "" for message in messages or ()]
 
     def count(self) -> int:
         """Hidden messages count too."""
-        client = self._service.clients.queues[self.priority]
-        properties = self._service.read(f"count queue {self.name}", client.get_queue_properties)
+        client = self._api.clients.queues[self.priority]
+        properties = self._api.read(f"count queue {self.name}", client.get_queue_properties)
         return (properties and properties.approximate_message_count) or 0
 
     def _create_if_allowed(self) -> None:

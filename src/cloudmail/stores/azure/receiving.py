@@ -8,11 +8,11 @@ from functools import cache, partial
 
 from cloudmail.errors import LeaseLostError, NewerFormatError, StoreError
 from cloudmail.stores.azure import rules
+from cloudmail.stores.azure.api import RefusedError
 from cloudmail.stores.azure.lease import AzureLease
 from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
 from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
-from cloudmail.stores.azure.service import RefusedError
-from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.base import Batch
 
 logger = logging.getLogger("cloudmail")
@@ -20,7 +20,7 @@ logger = logging.getLogger("cloudmail")
 _WAIT_FOR_LEDGER = 1
 
 
-def receive(storage: Storage, queue: Queue, limit: int, seconds: float) -> Batch:
+def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> Batch:
     limit = min(limit, MAX_BATCH)
     hidden_until = time.monotonic() + seconds
     messages = queue.receive(limit, seconds)
@@ -28,13 +28,13 @@ def receive(storage: Storage, queue: Queue, limit: int, seconds: float) -> Batch
     for message in messages:
         try:
             if message.text != PROBE:  # It expires by itself.
-                leases.append(AzureLease(storage, queue, message, hidden_until))
+                leases.append(AzureLease(resources, queue, message, hidden_until))
         except NewerFormatError as error:
             _warn_once(str(error))
 
-    now = storage.clock()
+    now = resources.clock()
     errors: list[Exception] = []
-    entries = dict(_claim(storage, [lease for lease in leases if lease.ticket.ledger], now, errors))
+    entries = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, errors))
     due, chores = [], []
     for lease in leases:
         if lease.ticket.ledger and lease not in entries:
@@ -55,7 +55,7 @@ def receive(storage: Storage, queue: Queue, limit: int, seconds: float) -> Batch
 
 
 def _claim(
-    storage: Storage, leases: list[AzureLease], now: float, errors: list[Exception]
+    resources: Resources, leases: list[AzureLease], now: float, errors: list[Exception]
 ) -> Iterator[tuple[AzureLease, Entry]]:
     """Insert the rows of all new mail in one transaction, and settle the rest one by one."""
     wanted: dict[AzureLease, Entry] = {}
@@ -67,7 +67,7 @@ def _claim(
         errors.append(error)
     try:
         first_of_id = {lease.header.id: lease for lease in reversed(leases) if lease.is_new and lease in wanted}
-        inserted = storage.ledger.write_all([wanted[lease] for lease in first_of_id.values()])
+        inserted = resources.ledger.write_all([wanted[lease] for lease in first_of_id.values()])
         for lease, entry in zip(first_of_id.values(), inserted, strict=True):
             if entry is not None:
                 del wanted[lease]
@@ -75,8 +75,8 @@ def _claim(
         for lease, mine in wanted.items():
             mail_id = lease.header.id
             try:
-                if entry := storage.ledger.change(
-                    mail_id, storage.ledger.get(mail_id), partial(rules.claim, mine=mine.row)
+                if entry := resources.ledger.change(
+                    mail_id, resources.ledger.get(mail_id), partial(rules.claim, mine=mine.row)
                 ):
                     yield lease, entry
             except (UnreadableRowError, RefusedError) as error:

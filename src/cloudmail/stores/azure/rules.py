@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from msgspec import Struct, structs
 
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header, Summary, record_text
-from cloudmail.records import FINAL, MailRecord, MailState, make_record
+from cloudmail.model.header import Header, Summary, record_text
+from cloudmail.model.progress import Progress
+from cloudmail.model.record import FINAL, MailRecord, MailState, make_record
 
 
 class Row(Struct, frozen=True, omit_defaults=True):

@@ -7,18 +7,20 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from cloudmail.errors import ConfigurationError, NewerFormatError, UnreadableMailError
-from cloudmail.mail.ids import is_tracked
-from cloudmail.mail.stored import Priority, StoredMail
-from cloudmail.records import MailRecord, MailState
+from cloudmail.model.header import Priority
+from cloudmail.model.ids import is_tracked
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.payload.frames import StoredMail
 from cloudmail.stores.azure import housekeeping, receiving, rules
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.account import Account
 from cloudmail.stores.azure.blobs import overflow_name
 from cloudmail.stores.azure.doctor import azure_checks
 from cloudmail.stores.azure.failed import Copy
-from cloudmail.stores.azure.storage import Storage
+from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
-from cloudmail.stores.base import Backlog, Batch, Check, Purged, Query
+from cloudmail.stores.base import Backlog, Batch, Check, Purged
 
 _MOST_TO_SORT = 10_000
 _CREATED = attrgetter("created_at")
@@ -28,22 +30,22 @@ class AzureStore:
     put_size = 1
 
     def __init__(self, account: Account, queue: str, *, ledger: bool = True) -> None:
-        self.storage = Storage(account, queue)
-        self.name = self.storage.service.url
+        self.resources = Resources(account, queue)
+        self.name = self.resources.api.url
         self._wants_ledger = ledger
 
     def setup(self) -> None:
-        for queue in self.storage.queues.values():
+        for queue in self.resources.queues.values():
             queue.create()
-        self.storage.blobs.create()
+        self.resources.blobs.create()
         if self._wants_ledger:
-            self.storage.ledger.create()
+            self.resources.ledger.create()
 
     def ping(self) -> None:
-        self.storage.queues["normal"].count()
+        self.resources.queues["normal"].count()
 
     def close(self) -> None:
-        self.storage.service.close()
+        self.resources.api.close()
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         """The ledger is not written here, so that no half-written pair of row and message can lose a mail."""
@@ -56,35 +58,35 @@ class AzureStore:
             if not tickets.fits(ticket, payload):
                 # The blob stays even if the put fails, since a put whose answer was lost may have been stored.
                 pointer = Pointer.to(overflow_name(mail.header.id), payload)
-                self.storage.blobs.write(pointer.name, payload)
+                self.resources.blobs.write(pointer.name, payload)
                 ticket, payload = ticket.but(blob=pointer), b""
-            self.storage.queues[mail.header.priority].put(tickets.encode(ticket, payload))
+            self.resources.queues[mail.header.priority].put(tickets.encode(ticket, payload))
 
     def receive(self, priority: Priority, limit: int, seconds: float) -> Batch:
-        return receiving.receive(self.storage, self.storage.queues[priority], limit, seconds)
+        return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds)
 
     def status(self, mail_id: str) -> MailRecord | None:
-        entry = self.storage.ledger.get(mail_id)
+        entry = self.resources.ledger.get(mail_id)
         return None if entry is None else entry.row.record()
 
     def cancel(self, mail_id: str) -> bool:
-        before = self.storage.ledger.get(mail_id)
-        after = self.storage.ledger.change(
-            mail_id, before, partial(rules.cancel, mail_id=mail_id, now=self.storage.clock())
+        before = self.resources.ledger.get(mail_id)
+        after = self.resources.ledger.change(
+            mail_id, before, partial(rules.cancel, mail_id=mail_id, now=self.resources.clock())
         )
         if after is None or not rules.will_reach_nobody(after.row):
             return False
         if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
-            self.storage.failed.delete(mail_id)
+            self.resources.failed.delete(mail_id)
         return True
 
     def retry(self, mail_id: str) -> bool:
         """Only put a message that points at the copy. The dispatcher that receives it takes the row over."""
-        copy = self.storage.failed.get(mail_id)
+        copy = self.resources.failed.get(mail_id)
         if copy is None or not _is_mail(copy):
             return False
         last_round = copy.ticket.round
-        if entry := self.storage.ledger.get(mail_id) if copy.ticket.ledger else None:
+        if entry := self.resources.ledger.get(mail_id) if copy.ticket.ledger else None:
             if entry.row.state is not MailState.FAILED:
                 return False
             last_round = entry.row.round
@@ -93,12 +95,12 @@ class AzureStore:
         ticket = copy.ticket.with_progress(copy.ticket.header.progress.restarted()).but(
             round=last_round + 1, receives=0
         )
-        self.storage.queues[ticket.header.priority].put(tickets.encode(ticket))
-        self.storage.failed.mark_retried(copy)
+        self.resources.queues[ticket.header.priority].put(tickets.encode(ticket))
+        self.resources.failed.mark_retried(copy)
         return True
 
     def failed_ids(self) -> Iterator[str]:
-        return (copy.id for copy in self.storage.failed.unretried() if _is_mail(copy))
+        return (copy.id for copy in self.resources.failed.unretried() if _is_mail(copy))
 
     def records(self, query: Query) -> Iterator[MailRecord]:
         """Tables sort only by key, so without a limit, more records than memory should hold come in no order."""
@@ -108,26 +110,28 @@ class AzureStore:
         return chain(sorted(islice(found, _MOST_TO_SORT), key=_CREATED, reverse=True), found)
 
     def backlog(self) -> Backlog:
-        waiting = {priority: queue.count() for priority, queue in self.storage.queues.items()}
-        texts = [text for priority, queue in self.storage.queues.items() if waiting[priority] for text in queue.peek()]
-        now = self.storage.clock()
+        waiting = {priority: queue.count() for priority, queue in self.resources.queues.items()}
+        texts = [
+            text for priority, queue in self.resources.queues.items() if waiting[priority] for text in queue.peek()
+        ]
+        now = self.resources.clock()
         return Backlog(waiting, max((now - due_at for due_at in _due_times(texts) if due_at <= now), default=None))
 
     def count_failed(self) -> int:
-        return sum(1 for _ in self.storage.failed.unretried())
+        return sum(1 for _ in self.resources.failed.unretried())
 
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
-        return housekeeping.purge(self.storage, older_than, outwait_leases, failed=failed, ledger=self._wants_ledger)
+        return housekeeping.purge(self.resources, older_than, outwait_leases, failed=failed, ledger=self._wants_ledger)
 
     def checks(self) -> Iterator[Check]:
-        return azure_checks(self.storage, ledger=self._wants_ledger)
+        return azure_checks(self.resources, ledger=self._wants_ledger)
 
     def _rows(self, query: Query) -> Iterator[MailRecord]:
         if query.state is MailState.FAILED or not self._wants_ledger:
             return
         conditions = [f"state eq '{query.state}'"] if query.state else []
         conditions += [f"created_at ge {query.since - 1:.3f}"] if query.since else []
-        for page in self.storage.ledger.pages(*conditions):
+        for page in self.resources.ledger.pages(*conditions):
             yield from (entry.row.record() for entry in page)
 
     def _copies(self, query: Query) -> Iterator[MailRecord]:
@@ -136,11 +140,11 @@ class AzureStore:
             return iter(())
         rows_are_listed = query.state is None and self._wants_ledger
         copies: Iterable[Copy] = (
-            copy for copy in self.storage.failed.unretried() if not (copy.ticket.ledger and rows_are_listed)
+            copy for copy in self.resources.failed.unretried() if not (copy.ticket.ledger and rows_are_listed)
         )
         if query.limit and not query.to and not query.tags:  # Each record costs a request, so choose them first.
             copies = nlargest(query.limit, copies, key=lambda copy: copy.ticket.header.created_at)
-        return map(self.storage.failed.record, copies)
+        return map(self.resources.failed.record, copies)
 
 
 def _is_mail(copy: Copy) -> bool:

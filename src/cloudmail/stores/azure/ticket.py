@@ -14,8 +14,9 @@ import msgspec
 from msgspec import Struct, msgpack
 
 from cloudmail.errors import NewerFormatError, UnreadableMailError
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import FORMAT, Header
+from cloudmail.model.header import Header
+from cloudmail.model.progress import Progress
+from cloudmail.payload.frames import FORMAT
 from cloudmail.scrub import MAX_REASON_BYTES
 
 MAGIC = b"cloudmail"

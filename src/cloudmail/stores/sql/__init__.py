@@ -1,0 +1,1 @@
+"""The SQL outbox, on SQLite and PostgreSQL."""

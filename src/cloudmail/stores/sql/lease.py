@@ -8,9 +8,9 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, Update, select, update
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import Header, record_text
-from cloudmail.records import ERASED, MailState
+from cloudmail.model.header import Header, record_text
+from cloudmail.model.progress import Progress
+from cloudmail.model.record import ERASED, MailState
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.schema import PROGRESS_COLUMNS, outbox, progress_of

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from sqlalchemy import func, select, tuple_
 
-from cloudmail.records import MailRecord
-from cloudmail.stores.base import Query
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.schema import RECORD_COLUMNS, outbox, record_of, to_json
 

@@ -18,9 +18,10 @@ from sqlalchemy import (
     text,
 )
 
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.stored import FORMAT, Header, StoredMail, Summary
-from cloudmail.records import MailRecord, MailState, make_record
+from cloudmail.model.header import Header, Summary
+from cloudmail.model.progress import Progress
+from cloudmail.model.record import MailRecord, MailState, make_record
+from cloudmail.payload.frames import FORMAT, StoredMail
 
 VERSION = 1
 INLINE_BYTES = 64 * 1024

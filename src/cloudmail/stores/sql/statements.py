@@ -22,8 +22,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from cloudmail.mail.stored import FORMAT
-from cloudmail.records import MailState
+from cloudmail.model.record import MailState
+from cloudmail.payload.frames import FORMAT
 from cloudmail.stores.sql.schema import HEADER_COLUMNS, outbox, payloads
 
 _PROCESSING = literal_column(f"'{MailState.PROCESSING}'", Text)

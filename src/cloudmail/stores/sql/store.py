@@ -8,10 +8,12 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, Engine, delete, func, select, update
 
 from cloudmail.errors import ConfigurationError
-from cloudmail.mail.progress import SENT
-from cloudmail.mail.stored import PRIORITIES, Priority, StoredMail
-from cloudmail.records import ERASED, FINAL, MailRecord, MailState
-from cloudmail.stores.base import Backlog, Batch, Check, Purged, Query
+from cloudmail.model.header import PRIORITIES, Priority
+from cloudmail.model.progress import SENT
+from cloudmail.model.query import Query
+from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
+from cloudmail.payload.frames import StoredMail
+from cloudmail.stores.base import Backlog, Batch, Check, Purged
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.database import Database, has_schema

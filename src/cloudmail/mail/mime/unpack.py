@@ -7,7 +7,7 @@ from itertools import groupby
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
-from cloudmail.mail.wire import head_of
+from cloudmail.mail.mime.wire import head_of
 
 HEADER = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"

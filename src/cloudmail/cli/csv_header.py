@@ -6,7 +6,7 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cloudmail.cli.list_records import first_record, is_address, reader
+from cloudmail.cli.csv_reader import first_record, is_address, reader
 from cloudmail.errors import InvalidMessageError
 
 _DELIMITERS = ",;\t|"

@@ -6,7 +6,7 @@ import re
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.options import checked_timeout
-from cloudmail.relays.resend_fields import fields
+from cloudmail.relays.resend.fields import fields
 
 _API_URL = "https://api.resend.com"
 _PLAIN_URL = re.compile(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?(?:/[^\s?#@]*)?")
@@ -21,7 +21,7 @@ class ResendRelay:
     """
 
     def __init__(self, api_key: str | None = None, *, api_url: str | None = None, timeout: float = 60) -> None:
-        from cloudmail.relays.resend_api import Api  # Loads the SDK.
+        from cloudmail.relays.resend.api import Api  # Loads the SDK.
 
         self._api = Api(_checked_key(api_key), _checked_url(api_url), checked_timeout(timeout))
 

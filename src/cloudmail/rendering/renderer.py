@@ -11,7 +11,7 @@ from cloudmail.mail.message import MailMessage
 from cloudmail.settings import given_or_environment
 
 if TYPE_CHECKING:
-    from cloudmail.mail.templates import Templates
+    from cloudmail.rendering.templates import Templates
 
 
 class Renderer:
@@ -34,6 +34,6 @@ class Renderer:
         )
 
     def _load(self) -> Templates:
-        from cloudmail.mail.templates import Templates  # Jinja and the inliner are slow to import.
+        from cloudmail.rendering.templates import Templates  # Jinja and the inliner are slow to import.
 
         return Templates(self._folder)

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from gzip import GzipFile
 from io import BufferedIOBase, BytesIO
-from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct, msgpack
@@ -19,19 +18,17 @@ from msgspec import Struct, msgpack
 from cloudmail.errors import UnreadableMailError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.context import pack_context, unpack_context
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.progress import Progress
-from cloudmail.mail.raw import MimeMessage
-from cloudmail.mail.wire import Stamp
+from cloudmail.mail.mime.raw import MimeMessage
+from cloudmail.mail.mime.wire import Stamp
+from cloudmail.model.header import Header, Summary, record_text
+from cloudmail.payload.context import pack_context, unpack_context
 
 FORMAT = 1
 SUMMARY_BYTES = 1024 * 1024
 """The summary is never larger than this, compressed or not."""
 
-Priority = Literal["high", "normal", "low"]
-PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 
 _PREFIX = 8
 _DEFLATE_MAX_RATIO = 1032
@@ -39,34 +36,6 @@ _SAMPLE = 16 * 1024
 _STEP = 1024 * 1024
 _GZIP = 31
 _SMALL = 16 * 1024  # A mail like this fits a queue message however it is packed, so the quickest way will do.
-
-
-class Header(Struct, frozen=True, omit_defaults=True):
-    """Times are seconds since the epoch. `size` is that of the payload once inflated."""
-
-    id: str
-    priority: Priority
-    created_at: float
-    size: int
-    progress: Progress
-    send_at: float | None = None
-    expires_at: float | None = None
-
-    @property
-    def due_at(self) -> float:
-        return max(self.created_at, self.send_at or 0)
-
-    def with_progress(self, progress: Progress) -> "Header":
-        return msgspec.structs.replace(self, progress=progress)
-
-
-class Summary(Struct, frozen=True, omit_defaults=True):
-    """What a record shows of a mail, and keeps once the payload is erased."""
-
-    message_id: str | None = None
-    subject: str = ""
-    recipients: tuple[str, ...] = ()
-    tags: dict[str, str] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,10 +79,6 @@ class _Fields(Struct, omit_defaults=True):
 
 def summarise(message: MailMessage, stamp: Stamp) -> Summary:
     return Summary(record_text(stamp.message_id), record_text(message.subject), message._recipients, dict(message.tags))
-
-
-def record_text(text: str) -> str:
-    return text[:1000].replace("\0", "")  # PostgreSQL stores no NUL.
 
 
 def to_frames(message: MailMessage, summary: Summary, stamp: Stamp, trace: dict[str, str]) -> list[bytes]:

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from typing import TypeAlias
 
 from cloudmail.errors import InvalidMessageError
-from cloudmail.mail import stored
 from cloudmail.mail.limits import check_size, checked_text
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.progress import PENDING, Progress
-from cloudmail.mail.stored import PRIORITIES, Header, Priority, StoredMail
-from cloudmail.mail.wire import Stamp
+from cloudmail.mail.mime.wire import Stamp
+from cloudmail.model.header import PRIORITIES, Header, Priority
+from cloudmail.model.progress import PENDING, Progress
+from cloudmail.payload.frames import StoredMail, compress, inflated_size, summarise, to_frames
 
 When: TypeAlias = datetime | timedelta
 
@@ -52,13 +52,13 @@ def pack(
 ) -> StoredMail:
     send_at, expires_at = options.times(now)
     stamp = Stamp(_message_id(message, mail_id, now), send_at or now, secrets.token_hex(12))
-    summary = stored.summarise(message, stamp)
-    frames = stored.to_frames(message, summary, stamp, trace)
-    size = stored.inflated_size(frames)
+    summary = summarise(message, stamp)
+    frames = to_frames(message, summary, stamp, trace)
+    size = inflated_size(frames)
     check_size(size, max_size)
     progress = Progress(PENDING * len(summary.recipients))
     header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at)
-    return StoredMail(header, summary, stored.compress(frames))
+    return StoredMail(header, summary, compress(frames))
 
 
 def _message_id(message: MailMessage, mail_id: str, now: float) -> str:

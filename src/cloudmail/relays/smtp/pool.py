@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from time import monotonic
 
-from cloudmail.relays.smtp_connection import Account, Connection
+from cloudmail.relays.smtp.connection import Account, Connection
 
 MAILS_PER_CONNECTION = 100
 # A NAT gateway forgets an idle connection without telling either end, and finding that out takes a whole time-out.

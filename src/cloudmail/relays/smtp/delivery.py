@@ -10,13 +10,13 @@ from cloudmail.errors import (
     RelayUnavailableError,
     TransientRelayError,
 )
-from cloudmail.mail.raw import MimeMessage
-from cloudmail.mail.wire import Wire
+from cloudmail.mail.mime.raw import MimeMessage
+from cloudmail.mail.mime.wire import Wire
 from cloudmail.relays.base import OutgoingMail, RelayResult
-from cloudmail.relays.smtp_connection import Connection
-from cloudmail.relays.smtp_pipeline import Pipeline
-from cloudmail.relays.smtp_pool import Pool
-from cloudmail.relays.smtp_replies import Reply
+from cloudmail.relays.smtp.connection import Connection
+from cloudmail.relays.smtp.pipeline import Pipeline
+from cloudmail.relays.smtp.pool import Pool
+from cloudmail.relays.smtp.replies import Reply
 
 
 class _StaleConnectionError(Exception):

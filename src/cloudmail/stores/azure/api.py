@@ -15,7 +15,7 @@ from azure.storage.queue import QueueClient
 
 from cloudmail.errors import CloudMailError, ConfigurationError, StoreError
 from cloudmail.lazy import lazy
-from cloudmail.mail.stored import PRIORITIES, Priority
+from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.scrub import scrub
 from cloudmail.stores.azure.account import Account, Credential
 from cloudmail.stores.azure.transport import Transport
@@ -93,7 +93,7 @@ class Clients:
         return self._account.endpoints[service]
 
 
-class Service:
+class AzureApi:
     def __init__(self, account: Account, name: str) -> None:
         self.name = name
         self.url = account.endpoints["queue"]

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 
-from cloudmail.mail import unpack
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.headers import ADDRESS_HEADERS
 from cloudmail.mail.limits import MAX_ATTACHMENTS
-from cloudmail.mail.wire import head_of
+from cloudmail.mail.mime import unpack
+from cloudmail.mail.mime.headers import ADDRESS_HEADERS
+from cloudmail.mail.mime.wire import head_of
 
 _OWN_FIELDS = re.compile(r"from|to|cc|bcc|reply-to|subject|mime-version|content-(type|transfer-encoding|disposition)")
 # These tell of a journey that the message has already made, and the next one writes its own.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cloudmail.relays.smtp_connection import Connection
-from cloudmail.relays.smtp_replies import Reply
+from cloudmail.relays.smtp.connection import Connection
+from cloudmail.relays.smtp.replies import Reply
 
 _AT_ONCE = 20  # Servers hang up on a client that goes on long after "too many recipients".
 

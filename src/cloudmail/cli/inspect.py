@@ -10,9 +10,9 @@ from cloudmail.cli.program import FAILED, Json, Queue, Store, remark
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.address import parse_address
-from cloudmail.mail.ids import is_id
-from cloudmail.records import MailState
-from cloudmail.stores.base import Query
+from cloudmail.model.ids import is_id
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailState
 
 _TABLE_LIMIT = 50
 

@@ -10,9 +10,9 @@ from email.policy import Compat32
 from io import BytesIO
 
 from cloudmail.errors import InvalidMessageError
-from cloudmail.mail import headers, unpack
 from cloudmail.mail.address import Address
 from cloudmail.mail.limits import MAX_LINE, checked_line
+from cloudmail.mail.mime import headers, unpack
 
 _BREAK_THAT_IS_NO_FOLD = re.compile(r"(?>\r\n|\r|\n)(?![ \t])")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Literal
 
-from cloudmail.mail.progress import PENDING, REFUSED, SENT
-from cloudmail.mail.stored import Header, Priority, Summary
+from cloudmail.model.header import Header, Priority, Summary
+from cloudmail.model.progress import PENDING, REFUSED, SENT
 
 Outcome = Literal["pending", "sent", "refused"]
 _OUTCOMES: dict[str, Outcome] = {PENDING: "pending", SENT: "sent", REFUSED: "refused"}

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from cloudmail.errors import ConfigurationError
-from cloudmail.mail.template_errors import refuse
+from cloudmail.rendering.errors import refuse
 
 _DEFAULTS = {"name": "", "color": "#2456d6", "logo": ""}
 _HEX_COLOR = re.compile(r"#([0-9a-f]{3}){1,2}", re.IGNORECASE)

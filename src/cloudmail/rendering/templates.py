@@ -12,11 +12,11 @@ import jinja2
 from css_inline import CSSInliner
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.mail.brand import hex_color, read_brand, text_color_on
-from cloudmail.mail.plain_text import html_to_text
-from cloudmail.mail.template_blanks import is_blank
-from cloudmail.mail.template_errors import explain, refuse
-from cloudmail.mail.template_numbers import optional_number, plural
+from cloudmail.rendering.blanks import is_blank
+from cloudmail.rendering.brand import hex_color, read_brand, text_color_on
+from cloudmail.rendering.errors import explain, refuse
+from cloudmail.rendering.numbers import optional_number, plural
+from cloudmail.rendering.plain_text import html_to_text
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the stock templates inside the package. A checkout keeps them beside src/.

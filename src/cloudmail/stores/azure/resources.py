@@ -3,20 +3,20 @@
 import time
 from collections.abc import Callable
 
-from cloudmail.mail.stored import PRIORITIES
+from cloudmail.model.header import PRIORITIES
 from cloudmail.stores.azure.account import Account
+from cloudmail.stores.azure.api import AzureApi
 from cloudmail.stores.azure.blobs import Blobs
 from cloudmail.stores.azure.failed import FailedCopies
 from cloudmail.stores.azure.ledger import Ledger
 from cloudmail.stores.azure.queues import Queue
-from cloudmail.stores.azure.service import Service
 
 
-class Storage:
+class Resources:
     def __init__(self, account: Account, name: str) -> None:
-        self.service = Service(account, name)
-        self.queues = {priority: Queue(self.service, priority) for priority in PRIORITIES}
-        self.blobs = Blobs(self.service)
+        self.api = AzureApi(account, name)
+        self.queues = {priority: Queue(self.api, priority) for priority in PRIORITIES}
+        self.blobs = Blobs(self.api)
         self.failed = FailedCopies(self.blobs)
-        self.ledger = Ledger(self.service)
+        self.ledger = Ledger(self.api)
         self.clock: Callable[[], float] = time.time

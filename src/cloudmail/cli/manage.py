@@ -10,13 +10,13 @@ from typer import Argument, Option
 
 from cloudmail import settings
 from cloudmail.cli import output, values
-from cloudmail.cli.follow import unknown
+from cloudmail.cli.inspect import unknown
 from cloudmail.cli.program import FAILED, Json, Queue, Store, remark
 from cloudmail.client import EmailClient
 from cloudmail.dispatch.options import Options
 from cloudmail.errors import ConfigurationError
-from cloudmail.mail.ids import is_id, is_tracked
-from cloudmail.records import MailState
+from cloudmail.model.ids import is_id, is_tracked
+from cloudmail.model.record import MailState
 from cloudmail.settings import setting
 
 

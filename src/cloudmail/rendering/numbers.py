@@ -5,8 +5,8 @@ import re
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
-from cloudmail.mail.template_blanks import is_blank
-from cloudmail.mail.template_errors import refuse
+from cloudmail.rendering.blanks import is_blank
+from cloudmail.rendering.errors import refuse
 
 # A spreadsheet or a division writes 3 as "3.0". "3.000" may be three thousand, so it is not read.
 _WHOLE = re.compile(r"([0-9]+)(?:[.,]00?)?")

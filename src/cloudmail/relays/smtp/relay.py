@@ -11,9 +11,9 @@ from typing import Literal
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.options import checked_timeout
-from cloudmail.relays.smtp_connection import Account
-from cloudmail.relays.smtp_delivery import Delivery
-from cloudmail.relays.smtp_pool import Pool
+from cloudmail.relays.smtp.connection import Account
+from cloudmail.relays.smtp.delivery import Delivery
+from cloudmail.relays.smtp.pool import Pool
 
 
 class SmtpRelay:

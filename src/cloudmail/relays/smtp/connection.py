@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cloudmail.errors import RelayUnavailableError
-from cloudmail.relays.smtp_replies import Reply
+from cloudmail.relays.smtp.replies import Reply
 from cloudmail.scrub import scrub
 
 _CONNECT_TIMEOUT = 15

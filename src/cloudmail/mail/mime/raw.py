@@ -7,14 +7,15 @@ from typing import Self
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.lazy import lazy
-from cloudmail.mail import limits, unpack
+from cloudmail.mail import limits
 from cloudmail.mail.address import Address, AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.contents import Contents, read_contents
-from cloudmail.mail.flatten import flatten
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage
-from cloudmail.mail.wire import Base64, Stamp, Wire, head_of, to_crlf
+from cloudmail.mail.mime import unpack
+from cloudmail.mail.mime.flatten import flatten
+from cloudmail.mail.mime.reader import Contents, read_contents
+from cloudmail.mail.mime.wire import Base64, Stamp, Wire, head_of, to_crlf
 
 _BLANK = rb"(?:\xef\xbb\xbf|[ \t]*+\r\n)*+"
 _PREAMBLE = re.compile(rb"%s(?:From (?![ \t]*:)[^\r]*+\r\n)?%s" % (_BLANK, _BLANK))

@@ -1,0 +1,1 @@
+"""Templates, and the HTML and text that they render to."""
