@@ -13,8 +13,9 @@ from cloudmail.cli.program import Queue, Store, Templates
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.checks import checked_tags
 from cloudmail.mail.limits import check_size
-from cloudmail.mail.message import MailMessage, checked_tags
+from cloudmail.mail.message import MailMessage
 from cloudmail.model.header import PRIORITIES
 from cloudmail.settings import setting
 

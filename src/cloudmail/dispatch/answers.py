@@ -15,7 +15,7 @@ from cloudmail.errors import (
     PermanentRelayError,
     RelayUnavailableError,
 )
-from cloudmail.mail.mime.raw import MimeMessage
+from cloudmail.mail.message import MimeMessage
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.scrub import quotations, scrub
 from cloudmail.settings import DAY, seconds

@@ -5,17 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
 
 from cloudmail.errors import InvalidMessageError
+from cloudmail.lazy import lazy
 from cloudmail.mail import limits
 from cloudmail.mail.address import Address, AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
 from cloudmail.mail.attachment import Attachment
+from cloudmail.mail.checks import (
+    checked_attachments,
+    checked_headers,
+    checked_mapping,
+    checked_tags,
+    checked_unsubscribe,
+)
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.limits import check_count, checked_line, checked_text
-from cloudmail.mail.mime.headers import check_name, header
+from cloudmail.mail.mime import unpack
+from cloudmail.mail.mime.raw import read_finished
+from cloudmail.mail.mime.reader import Contents, read_contents
+from cloudmail.mail.mime.wire import Base64, Stamp, Wire
 
 if TYPE_CHECKING:
     from email.message import Message
@@ -23,19 +32,6 @@ if TYPE_CHECKING:
 _HTML_DOCUMENT = re.compile(
     r"(?:[\s\ufeff]++|<\?xml[^>]*+>|(?><!--.*?-->))*+<(?:!doctype\s+html|html)[\s>]", re.I | re.S
 )
-_FIELD_FOR_HEADER = {
-    "from": "sender=",
-    "to": "to=",
-    "cc": "cc=",
-    "bcc": "bcc=",
-    "reply-to": "reply_to=",
-    "subject": "subject=",
-    "return-path": "envelope_sender=",
-    "mime-version": "MailMessage.from_mime",
-    "content-type": "text=, html= or MailMessage.from_mime",
-    "content-transfer-encoding": "MailMessage.from_mime",
-    "content-disposition": "attachments=",
-}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -96,13 +92,13 @@ class MailMessage:
             text=None if text is None else checked_text("text", text),
             html=None if html is None else checked_text("html", html),
             template=None if template is None else checked_line("template", template),
-            context=FrozenMap(_mapping("context", context)),
+            context=FrozenMap(checked_mapping("context", context)),
             language=None if language is None else checked_line("language", language),
-            attachments=_checked_attachments(attachments),
-            headers=_checked_headers(headers),
+            attachments=checked_attachments(attachments),
+            headers=checked_headers(headers),
             tags=checked_tags(tags),
             envelope_sender=envelope_sender,
-            unsubscribe=None if unsubscribe is None else _checked_unsubscribe(unsubscribe),
+            unsubscribe=None if unsubscribe is None else checked_unsubscribe(unsubscribe),
         )
         self._check_whole()
 
@@ -118,9 +114,7 @@ class MailMessage:
         The only edits are CRLF line ends, no mbox line, no Bcc header, and a Date and Message-ID where missing.
         The envelope comes from the headers unless `recipients` or `envelope_sender` is given.
         """
-        from cloudmail.mail.mime.raw import MimeMessage
-
-        return MimeMessage.read(source, recipients, envelope_sender)
+        return MimeMessage.restore(*read_finished(source, recipients, envelope_sender), {})
 
     def __repr__(self) -> str:
         about = f"template={self.template!r}" if self.template else f"subject={self.subject!r}"
@@ -162,60 +156,86 @@ class MailMessage:
         limits.check_header_size("the header section", sum(len(text.encode()) + 2 for text in texts))
 
 
-def checked_tags(tags: Mapping[str, str] | None) -> Mapping[str, str]:
-    tags = _mapping("tags", tags)
-    check_count("tags", len(tags), limits.MAX_TAGS)
-    checked = {checked_line("a tag's name", key): checked_line(f"tag {key!r}", value) for key, value in tags.items()}
-    for key, value in checked.items():
-        if not key or max(len(key), len(value)) > limits.MAX_TAG_LENGTH:
-            raise InvalidMessageError(
-                f"tag {key[:40]!r} needs a name, and at most {limits.MAX_TAG_LENGTH} characters in name and value"
-            )
-    return FrozenMap(checked)
+class MimeMessage(MailMessage):
+    """What `MailMessage.from_mime` gives. Its fields are read from the bytes when someone asks for them."""
 
+    data: bytes
+    envelope: tuple[str, ...]
 
-def _mapping(field: str, value: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise InvalidMessageError(f"{field} must be a dict, not {type(value).__name__}")
-    return value or {}
-
-
-def _checked_attachments(given: Attachment | Iterable[Attachment] | None) -> tuple[Attachment, ...]:
-    if given is None:
-        return ()
-    attachments = tuple(islice(given, limits.MAX_ATTACHMENTS + 1)) if isinstance(given, Iterable) else (given,)
-    if not all(isinstance(attachment, Attachment) for attachment in attachments):
-        raise InvalidMessageError("attachments must be Attachment objects; for a file, use Attachment.from_path")
-    check_count("attachments", len(attachments), limits.MAX_ATTACHMENTS)
-    content_ids = [attachment.content_id for attachment in attachments if attachment.content_id]
-    if len(set(content_ids)) < len(content_ids):
-        raise InvalidMessageError("two attachments have the same content_id")
-    return attachments
-
-
-def _checked_headers(headers: Mapping[str, str] | None) -> Mapping[str, str]:
-    checked: dict[str, tuple[str, str]] = {}
-    size = 0
-    for key, text in _mapping("headers", headers).items():
-        name = checked_text("a header's name", key)
-        check_name(name)
-        if instead := _FIELD_FOR_HEADER.get(name.lower()):
-            raise InvalidMessageError(f"header {name} cannot be set in headers: use {instead}")
-        if name.lower() in checked:
-            raise InvalidMessageError(f"header {name} is given twice")
-        value = checked_line(f"header {name}", text)
-        size += len(name) + len(value)
-        limits.check_header_size("the header section", size)
-        header(name, value)
-        checked[name.lower()] = name, value
-    return FrozenMap(dict(checked.values()))
-
-
-def _checked_unsubscribe(url: str) -> str:
-    url = checked_line("unsubscribe", url)
-    is_plain = re.fullmatch(r"(?i:https)://(?![^/?#]*[][])[!-;=?-~]{1,970}", url)
-    if not is_plain or not urlsplit(url).hostname:
-        raise InvalidMessageError(
-            "unsubscribe must be an https URL of at most 978 ASCII characters, with no space, < or >"
+    @classmethod
+    def restore(cls, data: bytes, envelope: Iterable[str], envelope_sender: str, tags: Mapping[str, str]) -> Self:
+        return cls._trusted(
+            data=data,
+            envelope=tuple(envelope),
+            envelope_sender=envelope_sender,
+            tags=FrozenMap(tags),
+            template=None,
+            context=FrozenMap({}),
+            language=None,
+            unsubscribe=None,
         )
-    return url
+
+    def stamped(self, stamp: Stamp) -> Wire:
+        wanted = {"Date": stamp.date_text, "Message-ID": stamp.message_id}
+        missing = [f"{name}: {value}\r\n" for name, value in wanted.items() if name.lower() not in self._values]
+        pieces: list[bytes | Base64] = ["".join(missing).encode(), self.data]
+        return Wire(pieces)
+
+    @property
+    def _recipients(self) -> tuple[str, ...]:
+        return self.envelope
+
+    def _header(self, name: str) -> str | None:
+        return self._values[name][0] if name in self._values else None
+
+    @lazy
+    def _values(self) -> dict[str, list[str]]:
+        return unpack.header_values(self.data)
+
+    @lazy
+    def contents(self) -> Contents:
+        return read_contents(self.data)
+
+    @property
+    def sender(self) -> Address:
+        return (*self._addresses("from"), Address._trusted(self.envelope_sender or ""))[0]
+
+    @property
+    def to(self) -> tuple[Address, ...]:
+        return self._addresses("to")
+
+    @property
+    def cc(self) -> tuple[Address, ...]:
+        return self._addresses("cc")
+
+    @property
+    def bcc(self) -> tuple[Address, ...]:
+        shown = {address.email.lower() for address in (*self.to, *self.cc)}
+        return tuple(Address._trusted(email) for email in self.envelope if email.lower() not in shown)
+
+    @property
+    def reply_to(self) -> tuple[Address, ...]:
+        return self._addresses("reply-to")
+
+    @property
+    def subject(self) -> str:
+        return unpack.decoded(self._header("subject") or "")
+
+    @property
+    def text(self) -> str | None:
+        return self.contents.text
+
+    @property
+    def html(self) -> str | None:
+        return self.contents.html
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return self.contents.attachments
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return self.contents.headers
+
+    def _addresses(self, name: str) -> tuple[Address, ...]:
+        return unpack.addresses(self._values.get(name, ()))

@@ -19,8 +19,7 @@ from cloudmail.errors import UnreadableMailError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.message import MailMessage
-from cloudmail.mail.mime.raw import MimeMessage
+from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.wire import Stamp
 from cloudmail.model.header import Header, Summary, record_text
 from cloudmail.payload.context import pack_context, unpack_context

@@ -5,9 +5,9 @@ from dataclasses import replace
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import AddressesLike, distinct_emails, parse_addresses
 from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.message import MailMessage
+from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.headers import address_header
-from cloudmail.mail.mime.raw import MimeMessage, without_headers
+from cloudmail.mail.mime.raw import without_headers
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 
 _RECIPIENT_HEADERS = {"to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc"}

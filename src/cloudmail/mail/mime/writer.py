@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from cloudmail.mail.attachment import Attachment, media_type
 from cloudmail.mail.limits import MAX_LINE
-from cloudmail.mail.message import MailMessage
+from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.headers import address_header, header, parameter_header
-from cloudmail.mail.mime.raw import MimeMessage
 from cloudmail.mail.mime.wire import Base64, Stamp, Wire, to_crlf
 
 _CALENDAR_METHOD = re.compile(rb"^METHOD:([A-Z-]{1,40})\r?$", re.MULTILINE | re.IGNORECASE)

@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 from cloudmail.errors import CannotCarryError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment, guess_type, media_type
-from cloudmail.mail.message import MailMessage
-from cloudmail.mail.mime.raw import MimeMessage
+from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.writer import extra_headers, full_content_type
 from cloudmail.relays.base import OutgoingMail
 

@@ -10,7 +10,7 @@ from cloudmail.errors import (
     RelayUnavailableError,
     TransientRelayError,
 )
-from cloudmail.mail.mime.raw import MimeMessage
+from cloudmail.mail.message import MimeMessage
 from cloudmail.mail.mime.wire import Wire
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.smtp.connection import Connection
