@@ -103,7 +103,7 @@ def _addresses(field: str, values: Sequence[object]) -> list[Address]:
     found: list[Address] = []
     for text in map(str, filter(None, values)):
         found += unpack.addresses([text]) or [Address._trusted(text)]  # Text that names nobody is refused, not dropped.
-    return list(unpack.deliverable(found, f"mend it in {field}"))
+    return list(unpack.deliverable(found, f"fix it in {field}"))
 
 
 @lru_cache(maxsize=32)

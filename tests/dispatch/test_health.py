@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from cloudmail import ConfigurationError, PermanentRelayError, RelayUnavailableError
-from cloudmail.dispatch import run
+from cloudmail.dispatch import runtime as run
 from tests.dispatch.rig import PATIENCE, about, wait_for_line
 from tests.support.loopback import HOST, free_port, is_listening
 from tests.support.waiting import wait_until
@@ -46,7 +46,7 @@ def test_a_port_in_use_is_named_and_nothing_starts(rig, relay, smtp):
     dispatcher = rig.dispatcher(relay, health_port=smtp.port)
     with pytest.raises(ConfigurationError, match=f"{smtp.port}.*--health-port"):
         dispatcher.start()
-    assert dispatcher._run is None
+    assert dispatcher._runtime is None
 
 
 def test_a_providers_outage_is_no_reason_to_restart(rig, relay, port):

@@ -12,7 +12,7 @@ from cloudmail import (
     SmtpRelay,
     TransientRelayError,
 )
-from cloudmail.dispatch import pause
+from cloudmail.dispatch import breaker as pause
 from tests.dispatch.rig import ANN, PATIENCE, Relay, about, logged, wait_for_line
 from tests.support.resend import error
 from tests.support.smtp import SmtpServer

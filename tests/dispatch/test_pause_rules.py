@@ -2,7 +2,7 @@
 
 import math
 
-from cloudmail.dispatch.pause import Pause
+from cloudmail.dispatch.breaker import CircuitBreaker
 
 
 def fail_probes(pause, until):
@@ -18,7 +18,7 @@ def fail_probes(pause, until):
 
 
 def paused(retry_after=None):
-    pause = Pause()
+    pause = CircuitBreaker()
     pause.unavailable("first", "down", retry_after, 0, is_probe=False)
     return pause
 
@@ -39,18 +39,18 @@ def test_only_one_probe_is_out_at_a_time():
 
 
 def test_transient_errors_on_five_mails_pause_the_relay_and_later_ones_cost_nothing():
-    pause = Pause()
+    pause = CircuitBreaker()
     spends = [pause.transient(f"mail {number}", "451", 0, is_probe=False) for number in range(7)]
     assert spends == [True] * 5 + [False] * 2
 
 
 def test_one_mail_that_fails_again_and_again_pauses_nothing():
-    pause = Pause()
+    pause = CircuitBreaker()
     assert all(pause.transient("the same", "451", now, is_probe=False) for now in range(50))
 
 
 def test_a_success_starts_the_count_anew():
-    pause = Pause()
+    pause = CircuitBreaker()
     for number in range(40):
         pause.transient(f"mail {number}", "451", 0, is_probe=False)
         assert pause.reason is None
@@ -65,7 +65,7 @@ def test_a_call_that_was_under_way_does_not_lift_a_throttle():
 
 
 def test_a_mail_that_has_never_failed_hurries_a_search_but_not_an_outage():
-    search, outage = Pause(), paused()
+    search, outage = CircuitBreaker(), paused()
     for number in range(60):
         search.transient(f"mail {number}", "451", 0, is_probe=search.reason is not None)
         outage.unavailable(f"mail {number}", "down", None, 0, is_probe=True)

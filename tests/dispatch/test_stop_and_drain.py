@@ -97,7 +97,7 @@ def test_a_dispatcher_that_is_started_during_a_drain_outlives_it(rig, relay, gat
         pool.submit(dispatcher.drain)
         gate.wait_for_arrival()
         dispatcher.start()
-    assert dispatcher._run is not None
+    assert dispatcher._runtime is not None
     rig.wait_for("sent", rig.send())
 
 

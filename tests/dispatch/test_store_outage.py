@@ -16,7 +16,7 @@ def test_mail_accepted_during_an_outage_is_recorded_afterwards_and_not_sent_agai
     link.cut()
     gate.open()
     wait_for_line(caplog, "the store is unavailable")
-    running = dispatcher._run._scheduler.holdings
+    running = dispatcher._runtime._scheduler.holdings
     wait_until(lambda: all(job.held.share_left < 0 for job in running()[0]), what="the leases to lapse")
 
     link.mend()

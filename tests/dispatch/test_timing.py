@@ -16,7 +16,7 @@ def test_high_mail_overtakes_a_backlog(any_rig, relay, gate):
     dispatcher = any_rig.start(relay, threads=1)
     gate.wait_for_arrival()
     any_rig.send("Urgent", priority="high")
-    waiting = dispatcher._run._scheduler.holdings
+    waiting = dispatcher._runtime._scheduler.holdings
     wait_until(lambda: any(held.header.priority == "high" for held in waiting()[1]), what="the urgent mail")
     gate.open()
     relay.wait_for_calls(2)
@@ -70,7 +70,7 @@ def test_a_connection_limit_is_kept_and_holds_no_urgent_mail_behind_bulk(rig, sm
     dispatcher = rig.start(f"{smtp.url}?connections=1", threads=8)
     gate.wait_for_arrival()
     rig.send("Urgent", priority="high")
-    waiting = dispatcher._run._scheduler.holdings
+    waiting = dispatcher._runtime._scheduler.holdings
     wait_until(lambda: any(held.header.priority == "high" for held in waiting()[1]), what="the urgent mail")
     gate.open()
     assert smtp.wait_for(21)[1].message["Subject"] == "Urgent"

@@ -36,7 +36,7 @@ def fill(rig):
     lease.finish(MailState.SENT, tried(lease, "ssr", provider_id="Q1", last_error=mails.REASON))
     put(rig, mails.FAILED_ID)
     lease = rig.take()
-    doubts = {"crashes": 4, "alone": 1, "rebuffed_at": NOW, "doubtful": True}
+    doubts = {"crashes": 4, "alone": 1, "unavailable_at": NOW, "may_have_arrived": True}
     lease.finish(MailState.FAILED, tried(lease, "srp", provider_id="Q2", last_error=mails.REASON, **doubts))
     put(rig, mails.INLINE_ID)
     with patch.object(ticket, "fits", return_value=False), patch.object(schema, "INLINE_BYTES", 0):

@@ -223,7 +223,7 @@ def test_an_email_message_keeps_the_recipients_that_the_email_package_drops(to):
 def test_an_email_message_with_nothing_between_two_recipients_is_refused(to):
     source = EmailMessage()
     source["From"], source["To"] = SHOP, to
-    with pytest.raises(InvalidMessageError, match="mend it in To"):
+    with pytest.raises(InvalidMessageError, match="fix it in To"):
         MailMessage.from_mime(source)
 
 

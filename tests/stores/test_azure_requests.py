@@ -97,7 +97,12 @@ def test_a_schedule_of_forty_days_hops_and_spends_nothing(direct, monkeypatch):
     lease = direct.take()
     progress = lease.header.progress
     assert [round(hop / DAY) for hop in hops] == [7, 7, 7, 7, 7, 5]
-    assert (progress.attempts, progress.crashes, progress.doubtful, opened(lease)) == (0, 0, False, large_mail())
+    assert (progress.attempts, progress.crashes, progress.may_have_arrived, opened(lease)) == (
+        0,
+        0,
+        False,
+        large_mail(),
+    )
 
 
 def test_a_listing_with_no_limit_has_the_newest_first_unless_it_is_too_long_to_sort(direct, monkeypatch):

@@ -28,7 +28,7 @@ def test_the_largest_inline_mail_has_room_for_the_largest_ticket(direct, leftove
     direct.store.resources.queues["low"].put(tickets.encode(ticket, payload))
 
     text, many = "x" * MAX_REASON_BYTES, 2**40
-    counters = {"attempts": many, "crashes": many, "alone": many, "rebuffed_at": 1.5, "doubtful": True}
+    counters = {"attempts": many, "crashes": many, "alone": many, "unavailable_at": 1.5, "may_have_arrived": True}
     direct.take("low").release(header.progress.but(last_error=text, provider_id=text, **counters), 0)
     lease = direct.take("low")
     assert (lease.load(), lease.header.progress.last_error) == (payload, text)

@@ -173,7 +173,7 @@ def test_a_lease_ends_by_itself_unless_it_is_renewed(rig):
 def test_a_released_mail_returns_with_its_progress(rig):
     rig.send(mail(to=[ANN, BOB, EVA]))
     lease = rig.take()
-    progress = tried(lease, "spr", last_error="450 Later", provider_id="q1", rebuffed_at=12.5)
+    progress = tried(lease, "spr", last_error="450 Later", provider_id="q1", unavailable_at=12.5)
     lease.release(progress, 0)
     assert rig.take().header.progress == progress
 

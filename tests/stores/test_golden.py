@@ -97,7 +97,7 @@ def test_failed_mail_is_still_listed_and_retried(restored):
     assert record.recipients == {ANN: "sent", BOB: "refused", EVA: "pending"}
     assert restored.store.retry(mails.FAILED_ID)
     [lease] = [lease for lease in restored.due() if lease.header.id == mails.FAILED_ID]
-    assert lease.header.progress == Progress("spp", last_error=mails.REASON, provider_id="Q2", doubtful=True)
+    assert lease.header.progress == Progress("spp", last_error=mails.REASON, provider_id="Q2", may_have_arrived=True)
     assert opened(lease) == mails.FIELDS
 
 

@@ -85,7 +85,7 @@ def test_3_a_claim_whose_reply_was_lost_is_ours_and_leaves_no_doubt(azure, azure
     azure.client.send_many([mail()] * count)
     with azure_proxy.inject(LOSE_REPLY, when=is_row_write, times=1):
         leases = azure.due()
-    assert [lease.header.progress.doubtful for lease in leases] == [False] * count
+    assert [lease.header.progress.may_have_arrived for lease in leases] == [False] * count
 
 
 def test_3_an_ending_whose_reply_was_lost_is_ours(azure, azure_proxy):

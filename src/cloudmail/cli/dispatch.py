@@ -22,7 +22,7 @@ from cloudmail.settings import setting
 logger = logging.getLogger("cloudmail")
 app = new_app()
 
-_GLANCE = 0.05
+_POLL_INTERVAL = 0.05
 _FORMATS: tuple[Format, ...] = ("text", "json")
 
 
@@ -69,7 +69,7 @@ def dispatch(
         else:
             dispatcher.start()
             while not signals.came:
-                time.sleep(_GLANCE)
+                time.sleep(_POLL_INTERVAL)
             logger.info("stopping once the relay calls under way have ended; a second signal stops at once")
     finally:
         dispatcher.stop()
@@ -93,7 +93,7 @@ def _drain(dispatcher: EmailDispatcher, signals: _Signals, style: Format) -> Non
     began_at, shown = time.monotonic(), 0
     with ThreadPoolExecutor(1) as pool, progress_bar("Dispatching") as advance:
         draining = pool.submit(dispatcher.drain)
-        while wait([draining], _GLANCE).not_done:
+        while wait([draining], _POLL_INTERVAL).not_done:
             handled = dispatcher._reporter.counts().total()
             advance(handled - shown)
             shown = handled

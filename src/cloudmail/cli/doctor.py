@@ -49,7 +49,7 @@ def _of_store(store: base.Store) -> Iterator[Finding]:
         except CloudMailError as error:
             yield Finding(name, False, str(error))
             if number == 0:
-                yield Finding("permissions", None, "mend the store first")
+                yield Finding("permissions", None, "fix the store first")
                 return
         else:
             yield Finding(name, True)

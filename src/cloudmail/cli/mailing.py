@@ -43,7 +43,7 @@ class Mailing:
             self.client._require_ledger("--idempotency-key")
         self._check()
         if self._bad and not (skip_invalid and self._good):
-            advice = ": mend them, or give --skip-invalid" if self._good else ""
+            advice = ": fix them, or give --skip-invalid" if self._good else ""
             raise InvalidMessageError(f"nothing was sent, because of {_count(self._bad, 'bad row')}{advice}")
         if not self._good:
             raise InvalidMessageError(f"{self.path} has a header and no rows")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from cloudmail import settings
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.report import DrainResult, Reporter
-from cloudmail.dispatch.run import Run
+from cloudmail.dispatch.runtime import Runtime
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.mail.address import AddressesLike
 from cloudmail.relays.base import IEmailRelay
@@ -72,7 +72,7 @@ class EmailDispatcher:
         self._reporter = Reporter()
         self._unrecorded = Unrecorded()
         self._lock = threading.Lock()
-        self._run: Run | None = None
+        self._runtime: Runtime | None = None
         self._users: set[object] = set()
         """`start`, and each drain under way. A drain ends the run only if nobody else needs it."""
         self._health: HealthServer | None = None
@@ -117,10 +117,10 @@ class EmailDispatcher:
     def __repr__(self) -> str:
         return f"EmailDispatcher({self._store.name!r}, queue={self._queue!r})"
 
-    def _join(self, user: object) -> Run:
+    def _join(self, user: object) -> Runtime:
         """The run that is under way, or else a new one. The caller holds the lock."""
-        if self._run is None:
-            run = Run(self._store, self._relays, self._options, self._renderer, self._reporter, self._unrecorded)
+        if self._runtime is None:
+            run = Runtime(self._store, self._relays, self._options, self._renderer, self._reporter, self._unrecorded)
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
 
@@ -130,9 +130,9 @@ class EmailDispatcher:
             relays = ", then ".join(route.name for route in run.routes.all)
             logger.info("dispatching queue %s at %s through %s", self._queue, self._store.name, relays)
             run.start()
-            self._run = run
+            self._runtime = run
         self._users.add(user)
-        return self._run
+        return self._runtime
 
     def _leave(self, user: object, timeout: float) -> None:
         with self._lock:
@@ -142,12 +142,12 @@ class EmailDispatcher:
             self._users.discard(user)
 
     def _end(self, timeout: float) -> None:
-        if self._run is not None:
-            self._run.stop(timeout)
+        if self._runtime is not None:
+            self._runtime.stop(timeout)
             self._store.close()
         if self._health is not None:
             self._health.close()
-        self._run = self._health = None
+        self._runtime = self._health = None
         self._users.clear()
 
 

@@ -9,7 +9,7 @@ from socketserver import ThreadingTCPServer
 from prometheus_client import generate_latest
 
 from cloudmail.dispatch.metrics import Metrics
-from cloudmail.dispatch.run import Run
+from cloudmail.dispatch.runtime import Runtime
 from cloudmail.errors import ConfigurationError
 
 
@@ -20,7 +20,7 @@ class HealthServer(ThreadingTCPServer):
     daemon_threads = True
     block_on_close = False
 
-    def __init__(self, host: str, port: int, run: Run) -> None:
+    def __init__(self, host: str, port: int, run: Runtime) -> None:
         self.run = run
         self.metrics = Metrics(run.store, run.routes)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET

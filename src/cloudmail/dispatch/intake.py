@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cloudmail.dispatch.held import Held
+from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.errors import LeaseLostError, StoreError
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.stores.base import Store
@@ -37,7 +37,7 @@ class Intake:
         store: Store,
         options: Options,
         scheduler: Scheduler,
-        watch: StoreWatch,
+        watch: StoreHealth,
         stopping: threading.Event,
     ) -> None:
         self.drains: set[object] = set()
@@ -55,12 +55,12 @@ class Intake:
     def run(self) -> None:
         while not self._stopping.is_set():
             self.heartbeat = time.monotonic()
-            self._scheduler.hungry.clear()
+            self._scheduler.wants_mail.clear()
             self.give_back(self._scheduler.surplus(), _TO_THE_BACK)
-            self._scheduler.hungry.wait(self._round())
+            self._scheduler.wants_mail.wait(self._round())
         self.give_back(self._scheduler.evict(), 0)
 
-    def give_back(self, mails: Iterable[Held], delay: float) -> None:
+    def give_back(self, mails: Iterable[LeasedMail], delay: float) -> None:
         with suppress(*STORE_ERRORS):  # What cannot be given back returns when its lease ends.
             for held in mails:
                 with suppress(LeaseLostError):
@@ -96,7 +96,7 @@ class Intake:
         except Exception as error:  # A drain must not wait for ever on a fault that nobody foresaw.
             self._watch.failed(f"receive {priority}", StoreError(f"it raised {type(error).__name__}"), asked_at)
             raise
-        self._scheduler.add([Held(lease, lease.header, timeout, asked_at) for lease in batch.leases])
+        self._scheduler.add([LeasedMail(lease, lease.header, timeout, asked_at) for lease in batch.leases])
         self._watch.worked(f"receive {priority}")
         if batch.error is not None:
             self._watch.failed("claim", batch.error, asked_at)

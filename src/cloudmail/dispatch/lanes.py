@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 
-from cloudmail.dispatch.held import Held
+from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.model.header import PRIORITIES, Priority
 
 _STREAK = 9
@@ -15,26 +15,26 @@ class Lanes:
     """A higher lane goes first, but lets every tenth start go to the lanes below it."""
 
     def __init__(self) -> None:
-        self.of: dict[Priority, deque[Held]] = {priority: deque() for priority in PRIORITIES}
+        self.of: dict[Priority, deque[LeasedMail]] = {priority: deque() for priority in PRIORITIES}
         self._streaks = dict.fromkeys(PRIORITIES, 0)
 
     def __len__(self) -> int:
         return sum(map(len, self.of.values()))
 
-    def __iter__(self) -> Iterator[Held]:
+    def __iter__(self) -> Iterator[LeasedMail]:
         return chain.from_iterable(self.of.values())
 
     @property
     def has_untried(self) -> bool:
         return any(not held.has_failed for held in self)
 
-    def whose_turn(self) -> deque[Held] | None:
+    def whose_turn(self) -> deque[LeasedMail] | None:
         waiting = [priority for priority in PRIORITIES if self.of[priority]]
         if not waiting:
             return None
         return self.of[next((priority for priority in waiting if self._streaks[priority] < _STREAK), waiting[-1])]
 
-    def probe(self, number: int) -> Held:
+    def probe(self, number: int) -> LeasedMail:
         """The mail for a paused relay's next probe. No order of good and bad mail can keep a good one from its turn.
 
         Bad mail comes in runs, so the first choice is the newest that has never failed. But a relay may also turn
@@ -48,7 +48,7 @@ class Lanes:
         lane = random.choice([*{held.header.priority for held in pool}])
         return random.choice([held for held in pool if held.header.priority == lane])
 
-    def take(self, held: Held) -> None:
+    def take(self, held: LeasedMail) -> None:
         rank = PRIORITIES.index(priority := held.header.priority)
         self.of[priority].remove(held)
         passed_someone = any(self.of[lower] for lower in PRIORITIES[rank + 1 :])
@@ -56,12 +56,12 @@ class Lanes:
         for higher in PRIORITIES[:rank]:
             self._streaks[higher] = 0
 
-    def take_all(self) -> list[Held]:
+    def take_all(self) -> list[LeasedMail]:
         taken = list(self)
         for lane in self.of.values():
             lane.clear()
         return taken
 
 
-def _urgent_and_new(held: Held) -> tuple[int, float]:
+def _urgent_and_new(held: LeasedMail) -> tuple[int, float]:
     return -PRIORITIES.index(held.header.priority), held.header.due_at

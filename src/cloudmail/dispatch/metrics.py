@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cloudmail.dispatch.routes import Routes
+from cloudmail.dispatch.router import Router
 from cloudmail.errors import CloudMailError
 from cloudmail.stores.base import Backlog, Store
 
@@ -17,7 +17,7 @@ _WAIT_FOR_STORE = 2
 
 
 class Metrics:
-    def __init__(self, store: Store, routes: Routes) -> None:
+    def __init__(self, store: Store, routes: Router) -> None:
         self.registry = CollectorRegistry()
         self.registry.register(_Gauges(store, routes))
         self._mails = Counter("cloudmail_mails", "Mails by outcome.", ["outcome"], registry=self.registry)
@@ -47,7 +47,7 @@ class Metrics:
 class _Gauges(Collector):
     """Asks the store when scraped, so that a dispatcher that nobody watches makes no requests for it."""
 
-    def __init__(self, store: Store, routes: Routes) -> None:
+    def __init__(self, store: Store, routes: Router) -> None:
         self._store = store
         self._routes = routes
         self._backlog: Backlog | None = None

@@ -62,7 +62,7 @@ def answered(progress: Progress, recipients: Sequence[str], result: RelayResult)
         outcomes="".join(outcomes),
         last_error=scrub("; ".join(reasons)) if reasons else progress.last_error,
         provider_id=result.provider_id or progress.provider_id,
-        rebuffed_at=None,
+        unavailable_at=None,
     )
 
 
@@ -74,8 +74,8 @@ def turned_down(progress: Progress, answer: Answer, now: float) -> Progress:
     is_rebuff = answer.kind is Kind.UNAVAILABLE and answer.retry_after is None
     return progress.but(
         last_error=answer.reason,
-        doubtful=progress.doubtful or answer.may_have_arrived,
-        rebuffed_at=now if is_rebuff else None,
+        may_have_arrived=progress.may_have_arrived or answer.may_have_arrived,
+        unavailable_at=now if is_rebuff else None,
     )
 
 

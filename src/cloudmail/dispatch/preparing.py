@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cloudmail.dispatch.held import Held
+from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.model.progress import PENDING
 from cloudmail.payload.frames import open_payload
 from cloudmail.relays.base import OutgoingMail
@@ -19,7 +19,7 @@ class Prepared:
     trace: dict[str, str]
 
 
-def prepare(held: Held, renderer: Renderer) -> Prepared:
+def prepare(held: LeasedMail, renderer: Renderer) -> Prepared:
     opened = open_payload(held.header, held.lease.load())
     message = renderer.render(opened.message)
     outcomes = zip(opened.recipients, held.header.progress.outcomes, strict=True)

@@ -4,9 +4,9 @@ import logging
 import threading
 import time
 
-from cloudmail.dispatch.held import Held
-from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
+from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.policy import Decision, has_new_acceptance
+from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import LeaseLostError
 from cloudmail.model.record import MailState
@@ -18,13 +18,13 @@ _TRY_FOR = 30
 
 
 class Recorder:
-    def __init__(self, watch: StoreWatch, unrecorded: Unrecorded, stopping: threading.Event) -> None:
+    def __init__(self, watch: StoreHealth, unrecorded: Unrecorded, stopping: threading.Event) -> None:
         self.giving_up = threading.Event()
         self._watch = watch
         self._unrecorded = unrecorded
         self._stopping = stopping
 
-    def catch_up(self, held: Held) -> bool:
+    def catch_up(self, held: LeasedMail) -> bool:
         """A mail whose lease was lost comes back, and must not go again to those whom we know to have it.
 
         True if that is everyone. The ending is then stored, and was reported when the relay accepted the mail.
@@ -35,7 +35,7 @@ class Recorder:
             self.record(held, Decision(MailState.SENT, held.header.progress))
         return is_done
 
-    def record(self, held: Held, decision: Decision, subject: str | None = None) -> bool:
+    def record(self, held: LeasedMail, decision: Decision, subject: str | None = None) -> bool:
         """False if nothing has come of the decision, so that the mail's next holder will make it anew.
 
         An acceptance is tried until it is stored. The thread takes no other mail meanwhile, which bounds duplicates.
@@ -62,7 +62,7 @@ class Recorder:
                 return True
 
 
-def _write(held: Held, decision: Decision, subject: str | None) -> None:
+def _write(held: LeasedMail, decision: Decision, subject: str | None) -> None:
     if decision.state is MailState.PENDING:
         held.lease.release(decision.progress, decision.delay)
     else:

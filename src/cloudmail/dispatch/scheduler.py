@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from cloudmail.dispatch import policy
-from cloudmail.dispatch.held import Held, Job
 from cloudmail.dispatch.lanes import Lanes
+from cloudmail.dispatch.leased import Attempt, LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.routes import SHORT_WAIT, Routes
+from cloudmail.dispatch.router import SHORT_WAIT, Router
 from cloudmail.model.header import Priority
 
 MEMORY_BUDGET = 96 * 1024 * 1024
@@ -21,15 +21,15 @@ _SEARCH_DEPTH = 128  # How far into the queue probes look for the end of a run o
 
 
 class Scheduler:
-    def __init__(self, options: Options, routes: Routes) -> None:
-        self.hungry = threading.Event()
+    def __init__(self, options: Options, routes: Router) -> None:
+        self.wants_mail = threading.Event()
         """Set when it may be worth receiving more."""
         self._options = options
         self._routes = routes
         self._changed = threading.Condition()
         self._lanes = Lanes()
-        self._running: dict[str, Job] = {}
-        self._twins: list[Held] = []
+        self._running: dict[str, Attempt] = {}
+        self._waiting_on_same_id: list[LeasedMail] = []
         self._bytes = 0
         self._is_one_alone = False
         self._next_start = 0.0
@@ -38,25 +38,25 @@ class Scheduler:
         self._finishes: deque[float] = deque(maxlen=2 * options.batch_size)
         self._is_closed = False
 
-    def add(self, mails: Sequence[Held]) -> None:
+    def add(self, mails: Sequence[LeasedMail]) -> None:
         with self._changed:
             for held in mails:
                 self._lanes.of[held.header.priority].append(held)
             self._changed.notify()
 
-    def take(self) -> Job | None:
+    def take(self) -> Attempt | None:
         """Block until a mail may start. None once the scheduler is closed."""
         with self._changed:
             while not self._is_closed:
                 found = self._next()
-                if isinstance(found, Job):
+                if isinstance(found, Attempt):
                     if self._lanes:
                         self._changed.notify()
                     return found
                 self._changed.wait(None if found == math.inf else found)
             return None
 
-    def done(self, job: Job) -> None:
+    def done(self, job: Attempt) -> None:
         """A mail that goes again returns to the front of its lane. The caller's next `take` wakes the others."""
         with self._changed:
             header = job.held.header
@@ -64,11 +64,11 @@ class Scheduler:
             self._bytes -= header.size if job.needs_memory else 0
             self._is_one_alone = self._is_one_alone and not job.is_alone
             self._finishes.append(time.monotonic())
-            for held in (*self._twins, *([job.held] if job.goes_again else [])):
+            for held in (*self._waiting_on_same_id, *([job.held] if job.goes_again else [])):
                 self._lanes.of[held.header.priority].appendleft(held)
-            self._twins.clear()
+            self._waiting_on_same_id.clear()
             if job.goes_again or len(self._lanes.of[header.priority]) <= self._options.batch_size:
-                self.hungry.set()
+                self.wants_mail.set()
 
     def relay_is_free(self) -> None:
         with self._changed:
@@ -91,21 +91,21 @@ class Scheduler:
             idle = int(slots) - len(self._running) - len(self._lanes)
             return min(options.batch_size, max(idle, depth - in_lane if in_lane <= depth // 2 else 0))
 
-    def holdings(self) -> tuple[list[Job], list[Held]]:
+    def holdings(self) -> tuple[list[Attempt], list[LeasedMail]]:
         """What is running, and what waits."""
         with self._changed:
-            return list(self._running.values()), [*self._lanes, *self._twins]
+            return list(self._running.values()), [*self._lanes, *self._waiting_on_same_id]
 
     @property
     def is_empty(self) -> bool:
         with self._changed:
             return not self._running and not self._lanes
 
-    def evict(self) -> list[Held]:
+    def evict(self) -> list[LeasedMail]:
         with self._changed:
             return self._lanes.take_all()
 
-    def surplus(self) -> list[Held]:
+    def surplus(self) -> list[LeasedMail]:
         """In a long pause, all that waits. A search gives it up once for each probe, and then looks further on."""
         with self._changed:
             if not SHORT_WAIT < self._routes.wait() < math.inf:
@@ -119,9 +119,9 @@ class Scheduler:
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
-        self.hungry.set()
+        self.wants_mail.set()
 
-    def _next(self) -> Job | float:
+    def _next(self) -> Attempt | float:
         """A job, or how long to wait at most before asking again."""
         while (lane := self._lanes.whose_turn()) and not self._is_one_alone:
             is_probe = self._routes.are_all_paused and not lane[0].tried
@@ -131,10 +131,10 @@ class Scheduler:
             header = held.header
             if header.id in self._running:  # It came back while its first lease was lapsed. Let that one end first.
                 self._lanes.of[header.priority].remove(held)
-                self._twins.append(held)
+                self._waiting_on_same_id.append(held)
                 continue
             if policy.without_a_relay(header, time.time()):
-                return self._start(Job(held, None, needs_memory=False))
+                return self._start(Attempt(held, None, needs_memory=False))
             is_alone = policy.must_go_alone(header.progress)
             if (is_alone and self._running) or (self._bytes and self._bytes + header.size > MEMORY_BUDGET):
                 break
@@ -147,15 +147,15 @@ class Scheduler:
             self._probes = self._probes + 1 if call.is_probe else 0
             self._has_probed = call.is_probe
             self._next_start = now + 1 / self._options.rate if self._options.rate else 0
-            return self._start(Job(held, call, is_alone=is_alone))
+            return self._start(Attempt(held, call, is_alone=is_alone))
         return math.inf
 
-    def _start(self, job: Job) -> Job:
+    def _start(self, job: Attempt) -> Attempt:
         header = job.held.header
         self._lanes.take(job.held)
         self._running[header.id] = job
         self._bytes += header.size if job.needs_memory else 0
         self._is_one_alone = job.is_alone
         if not self._lanes.of[header.priority]:
-            self.hungry.set()
+            self.wants_mail.set()
         return job

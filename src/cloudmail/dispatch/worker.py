@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from cloudmail.dispatch import answers, policy
 from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.held import Held, Job
+from cloudmail.dispatch.leased import Attempt, LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.policy import Decision
 from cloudmail.dispatch.preparing import Prepared, prepare
 from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
-from cloudmail.dispatch.routes import SHORT_WAIT, Call, Routes
+from cloudmail.dispatch.router import SHORT_WAIT, Call, Router
 from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.errors import InvalidMessageError, LeaseLostError, UnreadableMailError
 from cloudmail.model.progress import Progress
 from cloudmail.rendering.renderer import Renderer
@@ -28,11 +28,11 @@ _SPARE_TRIES = 3
 class Worker:
     options: Options
     scheduler: Scheduler
-    routes: Routes
+    routes: Router
     recorder: Recorder
     reporter: Reporter
     renderer: Renderer
-    watch: StoreWatch
+    watch: StoreHealth
 
     def work(self) -> None:
         """Until the scheduler closes, or this thread comes back from a hung call to find its place taken."""
@@ -45,7 +45,7 @@ class Worker:
             if job.is_hung:
                 return
 
-    def take_over(self, job: Job) -> None:
+    def take_over(self, job: Attempt) -> None:
         """Python cannot end a thread, so a hung one is left behind and another concludes its job."""
         reason = f"the relay did not answer within {self.options.relay_timeout:g} seconds"
         try:
@@ -53,7 +53,7 @@ class Worker:
         finally:
             self._let_go(job)
 
-    def _attempt(self, job: Job) -> None:
+    def _attempt(self, job: Attempt) -> None:
         held, call = job.held, job.call
         if self.recorder.catch_up(held):
             return
@@ -70,7 +70,7 @@ class Worker:
             elif answer.result is not None:
                 self._settle_late(held, policy.answered(held.header.progress, recipients, answer.result), subject)
 
-    def _prepare(self, job: Job) -> Prepared | None:
+    def _prepare(self, job: Attempt) -> Prepared | None:
         """None if there is to be no relay call: the mail has been settled, or is no longer ours."""
         held, header, progress, started_at = job.held, job.held.header, job.held.header.progress, time.monotonic()
         activity = f"load {header.id}"  # That another mail loads proves nothing: it may have needed no blob.
@@ -95,18 +95,20 @@ class Worker:
         self._settle(held, decision)
         return None
 
-    def _call(self, job: Job, call: Call, prepared: Prepared) -> Answer:
+    def _call(self, job: Attempt, call: Call, prepared: Prepared) -> Answer:
         started_at = time.monotonic()
         with job.time_limit(self.options.relay_timeout + job.held.header.size / _SLOWEST_UPLOAD):
             answer = answers.call(call.route.relay, prepared.mail, prepared.trace)
         self.reporter.relay_call(call.route.name, time.monotonic() - started_at)
         return answer
 
-    def _conclude(self, job: Job, answer: Answer, recipients: tuple[str, ...] = (), subject: str | None = None) -> None:
+    def _conclude(
+        self, job: Attempt, answer: Answer, recipients: tuple[str, ...] = (), subject: str | None = None
+    ) -> None:
         held, call, job.call = job.held, job.call, None
         assert call is not None
         progress, now = held.header.progress, time.time()
-        is_about_mail = self.routes.end(call, answer, held.header.id, progress.rebuffed_at)
+        is_about_mail = self.routes.end(call, answer, held.header.id, progress.unavailable_at)
         self.scheduler.relay_is_free()
 
         if answer.result is not None:
@@ -121,32 +123,34 @@ class Worker:
             held.tried.append(call.route)
             self._wait_for_a_relay(job, answer, progress)
 
-    def _wait_for_a_relay(self, job: Job, answer: Answer, progress: Progress) -> None:
+    def _wait_for_a_relay(self, job: Attempt, answer: Answer, progress: Progress) -> None:
         """The mail stays here if another relay is up or the throttle is short. Otherwise it goes back, unharmed."""
         held = job.held
         is_short_throttle = answer.retry_after is not None and answer.retry_after <= SHORT_WAIT
         has_tries_left = len(held.tried) < len(self.routes.all) + _SPARE_TRIES
         if has_tries_left and (is_short_throttle or self.routes.wait(avoid=held.tried) == 0):
             # The next relay must not take this rebuff for one of its own.
-            held.header = held.header.with_progress(progress.but(rebuffed_at=held.header.progress.rebuffed_at))
+            held.header = held.header.with_progress(progress.but(unavailable_at=held.header.progress.unavailable_at))
             job.goes_again = True
         else:
             delay = self.options.retry_delay if answer.retry_after is None else answer.retry_after
             self._settle(held, policy.later(held.header, progress, delay, time.time()), is_quiet=True)
 
-    def _spend(self, held: Held, progress: Progress) -> Decision:
+    def _spend(self, held: LeasedMail, progress: Progress) -> Decision:
         return policy.after_attempt(held.header, progress, self.options, time.time(), random.uniform(-1, 1))
 
-    def _settle(self, held: Held, decision: Decision, subject: str | None = None, *, is_quiet: bool = False) -> None:
+    def _settle(
+        self, held: LeasedMail, decision: Decision, subject: str | None = None, *, is_quiet: bool = False
+    ) -> None:
         if self.recorder.record(held, decision, subject):
             self.reporter.outcome(held.header, decision, is_quiet=is_quiet)
 
-    def _settle_late(self, held: Held, progress: Progress, subject: str | None) -> None:
+    def _settle_late(self, held: LeasedMail, progress: Progress, subject: str | None) -> None:
         """Of a call that was given up, only an acceptance still matters: it can spare a second copy."""
         if policy.has_new_acceptance(held.header, progress):
             self._settle(held, self._spend(held, progress), subject)
 
-    def _let_go(self, job: Job) -> None:
+    def _let_go(self, job: Attempt) -> None:
         if job.call is not None:
             self.routes.abandon(job.call)
         self.scheduler.done(job)

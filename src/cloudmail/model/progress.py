@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 PENDING, SENT, REFUSED = "p", "s", "r"
 
@@ -17,9 +17,9 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     """Leases that ran out since a relay call last returned."""
     alone: int = 0
     """How many of those ran out while the mail was handled alone."""
-    rebuffed_at: float | None = None
+    unavailable_at: float | None = field(default=None, name="rebuffed_at")
     """When its last try drew `RelayUnavailableError`."""
-    doubtful: bool = False
+    may_have_arrived: bool = field(default=False, name="doubtful")
     """Someone may have received it without our knowing, so it cannot be cancelled."""
 
     @property
@@ -28,7 +28,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
     @property
     def can_be_cancelled(self) -> bool:
-        return SENT not in self.outcomes and not self.doubtful
+        return SENT not in self.outcomes and not self.may_have_arrived
 
     def but(self, **changes: Any) -> Self:
         return structs.replace(self, **changes)
@@ -46,4 +46,6 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     def restarted(self) -> "Progress":
         """For `cloudmail retry`: fresh attempts, and everyone who has not had the mail is owed it."""
         outcomes = self.outcomes.replace(REFUSED, PENDING)
-        return Progress(outcomes, last_error=self.last_error, provider_id=self.provider_id, doubtful=self.doubtful)
+        return Progress(
+            outcomes, last_error=self.last_error, provider_id=self.provider_id, may_have_arrived=self.may_have_arrived
+        )

@@ -29,7 +29,7 @@ FINAL = ERASED | {MailState.FAILED}
 
 @dataclass(frozen=True, kw_only=True)
 class MailRecord:
-    """A mail is `sent` when someone accepted it and nobody is still owed. Times are in UTC."""
+    """A mail is `sent` when someone accepted it and no recipient remains. Times are in UTC."""
 
     id: str
     state: MailState

@@ -37,7 +37,7 @@ class Lease(Protocol):
 
 
 @dataclass(frozen=True)
-class Batch:
+class Received:
     leases: Sequence[Lease]
     is_full: bool
     """As many messages came as were asked for, though some may have been duplicates or not yet due."""
@@ -84,7 +84,7 @@ class Store(Protocol):
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         """Store every mail, ignoring one whose id is taken."""
 
-    def receive(self, priority: Priority, limit: int, seconds: float) -> Batch:
+    def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
         """Lease up to `limit` due mails for `seconds`."""
 
     def status(self, mail_id: str) -> MailRecord | None: ...

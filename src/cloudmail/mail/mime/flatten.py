@@ -67,7 +67,7 @@ def _address_header(name: str, value: headerregistry.AddressHeader) -> str:
     is_faulty = any(isinstance(defect, InvalidHeaderDefect) for defect in tree.all_defects)
     if is_faulty and str(tree).count("@") > sum(bool(address.domain) for address in value.addresses):
         found = unpack.addresses([checked_line(field, str(tree))])
-        return headers.address_header(name, unpack.deliverable(found, f"mend it in {name}"))
+        return headers.address_header(name, unpack.deliverable(found, f"fix it in {name}"))
 
     words: list[str] = []
     for group in value.groups:

@@ -23,7 +23,7 @@ def read_finished(
     headers = unpack.header_values(data)
     if recipients is None:
         shown = [*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]
-        envelope = distinct_emails(unpack.deliverable(unpack.addresses(shown), "mend it, or give recipients"))
+        envelope = distinct_emails(unpack.deliverable(unpack.addresses(shown), "fix it, or give recipients"))
     else:
         envelope = distinct_emails(parse_addresses("recipients", recipients))
     if not envelope:
@@ -33,7 +33,7 @@ def read_finished(
         senders = unpack.addresses(headers.get("sender", ())) or unpack.addresses(headers.get("from", ()))
         if not senders:
             raise InvalidMessageError("the message names no sender in From: give envelope_sender")
-        [sender] = unpack.deliverable(senders[:1], "mend it, or give envelope_sender")
+        [sender] = unpack.deliverable(senders[:1], "fix it, or give envelope_sender")
     else:
         sender = parse_address("envelope_sender", envelope_sender)
     return without_headers(data, {"bcc", "resent-bcc"}), envelope, sender.email

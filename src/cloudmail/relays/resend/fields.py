@@ -67,7 +67,7 @@ def _check_senders(message: MailMessage, envelope_sender: str) -> None:
 
 
 def _recipient_fields(message: MailMessage, recipients: list[str]) -> dict[str, list[str]]:
-    """Resend has no envelope: whoever the fields name gets the mail, so they name just those who are owed it."""
+    """Resend has no envelope: whoever the fields name gets the mail, so they name only the remaining recipients."""
     if len(recipients) > MAX_RECIPIENTS:
         _refuse(f"more than {MAX_RECIPIENTS} recipients, and this mail has {len(recipients)}")
     unplaced = {address.lower(): address for address in recipients}
@@ -76,7 +76,7 @@ def _recipient_fields(message: MailMessage, recipients: list[str]) -> dict[str, 
         return [str(address) for address in addresses if unplaced.pop(address.email.lower(), None)]
 
     to, cc = place(message.to), place(message.cc)
-    if message.to and not to:  # Those in To are settled, and those in Cc are still owed.
+    if message.to and not to:  # Those in To have their outcome, and those in Cc remain.
         to, cc = cc, []
     if not to:
         _refuse(f"a mail that goes to {'Cc' if cc else 'Bcc'} only, with no recipient in To")

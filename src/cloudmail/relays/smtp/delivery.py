@@ -33,7 +33,7 @@ class Delivery:
 
     def through(self, pool: Pool) -> RelayResult:
         fresh = False
-        while self._owed():
+        while self._remaining():
             try:
                 with pool.connection(fresh=fresh) as connection:
                     self._transaction(connection)
@@ -44,7 +44,7 @@ class Delivery:
                 self._settle_the_rest(error)
         return RelayResult(provider_id=self._provider_id, refused=self._refused, deferred=self._deferred)
 
-    def _owed(self) -> list[str]:
+    def _remaining(self) -> list[str]:
         settled = (self._sent, self._refused, self._deferred)
         return [address for address in self._mail.recipients if not any(address in group for group in settled)]
 
@@ -54,13 +54,13 @@ class Delivery:
         if not self._sent and (isinstance(error, RelayUnavailableError | NoAnswerError) or not has_answers):
             raise error from None
         is_final = isinstance(error, PermanentRelayError) and not self._sent
-        (self._refused if is_final else self._deferred).update(dict.fromkeys(self._owed(), str(error)))
+        (self._refused if is_final else self._deferred).update(dict.fromkeys(self._remaining(), str(error)))
 
     def _transaction(self, connection: Connection) -> None:
         if not connection.offers("smtputf8"):
             reason = f"{connection.account} lacks SMTPUTF8, which an address with non-ASCII letters before the @ needs"
-            self._refused.update((address, reason) for address in self._owed() if not address.isascii())
-        if not (recipients := self._owed()):
+            self._refused.update((address, reason) for address in self._remaining() if not address.isascii())
+        if not (recipients := self._remaining()):
             return
         wire = self._mail._wire(utf8=connection.offers("smtputf8"), eight_bit=connection.offers("8bitmime"))
         command = self._mail_command(connection, wire, recipients)
@@ -158,11 +158,11 @@ def _send_body(connection: Connection, wire: Wire) -> None:
         connection.send_data(wire)
     except (ConnectionError, ssl.SSLError):
         # A server that finds a mail too large may say so and hang up without reading the rest.
-        last_words = connection.reply()
-        if last_words.code < 400:
+        farewell = connection.reply()
+        if farewell.code < 400:
             raise
         connection.abort()
-        raise _error(connection, last_words, "the mail") from None
+        raise _error(connection, farewell, "the mail") from None
 
 
 def _reset(connection: Connection, conversation: Pipeline) -> None:

@@ -55,7 +55,7 @@ class Blobs:
                 raise
 
     def copy(self, source: str, name: str, metadata: dict[str, str]) -> bool:
-        """A block at a time, since running out of memory may be why the mail is set aside. False if it is missing."""
+        """Copy a blob, a block at a time, since lack of memory may be why its mail failed. False if it is missing."""
         properties = self.properties(source)
         if properties is None:
             return False

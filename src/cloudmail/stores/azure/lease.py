@@ -45,7 +45,7 @@ class AzureLease:
         progress = self.ticket.header.progress
         crashes = max(0, message.dequeue_count - 1 - self.ticket.receives)
         self.header = self.ticket.header.with_progress(
-            progress.but(crashes=crashes, doubtful=progress.doubtful or crashes > 0)
+            progress.but(crashes=crashes, may_have_arrived=progress.may_have_arrived or crashes > 0)
         )
 
         self._lock = threading.Lock()  # Every update changes the receipt, and renewals come from another thread.
@@ -116,7 +116,7 @@ class AzureLease:
             blob = self.ticket.blob
             if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
                 self._resources.blobs.delete(blob.name)
-            had_other_holder = (row or self.header).progress.doubtful
+            had_other_holder = (row or self.header).progress.may_have_arrived
             may_have_copy = self._copied or self.ticket.round or had_other_holder
             if may_have_copy and (row.state if row else state) in ERASED:
                 self._resources.failed.delete(self.header.id)

@@ -13,14 +13,14 @@ from cloudmail.stores.azure.lease import AzureLease
 from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
 from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
 from cloudmail.stores.azure.resources import Resources
-from cloudmail.stores.base import Batch
+from cloudmail.stores.base import Received
 
 logger = logging.getLogger("cloudmail")
 
 _WAIT_FOR_LEDGER = 1
 
 
-def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> Batch:
+def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> Received:
     limit = min(limit, MAX_BATCH)
     hidden_until = time.monotonic() + seconds
     messages = queue.receive(limit, seconds)
@@ -51,7 +51,7 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> B
                 chore()
     except StoreError as error:
         errors.append(error)  # The rest come back when their time-outs end.
-    return Batch(due, is_full=len(messages) >= limit, error=errors[0] if errors else None)
+    return Received(due, is_full=len(messages) >= limit, error=errors[0] if errors else None)
 
 
 def _claim(

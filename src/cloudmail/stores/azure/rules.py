@@ -50,8 +50,8 @@ def claim(row: Row | None, mine: Row) -> Row:
         return row.but(header=mine.header, summary=mine.summary, owner=mine.owner)
     if not carries(row, mine.owner) or row.holder == mine.holder or mine.state is MailState.PENDING:
         return row
-    doubtful = row.progress.doubtful or row.state is MailState.PROCESSING
-    header = row.header.with_progress(row.progress.but(doubtful=doubtful))
+    may_have_arrived = row.progress.may_have_arrived or row.state is MailState.PROCESSING
+    header = row.header.with_progress(row.progress.but(may_have_arrived=may_have_arrived))
     return row.but(state=MailState.PROCESSING, holder=mine.holder, header=header)
 
 

@@ -20,7 +20,7 @@ from cloudmail.stores.azure.doctor import azure_checks
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
-from cloudmail.stores.base import Backlog, Batch, Check, Purged
+from cloudmail.stores.base import Backlog, Check, Purged, Received
 
 _MOST_TO_SORT = 10_000
 _CREATED = attrgetter("created_at")
@@ -62,7 +62,7 @@ class AzureStore:
                 ticket, payload = ticket.but(blob=pointer), b""
             self.resources.queues[mail.header.priority].put(tickets.encode(ticket, payload))
 
-    def receive(self, priority: Priority, limit: int, seconds: float) -> Batch:
+    def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
         return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds)
 
     def status(self, mail_id: str) -> MailRecord | None:

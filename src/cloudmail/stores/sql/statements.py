@@ -70,7 +70,7 @@ class Statements:
                 lease=bindparam("token"),
                 visible_at=hidden_until,
                 crashes=outbox.c.crashes + case((was_abandoned, 1), else_=0),
-                doubtful=outbox.c.doubtful | was_abandoned,
+                may_have_arrived=outbox.c.may_have_arrived | was_abandoned,
             )
             .returning(*HEADER_COLUMNS, outbox.c.payload)
         )

@@ -13,7 +13,7 @@ from cloudmail.model.progress import SENT
 from cloudmail.model.query import Query
 from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
 from cloudmail.payload.frames import StoredMail
-from cloudmail.stores.base import Backlog, Batch, Check, Purged
+from cloudmail.stores.base import Backlog, Check, Purged, Received
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.database import Database, has_schema
@@ -62,21 +62,21 @@ class SqlStore:
                 )
             self._insert(connection, mails)
 
-    def receive(self, priority: Priority, limit: int, seconds: float) -> Batch:
+    def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
         token = secrets.token_hex(8)
         wanted = {"of_queue": self._queue, "of_priority": priority, "most": limit}
         if self._database.dialect == "sqlite":
             # An idle dispatcher must not take the write lock from the application.
             with self._database.begin() as connection:
                 if connection.scalar(self._sql.due, {**wanted, "most": 1}) is None:
-                    return Batch([], is_full=False)
+                    return Received([], is_full=False)
         with self._database.begin() as connection:
             rows = connection.execute(self._sql.claim, {**wanted, "token": token, "seconds": seconds}).all()
         leases = [
             SqlLease(schema.header_of(row), row.payload, self._queue, token, self._database, self._sql, self._commits)
             for row in rows
         ]
-        return Batch(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(rows) >= limit)
+        return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(rows) >= limit)
 
     def status(self, mail_id: str) -> MailRecord | None:
         with self._database.begin() as connection:
@@ -87,7 +87,7 @@ class SqlStore:
 
     def cancel(self, mail_id: str) -> bool:
         key = self._key(mail_id)
-        reached_nobody = ~outbox.c.outcomes.contains(SENT) & ~outbox.c.doubtful
+        reached_nobody = ~outbox.c.outcomes.contains(SENT) & ~outbox.c.may_have_arrived
         at_rest = outbox.c.state.in_([MailState.PENDING.value, MailState.FAILED.value])
         cancel = update(outbox).where(self._sql.is_mail, at_rest, reached_nobody)
         with self._database.begin() as connection:

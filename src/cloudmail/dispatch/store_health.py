@@ -26,7 +26,7 @@ class Trouble:
         return self.last_seen - max(self.since, counting_from)
 
 
-class StoreWatch:
+class StoreHealth:
     """Kinds of call are followed apart, because Azure's queues can be up while its table or blobs are down."""
 
     def __init__(self, visibility_timeout: float) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cloudmail.dispatch.routes import Call, Route
+from cloudmail.dispatch.router import Call, Route
 from cloudmail.errors import LeaseLostError
 from cloudmail.model.header import Header
 from cloudmail.model.progress import Progress
@@ -15,7 +15,7 @@ from cloudmail.stores.base import Lease
 
 
 @dataclass(eq=False)
-class Held:
+class LeasedMail:
     lease: Lease
     header: Header
     timeout: float
@@ -50,10 +50,10 @@ class Held:
 
 
 @dataclass(eq=False)
-class Job:
+class Attempt:
     """A mail that a thread is working on. It has no `call` if it needs no relay, or once the call is over."""
 
-    held: Held
+    held: LeasedMail
     call: Call | None
     is_alone: bool = False
     needs_memory: bool = True

@@ -7,15 +7,15 @@ import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from cloudmail.dispatch.held import Job
 from cloudmail.dispatch.intake import Intake
-from cloudmail.dispatch.keeper import keep_house, keep_leases
+from cloudmail.dispatch.leased import Attempt
+from cloudmail.dispatch.leases import keep_house, keep_leases
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.outage import StoreWatch
 from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
-from cloudmail.dispatch.routes import Routes
+from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.dispatch.store_health import StoreHealth
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.dispatch.worker import Worker
 from cloudmail.errors import RelayUnavailableError
@@ -27,11 +27,11 @@ logger = logging.getLogger("cloudmail")
 
 _STUCK_AFTER = 300
 _DRAIN_OUTLASTS = 4.0
-_GLANCE = 0.01
-_LAST_WORDS = 2.0  # Idle threads end at once. This is for one in a housekeeping call, or left behind in a relay.
+_POLL_INTERVAL = 0.01
+_JOIN_TIMEOUT = 2.0  # Idle threads end at once. This is for one in a housekeeping call, or left behind in a relay.
 
 
-class Run:
+class Runtime:
     def __init__(
         self,
         store: Store,
@@ -42,11 +42,11 @@ class Run:
         unrecorded: Unrecorded,
     ) -> None:
         self.store = store
-        self.routes = Routes(relays)
+        self.routes = Router(relays)
         self.stopping = threading.Event()
         self._options = options
         self._over = threading.Event()
-        self._watch = StoreWatch(options.visibility_timeout)
+        self._watch = StoreHealth(options.visibility_timeout)
         self._recorder = Recorder(self._watch, unrecorded, self.stopping)
         self._scheduler = Scheduler(options, self.routes)
         self._intake = Intake(store, options, self._scheduler, self._watch, self.stopping)
@@ -79,9 +79,9 @@ class Run:
         """Wait until nothing is due or held. False if the time ran out first."""
         began_at, token = time.monotonic(), object()
         self._intake.drains.add(token)
-        self._scheduler.hungry.set()
+        self._scheduler.wants_mail.set()
         try:
-            while not self.stopping.wait(_GLANCE):
+            while not self.stopping.wait(_POLL_INTERVAL):
                 is_quiet = self._intake.quiet_at >= began_at
                 trouble = self._watch.worst(since=began_at)
                 if trouble and (is_quiet or trouble.lasted(began_at) > _DRAIN_OUTLASTS):
@@ -101,10 +101,10 @@ class Run:
         deadline = time.monotonic() + timeout
         self._scheduler.close()
         self.stopping.set()
-        self._scheduler.hungry.set()
+        self._scheduler.wants_mail.set()
         intake = self._threads[0]
         while (intake.is_alive() or self._scheduler.holdings()[0]) and time.monotonic() < deadline:
-            time.sleep(_GLANCE)
+            time.sleep(_POLL_INTERVAL)
         self._over.set()
         self._recorder.giving_up.set()
         self._intake.give_back(self._scheduler.evict(), 0)
@@ -113,11 +113,11 @@ class Run:
                 "stopped with %d mails unfinished; they return to the queue when their leases end", len(running)
             )
             return
-        deadline = min(deadline, time.monotonic() + _LAST_WORDS)
+        deadline = min(deadline, time.monotonic() + _JOIN_TIMEOUT)
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _replace(self, job: Job) -> None:
+    def _replace(self, job: Attempt) -> None:
         def take_over() -> None:
             _survive(partial(self._worker.take_over, job))
             _supervise(self._worker.work)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from cloudmail.dispatch.held import Held, Job
+from cloudmail.dispatch.leased import Attempt, LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.outage import STORE_ERRORS, StoreWatch
 from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.errors import LeaseLostError
 from cloudmail.stores.base import Store
 
@@ -21,13 +21,17 @@ _BETWEEN_BATCHES = 0.1
 
 
 def keep_leases(
-    scheduler: Scheduler, options: Options, watch: StoreWatch, on_hung: Callable[[Job], None], over: threading.Event
+    scheduler: Scheduler,
+    options: Options,
+    watch: StoreHealth,
+    on_hung: Callable[[Attempt], None],
+    over: threading.Event,
 ) -> None:
     while not over.wait(min(options.visibility_timeout / 8, options.relay_timeout / 2, 1)):
         for job in scheduler.holdings()[0]:
             if job.give_up_if_overdue():
                 on_hung(job)
-        asked: set[Held] = set()
+        asked: set[LeasedMail] = set()
         while not over.is_set() and (held := _next_to_renew(scheduler, asked)):
             asked.add(held)
             asked_at = time.monotonic()
@@ -40,7 +44,7 @@ def keep_leases(
                 break
 
 
-def _next_to_renew(scheduler: Scheduler, asked: set[Held]) -> Held | None:
+def _next_to_renew(scheduler: Scheduler, asked: set[LeasedMail]) -> LeasedMail | None:
     """Mail in a relay call always comes first: only there does a lapsed lease mean a second copy."""
     running, waiting = scheduler.holdings()
     due = (held for held in (*(job.held for job in running), *waiting) if held.share_left < 2 / 3)

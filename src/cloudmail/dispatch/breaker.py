@@ -12,7 +12,7 @@ _QUICK_PROBES_IF_INFERRED = 32
 _LONGEST_WAIT_IF_INFERRED = 8
 
 
-class Pause:
+class CircuitBreaker:
     """While a relay is paused it gets one mail at a time, as a probe: at once, then backing off to a minute."""
 
     def __init__(self) -> None:

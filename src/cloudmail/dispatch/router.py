@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.pause import Pause
+from cloudmail.dispatch.breaker import CircuitBreaker
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.redirect import RedirectRelay
 from cloudmail.relays.smtp.relay import SmtpRelay
@@ -29,7 +29,7 @@ class Route:
     relay: IEmailRelay
     name: str
     capacity: float
-    pause: Pause = field(default_factory=Pause)
+    pause: CircuitBreaker = field(default_factory=CircuitBreaker)
     calls: int = 0
     accepted_at: float = 0
     """By the wall clock, to compare with a time that is stored with a mail."""
@@ -43,7 +43,7 @@ class Call:
     is_probe: bool
 
 
-class Routes:
+class Router:
     def __init__(self, relays: Sequence[IEmailRelay]) -> None:
         self.all = [Route(relay, describe(relay), _capacity(relay)) for relay in relays]
         self._lock = threading.Lock()
@@ -91,7 +91,7 @@ class Routes:
         with self._lock:
             self._free(call)
 
-    def end(self, call: Call, answer: Answer, mail_id: str, rebuffed_at: float | None) -> bool:
+    def end(self, call: Call, answer: Answer, mail_id: str, unavailable_at: float | None) -> bool:
         """Learn from the answer, and say whether it is about the mail, which then spends an attempt."""
         route, pause, now = call.route, call.route.pause, time.monotonic()
         with self._lock:
@@ -100,7 +100,7 @@ class Routes:
             if answer.kind in (Kind.RESULT, Kind.DEFERRED):
                 pause.alive(now)
                 route.accepted_at = time.time() if answer.kind is Kind.RESULT else route.accepted_at
-            elif answer.kind is Kind.UNAVAILABLE and not _is_the_cause(route, answer, rebuffed_at):
+            elif answer.kind is Kind.UNAVAILABLE and not _is_the_cause(route, answer, unavailable_at):
                 pause.unavailable(mail_id, answer.reason, answer.retry_after, now, is_probe=call.is_probe)
                 is_about_mail = False
             elif answer.kind is not Kind.PERMANENT:
@@ -132,10 +132,10 @@ class Routes:
             call.route.pause.end_probe()
 
 
-def _is_the_cause(route: Route, answer: Answer, rebuffed_at: float | None) -> bool:
+def _is_the_cause(route: Route, answer: Answer, unavailable_at: float | None) -> bool:
     """The mail drew this error before, and the relay has accepted other mail since."""
     is_plain_refusal = answer.retry_after is None and route.pause.reason is None
-    return is_plain_refusal and rebuffed_at is not None and route.accepted_at > rebuffed_at
+    return is_plain_refusal and unavailable_at is not None and route.accepted_at > unavailable_at
 
 
 def _announce(route: Route, now: float) -> None:
