@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,7 @@ from email.message import Message
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import settings
-from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
+from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError, MigrationError
 from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session, scoped_session
 
     Transaction = Session | scoped_session[Any] | Connection
+
+logger = logging.getLogger("cloudmail")
 
 captured: list[MailMessage] | None = None
 """Where mail goes instead of a store, while `cloudmail.testing.capture` is on."""
@@ -146,9 +149,16 @@ class EmailClient:
         return ids.is_id(id) and captured is None and self._store.cancel(id)
 
     def setup(self) -> None:
-        """Create what the store needs. Only `transaction=` and senders who may not create things depend on this."""
+        """Create what the store needs, and upgrade one that an earlier release made.
+
+        Only `transaction=` and senders who may not create things depend on this. If the upgrade is not allowed, that
+        is a warning, since sending needs none.
+        """
         if captured is None:
-            self._store.setup()
+            try:
+                self._store.setup()
+            except MigrationError as error:
+                logger.warning("%s", error)
 
     def close(self) -> None:
         self._store.close()

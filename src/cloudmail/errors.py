@@ -56,6 +56,22 @@ class NoAnswerError(TransientRelayError):
     """The provider was given the whole mail and did not answer, so someone may have received it."""
 
 
+class SingleMailError(StoreError):
+    """The store works, but cannot read or write the row or blob of one mail. That is no outage."""
+
+
+class PermissionDeniedError(StoreError):
+    """The database works, but its user lacks a privilege."""
+
+
+class MigrationError(StoreError):
+    """The store could not be upgraded. It still does all that it did."""
+
+
+class NotSetUpError(ConfigurationError):
+    """A feature needs a table that is missing or forbidden. The text names `cloudmail setup`."""
+
+
 class UnreadableMailError(CloudMailError):
     """What the store holds is not a whole mail: it is foreign, cut short, altered or missing."""
 

@@ -1,4 +1,4 @@
-"""Writes the golden files of a new format: `python -m tests.golden.record`. It needs pg_dump.
+"""Writes the golden files of a new format or migration: `python -m tests.golden.record`. It needs pg_dump.
 
 The files of a released format are never written again, since they stand for what users' stores hold.
 """
@@ -9,15 +9,14 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing
-from pathlib import Path
 from unittest.mock import patch
 
 from cloudmail import MailState
-from cloudmail.payload.frames import FORMAT
 from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import ticket
 from cloudmail.stores.sql import schema
 from tests.golden import mails
+from tests.golden.files import CURRENT
 from tests.stores.rig import Rig, tried
 from tests.support.azurite import Azurite
 from tests.support.postgres import Postgres
@@ -88,7 +87,6 @@ def record_postgres(folder):
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent / f"format-{FORMAT}-schema-{schema.VERSION}"
-    folder.mkdir()
+    CURRENT.mkdir()
     for record in (record_azure, record_sqlite, record_postgres):
-        record(folder)
+        record(CURRENT)

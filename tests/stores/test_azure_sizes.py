@@ -5,8 +5,10 @@ from datetime import timedelta
 
 import pytest
 from azure.core.exceptions import HttpResponseError
+from msgspec.structs import replace
 
 from cloudmail import EmailDispatcher
+from cloudmail.model.progress import MAX_COUNT, Refusals
 from cloudmail.scrub import MAX_REASON_BYTES
 from cloudmail.stores.azure import ticket as tickets
 from tests.stores.rig import attachment, large_mail, noise
@@ -23,12 +25,13 @@ def test_a_queue_message_holds_exactly_what_the_ticket_assumes(raw_queue):
 def test_the_largest_inline_mail_has_room_for_the_largest_ticket(direct, leftovers):
     direct.send(large_mail(), expires_at=timedelta(days=1), send_at=timedelta(0))
     header = direct.take().header
-    ticket = tickets.Ticket(header, ledger=False)
+    ticket = tickets.Ticket(replace(header, id=f"u{header.id}"), ledger=False)
     payload = noise(next(size for size in range(tickets.MAX_BYTES, 0, -1) if tickets.fits(ticket, bytes(size))))
     direct.store.resources.queues["low"].put(tickets.encode(ticket, payload))
 
-    text, many = "x" * MAX_REASON_BYTES, 2**40
+    text, many = "x" * MAX_REASON_BYTES, MAX_COUNT
     counters = {"attempts": many, "crashes": many, "alone": many, "unavailable_at": 1.5, "may_have_arrived": True}
+    counters["refusals"] = Refusals(1.5, 2.5, many, many)
     direct.take("low").release(header.progress.but(last_error=text, provider_id=text, **counters), 0)
     lease = direct.take("low")
     assert (lease.load(), lease.header.progress.last_error) == (payload, text)

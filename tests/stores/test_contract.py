@@ -9,6 +9,7 @@ import sqlalchemy
 
 from cloudmail import MailState
 from cloudmail.errors import LeaseLostError
+from cloudmail.model.progress import Refusals
 from cloudmail.model.query import Query
 from cloudmail.scrub import scrub
 from tests.stores.rig import ANN, BOB, DAY, EVA, deliver, fail, lapse, large_mail, mail, opened, tried
@@ -228,6 +229,41 @@ def test_a_lost_lease_changes_nothing(rig, make):
     assert (rig.state(mail_id), rig.due(), rig.store.count_failed()) == ("processing", [], 0)
     assert opened(current) == make()
     deliver(current)
+
+
+def test_an_acceptance_that_a_renewal_noted_survives_a_crash(rig):
+    mail_id = rig.send(mail(to=[ANN, BOB]))
+    lease = rig.take()
+    lease.renew(0, lease.header.progress.but(outcomes="sp"))
+    assert rig.client.status(mail_id).recipients == {ANN: "sent", BOB: "pending"}
+    assert rig.take().header.progress.outcomes == "sp"
+
+
+def test_refusals_are_kept_until_the_mail_ends(rig):
+    mail_id, refusals = rig.send(), Refusals(1.5, 2.5, uncounted=3, unanswered=4)
+    lease = rig.take()
+    lease.release(tried(lease, "p", refusals=refusals), 0)
+    lease = rig.take()
+    assert lease.header.progress.refusals == refusals
+    fail(lease)
+    rig.store.retry(mail_id)
+    assert rig.take().header.progress.refusals is None
+
+
+def test_a_holder_that_outlived_its_lease_clears_the_mail_of_its_crash(rig):
+    rig.send()
+    survivor = rig.take()
+    survivor.renew(0, survivor.header.progress.but(alone=1))
+    current = rig.take()
+    with pytest.raises(LeaseLostError):
+        survivor.release(survivor.header.progress, 0)
+    lapse(current)
+    assert (current.header.progress.alone, rig.take().header.progress.alone) == (1, 0)
+
+
+def test_a_probe_leaves_nothing_behind(rig, bodies):
+    rig.store.probe()
+    assert (bodies(), rig.listed()) == (0, [])
 
 
 def test_a_lost_lease_still_records_who_accepted(rig):

@@ -2,10 +2,7 @@
 
 import gzip
 import json
-import sqlite3
-from contextlib import closing
 
-import psycopg
 import pytest
 
 from cloudmail import MailState
@@ -13,36 +10,11 @@ from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.payload import frames as stored
 from cloudmail.stores.azure import ticket as tickets
-from cloudmail.stores.sql import schema
 from tests.golden import mails
+from tests.golden.files import CURRENT, FOLDERS, read, restore_sql
 from tests.stores.rig import ANN, BOB, EVA, deliver, opened
-from tests.support.programs import ROOT
 
-GOLDEN = ROOT / "tests/golden"
-CURRENT = GOLDEN / f"format-{stored.FORMAT}-schema-{schema.VERSION}"
-SHAPES = {
-    "sqlite": ["SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL"],
-    "postgresql": [
-        "SELECT table_name, column_name, data_type, is_nullable, column_default FROM information_schema.columns"
-        " WHERE table_schema = 'public'",
-        "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'",
-    ],
-}
-
-every_release = pytest.mark.parametrize("folder", sorted(GOLDEN.glob("format-*")), ids=lambda folder: folder.name)
-
-
-def read(folder, name):
-    return (folder / name).read_text(encoding="utf-8")
-
-
-def restore_sql(url, folder):
-    if url.startswith("sqlite"):
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
-            connection.executescript(read(folder, "sqlite.sql"))
-    else:
-        with psycopg.connect(url) as connection:
-            connection.execute(read(folder, "postgresql.sql"))
+every_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
 def restore_azure(account, rig, folder):
@@ -121,15 +93,3 @@ def test_ledger_rows_are_written_as_the_golden_ones(direct, azurite):
     ledger = direct.store.resources.ledger
     for row in json.loads(read(CURRENT, "ledger-rows.json")):
         assert ledger._entity(ledger.get(row["RowKey"]).row) == row | {"PartitionKey": direct.queue}
-
-
-def test_a_fresh_schema_is_the_golden_one(sql):
-    def shape():
-        rows = (row for query in SHAPES[sql.store._database.dialect] for row in sql.execute(query))
-        return sorted(" ".join(map(str, row)).split() for row in rows)
-
-    fresh = shape()
-    for table in schema.metadata.tables:
-        sql.execute(f"DROP TABLE {table}")
-    restore_sql(sql.url, CURRENT)
-    assert shape() == fresh

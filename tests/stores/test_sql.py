@@ -2,10 +2,11 @@
 
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import create_engine, make_url
 
 from cloudmail import ConfigurationError, EmailClient, StoreError
 from cloudmail.errors import UnreadableMailError
@@ -15,6 +16,7 @@ from cloudmail.stores.sql.schema import INLINE_BYTES
 from tests.stores.rig import attachment, deliver, large_mail, mail, noise, opened
 from tests.support.loopback import HOST, free_port
 from tests.support.proxy import TcpProxy
+from tests.support.waiting import wait_until
 
 
 def shown(caught):
@@ -208,3 +210,16 @@ def test_sizes_on_both_sides_of_a_row_arrive_whole_after_a_refusal(sql, smtp):
     sql.drain(smtp.url)
     assert sorted(map(attachment, smtp.mails), key=len) == [noise(size) for size in sizes]
     assert sql.execute("SELECT id FROM cloudmail_payloads") == []
+
+
+@pytest.mark.parametrize("own_engine", [False, True], ids=["url", "engine"])
+def test_the_peek_names_the_priorities_with_mail_that_is_due(sql, make_rig, own_engine):
+    sql.client.setup()
+    engine = create_engine(sql.store._database.engine.url, pool_size=1, max_overflow=0)
+    rig = make_rig(engine) if own_engine else sql
+    assert rig.store.due_priorities() == []
+    rig.send(priority="low"), rig.send(priority="high", send_at=timedelta(days=1)), make_rig(sql.url, "other").send()
+    assert wait_until(rig.store.due_priorities) == ["low"]
+    rig.take("low")
+    assert rig.store.due_priorities() == []
+    engine.dispose()

@@ -85,9 +85,9 @@ def purge(
 
 
 def setup(store: Store = None, queue: Queue = None) -> None:
-    """Create the tables, queues and container that the store needs. It is safe to repeat."""
+    """Create the tables, queues and container that the store needs, or upgrade them. It is safe to repeat."""
     with EmailClient(store, queue=queue) as client:
-        client.setup()
+        client._store.setup()
         print(f"{client._store.name} is ready.")
 
 

@@ -1,26 +1,28 @@
 """The parts of a stored mail that can be read without its content."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from cloudmail.model.progress import Progress
+from cloudmail.model.ids import ID_PATTERN
+from cloudmail.model.progress import Progress, Time
 
 Priority = Literal["high", "normal", "low"]
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 
 
 class Header(Struct, frozen=True, omit_defaults=True):
-    """Times are seconds since the epoch. `size` is that of the payload once inflated."""
+    """What a dispatcher needs to schedule a mail. Times are seconds since the epoch."""
 
-    id: str
+    id: Annotated[str, Meta(pattern=ID_PATTERN)]
     priority: Priority
-    created_at: float
-    size: int
+    created_at: Time
+    size: Annotated[int, Meta(ge=0)]
+    """Of the payload, once inflated."""
     progress: Progress
-    send_at: float | None = None
-    expires_at: float | None = None
+    send_at: Time | None = None
+    expires_at: Time | None = None
 
     @property
     def due_at(self) -> float:

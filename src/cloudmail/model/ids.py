@@ -4,7 +4,7 @@ import re
 import secrets
 from hashlib import sha256
 
-_ID = re.compile(r"u?[0-9a-f]{32}")
+ID_PATTERN = r"\Au?[0-9a-f]{32}\Z"
 UNTRACKED = "u"
 
 
@@ -18,7 +18,7 @@ def keyed_id(queue: str, key: str) -> str:
 
 
 def is_id(text: object) -> bool:
-    return isinstance(text, str) and _ID.fullmatch(text) is not None
+    return isinstance(text, str) and re.match(ID_PATTERN, text) is not None
 
 
 def is_tracked(mail_id: str) -> bool:

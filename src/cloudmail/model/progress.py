@@ -1,26 +1,48 @@
 """How far a mail has got."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from msgspec import Struct, field, structs
+from msgspec import Meta, Struct, field, structs
 
 PENDING, SENT, REFUSED = "p", "s", "r"
 
+LAST_TIME = 253402214400.0
+"""The last day of the year 9999, after which a record could not show a time."""
+MAX_COUNT = 10**9
+
+# These bounds are checked when a stored value is decoded, since anyone may have edited it.
+Time = Annotated[float, Meta(ge=0, le=LAST_TIME)]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+
+
+class Refusals(Struct, frozen=True, array_like=True):
+    """A mail's history of unclear and unanswered tries. A released worker may drop it, which restarts it."""
+
+    first_at: Time
+    last_at: Time
+    uncounted: Count = 0
+    """Tries that did not count as attempts, because the relay was suspect."""
+    unanswered: Count = 0
+    """Calls that may each have delivered a copy."""
+
 
 class Progress(Struct, frozen=True, omit_defaults=True):
-    outcomes: str
+    """The part of a mail that changes as it is tried."""
+
+    outcomes: Annotated[str, Meta(pattern=r"\A[psr]*\Z")]
     """One letter for each recipient, in the order of the summary."""
-    attempts: int = 0
+    attempts: Count = 0
     last_error: str | None = None
     provider_id: str | None = None
-    crashes: int = 0
+    crashes: Count = 0
     """Leases that ran out since a relay call last returned."""
-    alone: int = 0
+    alone: Count = 0
     """How many of those ran out while the mail was handled alone."""
-    unavailable_at: float | None = field(default=None, name="rebuffed_at")
+    unavailable_at: Time | None = field(default=None, name="rebuffed_at")
     """When its last try drew `RelayUnavailableError`."""
     may_have_arrived: bool = field(default=False, name="doubtful")
     """Someone may have received it without our knowing, so it cannot be cancelled."""
+    refusals: Refusals | None = None
 
     @property
     def is_delivered(self) -> bool:
@@ -29,6 +51,11 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     @property
     def can_be_cancelled(self) -> bool:
         return SENT not in self.outcomes and not self.may_have_arrived
+
+    @property
+    def tries(self) -> int:
+        """How often relays have answered about this mail, whether or not that counted as an attempt."""
+        return self.attempts + (self.refusals.uncounted if self.refusals else 0)
 
     def but(self, **changes: Any) -> Self:
         return structs.replace(self, **changes)
@@ -44,7 +71,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         return self.but(outcomes=outcomes, provider_id=provider_id, attempts=max(self.attempts, other.attempts))
 
     def restarted(self) -> "Progress":
-        """For `cloudmail retry`: fresh attempts, and everyone who has not had the mail is owed it."""
+        """Give the mail fresh attempts, for everyone who has not had it. This is what `cloudmail retry` does."""
         outcomes = self.outcomes.replace(REFUSED, PENDING)
         return Progress(
             outcomes, last_error=self.last_error, provider_id=self.provider_id, may_have_arrived=self.may_have_arrived

@@ -10,12 +10,10 @@ from cloudmail.mail.limits import check_size, checked_text
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.wire import Stamp
 from cloudmail.model.header import PRIORITIES, Header, Priority
-from cloudmail.model.progress import PENDING, Progress
+from cloudmail.model.progress import LAST_TIME, PENDING, Progress
 from cloudmail.payload.frames import StoredMail, compress, inflated_size, summarise, to_frames
 
 When: TypeAlias = datetime | timedelta
-
-_LAST_TIME = 253402214400.0  # The last day of the year 9999, after which a record could not show it.
 
 
 @dataclass(frozen=True)
@@ -78,4 +76,4 @@ def _timestamp(name: str, when: object, now: float) -> float | None:
         raise InvalidMessageError(f"{name} has no time zone: give it a tzinfo, such as datetime.UTC")
     else:
         timestamp = when.timestamp()
-    return min(max(timestamp, 1.0), _LAST_TIME)
+    return min(max(timestamp, 1.0), LAST_TIME)

@@ -3,7 +3,7 @@
 Any call may raise `StoreError`, with its effect unknown, and may then be made again.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -27,7 +27,7 @@ class Lease(Protocol):
         """The payload. Raises `UnreadableMailError` if it is missing or altered."""
 
     def renew(self, seconds: float, progress: Progress | None = None) -> None:
-        """Keep the mail hidden for `seconds` from now. `progress` is what its next holder sees if this one dies."""
+        """Keep the mail hidden for `seconds` from now, and store the `progress` that its next holder would see."""
 
     def release(self, progress: Progress, delay: float) -> None:
         """Give the mail back, hidden for `delay` seconds."""
@@ -37,7 +37,27 @@ class Lease(Protocol):
 
 
 @dataclass(frozen=True)
+class Document:
+    text: str
+    version: str
+
+
+class Documents(Protocol):
+    """Small texts that all workers and queues of a store share. A key is ASCII letters, digits, `:` and `-`.
+
+    Both calls raise `NotSetUpError` where the store has no place for documents, or we may not use it.
+    """
+
+    def get(self, key: str) -> Document | None: ...
+
+    def put(self, key: str, text: str, replaces: Document | None) -> bool:
+        """Write the document if what is stored is still `replaces`. False if someone else wrote first."""
+
+
+@dataclass(frozen=True)
 class Received:
+    """What one receive from the store brought."""
+
     leases: Sequence[Lease]
     is_full: bool
     """As many messages came as were asked for, though some may have been duplicates or not yet due."""
@@ -68,21 +88,33 @@ class Check:
 
 
 class Store(Protocol):
+    """One queue's mail and records."""
+
     name: str
     """For people, and free of secrets."""
     put_size: int
     """How many mails are worth storing in one call."""
 
-    def setup(self) -> None: ...
+    @property
+    def documents(self) -> Documents: ...
+
+    def setup(self) -> None:
+        """Create what is missing, and migrate what is old. Raises `MigrationError` if only the latter failed."""
 
     def ping(self) -> None:
         """Raise unless the store answers. It leases nothing."""
+
+    def probe(self) -> None:
+        """Raise unless the store could record an outcome now. It costs more than `ping`, and changes nothing."""
 
     def close(self) -> None:
         """Let go of connections. The next call opens new ones."""
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         """Store every mail, ignoring one whose id is taken."""
+
+    def due_priorities(self) -> Collection[Priority] | None:
+        """Tell where mail is due, cheaply enough to be asked many times a second. None if the store cannot."""
 
     def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
         """Lease up to `limit` due mails for `seconds`."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError, ResourceExistsError
 from azure.storage.queue import QueueClient
 
-from cloudmail.errors import CloudMailError, ConfigurationError, StoreError
+from cloudmail.errors import CloudMailError, ConfigurationError, SingleMailError, StoreError
 from cloudmail.lazy import lazy
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.scrub import scrub
@@ -35,6 +35,10 @@ _RETRY_FOR = 5.0
 _RETRY_DELAYS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _RESOURCE_MISSING = ("QueueNotFound", "ContainerNotFound", "TableNotFound")
 _RESOURCE_EXISTS = ("QueueAlreadyExists", "ContainerAlreadyExists", "TableAlreadyExists")
+_ABOUT_ONE_ROW_OR_BLOB = (
+    *("EntityTooLarge", "PropertyValueTooLarge", "TooManyProperties", "InvalidInput", "OutOfRangeInput"),
+    *("RequestBodyTooLarge", "BlobArchived", "BlobBeingRehydrated", "InvalidBlobType", "LeaseIdMissing"),
+)
 
 
 class RefusedError(StoreError):
@@ -44,6 +48,10 @@ class RefusedError(StoreError):
         super().__init__(message)
         self.status = status
         self.code = code
+
+
+class _RefusedMailError(RefusedError, SingleMailError):
+    """Azure refuses what concerns one mail, and would serve any other."""
 
 
 class Clients:
@@ -94,9 +102,12 @@ class Clients:
 
 
 class AzureApi:
+    """Makes requests with short retries, and turns the SDK's errors into ours."""
+
     def __init__(self, account: Account, name: str) -> None:
         self.name = name
         self.url = account.endpoints["queue"]
+        self.has_table_endpoint = "table" in account.endpoints
         self._account = account
         self._by_process: dict[int, Clients] = {}
 
@@ -181,7 +192,8 @@ class AzureApi:
         if status >= 500 or status in (408, 429):
             return StoreError(f"{failure}: {status} {code}")
         advice = " `cloudmail doctor` names the key or role that is missing." if status in (401, 403) else ""
-        return RefusedError(f"{failure}: {status} {code}. {detail}{advice}", status, code)
+        kind = _RefusedMailError if code in _ABOUT_ONE_ROW_OR_BLOB else RefusedError
+        return kind(f"{failure}: {status} {code}. {detail}{advice}", status, code)
 
 
 def _error_code(error: AzureError) -> str:

@@ -15,12 +15,10 @@ from cloudmail.errors import UnreadableMailError
 from cloudmail.model.header import Summary
 from cloudmail.payload.frames import SUMMARY_BYTES, read_summary
 from cloudmail.stores.azure.api import AzureApi, RefusedError
-from cloudmail.stores.azure.ticket import Pointer
+from cloudmail.stores.azure.ticket import OVERFLOW, Pointer
 
 if TYPE_CHECKING:
     from azure.storage.blob import BlobClient, BlobProperties
-
-OVERFLOW = "mail/"
 
 _ONE_REQUEST = 1024 * 1024
 _BLOCK = 16 * 1024 * 1024

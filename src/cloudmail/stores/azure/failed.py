@@ -14,12 +14,10 @@ from cloudmail.model.header import Summary
 from cloudmail.model.record import MailRecord, MailState, make_record
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.blobs import Blobs
-from cloudmail.stores.azure.ticket import Pointer, Ticket
+from cloudmail.stores.azure.ticket import FAILED, Pointer, Ticket
 
 if TYPE_CHECKING:
     from azure.storage.blob import BlobProperties
-
-FAILED = "failed/"
 
 
 @dataclass(frozen=True)

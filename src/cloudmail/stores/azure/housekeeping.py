@@ -9,10 +9,11 @@ from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import ERASED, MailState
 from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
-from cloudmail.stores.azure.blobs import OVERFLOW, mail_id_of
+from cloudmail.stores.azure.blobs import mail_id_of
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.ledger import MAX_TRANSACTION, Entry, UnreadableRowError
 from cloudmail.stores.azure.resources import Resources
+from cloudmail.stores.azure.ticket import OVERFLOW
 from cloudmail.stores.base import Purged
 
 MIN_AGE = 8 * DAY

@@ -10,20 +10,22 @@ from cloudmail.model.header import Header, Summary
 from cloudmail.model.ids import UNTRACKED, keyed_id
 from cloudmail.model.progress import Progress
 from cloudmail.model.record import ERASED, MailState
+from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import read_summary
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
-from cloudmail.stores.azure.blobs import OVERFLOW
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import Queue, QueueMessage
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.rules import Row
-from cloudmail.stores.azure.ticket import Ticket
+from cloudmail.stores.azure.ticket import OVERFLOW, Ticket
 
 _TIME_TO_COPY = 60
 
 
 class AzureLease:
+    """One dispatcher's hold on one queue message, and on its row if the mail has one."""
+
     def __init__(self, resources: Resources, queue: Queue, message: QueueMessage, hidden_until: float) -> None:
         self._resources = resources
         self._queue = queue
@@ -42,11 +44,10 @@ class AzureLease:
                 message.text.encode(),
                 str(error),
             )
-        progress = self.ticket.header.progress
-        crashes = max(0, message.dequeue_count - 1 - self.ticket.receives)
-        self.header = self.ticket.header.with_progress(
-            progress.but(crashes=crashes, may_have_arrived=progress.may_have_arrived or crashes > 0)
-        )
+        self.header = self.ticket.header
+        # A receive by a worker that only passed over the message looks like a crash here. A row knows better.
+        if not self.ticket.ledger and (crashes := message.dequeue_count - 1 - self.ticket.receives) > 0:
+            self.header = self.header.with_progress(self.header.progress.but(crashes=crashes, may_have_arrived=True))
 
         self._lock = threading.Lock()  # Every update changes the receipt, and renewals come from another thread.
         self._receipt = message.receipt
@@ -64,10 +65,9 @@ class AzureLease:
         )
 
     def adopt(self, entry: Entry) -> bool:
-        """The row, not the message, says who is still owed. False if the row has no use for this message."""
+        """Take the mail's progress from its row. False if the row has no use for this message."""
         self._entry = entry
-        mine = self.header.progress
-        self.header = entry.row.header.with_progress(entry.row.progress.but(crashes=mine.crashes, alone=mine.alone))
+        self.header = entry.row.header
         return rules.carries(entry.row, self._message.id)
 
     @property
@@ -80,6 +80,8 @@ class AzureLease:
         return self._payload if self.ticket.blob is None else self._resources.blobs.load(self.ticket.blob)
 
     def renew(self, seconds: float, progress: Progress | None = None) -> None:
+        if progress is not None:
+            self._record(MailState.PROCESSING, progress, 0)
         with self._lock:
             if not self._is_given_up:
                 self._update(seconds, None if progress is None else self.ticket.with_progress(progress))
@@ -100,7 +102,7 @@ class AzureLease:
 
     def put_back(self, progress: Progress, delay: float) -> None:
         """An orderly release of the message alone, which therefore counts as no crash."""
-        receives = self._message.dequeue_count - progress.crashes
+        receives = max(self._message.dequeue_count - progress.crashes, 0)
         with self._lock:
             self._update(delay, self.ticket.with_progress(progress).but(receives=receives))
             self._is_given_up = True
@@ -129,7 +131,7 @@ class AzureLease:
             return state
         now = self._resources.clock()
         rule = partial(
-            rules.settle, holder=self._token, state=state, progress=progress, now=now, delay=delay, subject=subject
+            rules.settle, holder=self._token, wanted=Status(state, progress), now=now, delay=delay, subject=subject
         )
         entry = self._resources.ledger.change(self.header.id, self._entry, rule, grouped=True)
         if entry is None:
@@ -141,6 +143,8 @@ class AzureLease:
 
     def _update(self, seconds: float, ticket: Ticket | None) -> None:
         text = None if ticket is None or self._problem else tickets.encode(ticket, self._payload)
+        if text is not None and len(text) > tickets.MAX_CHARACTERS:  # No release writes one without room to grow.
+            text = None
         started = time.monotonic()
         self._ours_until = 0  # Until Azure answers, the receipt that we hold may be a dead one.
         self._receipt = self._queue.hide(self._message.id, self._receipt, seconds, text)

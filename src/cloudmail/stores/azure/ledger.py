@@ -8,20 +8,20 @@ from itertools import count, takewhile
 from typing import Any
 
 import msgspec
-from azure.core import MatchConditions
-from azure.data.tables import UpdateMode
 
-from cloudmail.errors import StoreError
+from cloudmail.errors import SingleMailError
 from cloudmail.payload.frames import FORMAT
+from cloudmail.scrub import scrub
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.rules import Row
+from cloudmail.stores.azure.table import if_match, replacing, write_entity
 from cloudmail.stores.group_commit import GroupCommit
 
 MAX_TRANSACTION = 100
 _PROPERTY_CHARACTERS = 16_000  # A property holds 64 KiB of UTF-16.
 
 
-class UnreadableRowError(StoreError):
+class UnreadableRowError(SingleMailError):
     """A row was edited by hand, or written by a later release."""
 
 
@@ -59,17 +59,23 @@ class Ledger:
             wanted = rule(row)
             if wanted is None or wanted == row:
                 return known
-            if written := write(Entry(wanted, None if known is None else known.etag)):
+            written = write(Entry(wanted, None if known is None else known.etag))
+            if isinstance(written, SingleMailError):
+                raise written
+            if written:
                 return written
             known = self.get(mail_id)
 
-    def write_all(self, entries: Sequence[Entry]) -> list[Entry | None]:
-        """Write in one transaction if that can be done, and else one by one. None stands for a conflict."""
+    def write_all(self, entries: Sequence[Entry]) -> list[Entry | SingleMailError | None]:
+        """Write in one transaction if that can be done, and else one by one.
+
+        None stands for a conflict. The refusal of one row is returned too, so that it stops no other.
+        """
         if len(entries) > 1:
             operations = [
                 ("create", self._entity(entry.row))
                 if entry.etag is None
-                else ("update", self._entity(entry.row), {"mode": UpdateMode.REPLACE, **_if_match(entry)})
+                else ("update", self._entity(entry.row), replacing(entry.etag))
                 for entry in entries
             ]
             submit = partial(self._api.clients.table.submit_transaction, operations)
@@ -85,7 +91,7 @@ class Ledger:
         """Delete these rows, or none of them if any has changed."""
         if not entries:
             return 0
-        operations = [("delete", self._key(entry.row), _if_match(entry)) for entry in entries]
+        operations = [("delete", self._key(entry.row), if_match(entry.etag)) for entry in entries]
         try:
             self._api.call(
                 f"delete from table {TABLE}", partial(self._api.clients.table.submit_transaction, operations)
@@ -102,18 +108,12 @@ class Ledger:
         listing = partial(self._api.clients.table.query_entities, query, results_per_page=size)
         return (list(_readable(page)) for page in self._api.pages(f"read table {TABLE}", listing))
 
-    def _write(self, entry: Entry) -> Entry | None:
-        table, entity = self._api.clients.table, self._entity(entry.row)
-        if entry.etag is None:
-            write = partial(table.create_entity, entity, response_preference="return-no-content")
-        else:
-            write = partial(table.update_entity, entity, UpdateMode.REPLACE, **_if_match(entry))
+    def _write(self, entry: Entry) -> Entry | SingleMailError | None:
         try:
-            return Entry(entry.row, self._api.call(f"write table {TABLE}", write, create=self.create)["etag"])
-        except RefusedError as error:
-            if error.code == "EntityAlreadyExists" or (entry.etag and error.status in (404, 412)):
-                return None
-            raise
+            etag = write_entity(self._api, self._entity(entry.row), entry.etag, self.create)
+        except SingleMailError as error:
+            return error
+        return None if etag is None else Entry(entry.row, etag)
 
     def _key(self, row: Row) -> dict[str, Any]:
         return {"PartitionKey": self._api.name, "RowKey": row.header.id}
@@ -132,17 +132,15 @@ def _entry(entity: Any) -> Entry:
     pieces = takewhile(bool, (entity.get(f"json{number}") for number in count()))
     try:
         if entity["format"] <= FORMAT:
-            return Entry(msgspec.json.decode("".join(pieces), type=Row), entity.metadata["etag"])
-    except (msgspec.DecodeError, KeyError, TypeError):
+            row = msgspec.json.decode("".join(pieces), type=Row)
+            if row.header.id == entity["RowKey"]:
+                return Entry(row, entity.metadata["etag"])
+    except (msgspec.DecodeError, KeyError, TypeError, RecursionError):
         pass
-    raise UnreadableRowError(f"the ledger's row {entity['RowKey']} was edited, or written by a later release")
+    raise UnreadableRowError(f"the ledger's row {scrub(entity['RowKey'])} was edited, or written by a later release")
 
 
 def _readable(entities: list[Any]) -> Iterator[Entry]:
     for entity in entities:
         with suppress(UnreadableRowError):
             yield _entry(entity)
-
-
-def _if_match(entry: Entry) -> dict[str, Any]:
-    return {"etag": entry.etag, "match_condition": MatchConditions.IfNotModified}

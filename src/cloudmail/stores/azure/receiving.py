@@ -4,13 +4,12 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import lru_cache, partial
 
-from cloudmail.errors import LeaseLostError, NewerFormatError, StoreError
+from cloudmail.errors import LeaseLostError, NewerFormatError, SingleMailError, StoreError
 from cloudmail.stores.azure import rules
-from cloudmail.stores.azure.api import RefusedError
 from cloudmail.stores.azure.lease import AzureLease
-from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
+from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.base import Received
@@ -34,12 +33,16 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> R
 
     now = resources.clock()
     errors: list[Exception] = []
-    entries = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, errors))
+    claims = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, errors))
     due, chores = [], []
     for lease in leases:
-        if lease.ticket.ledger and lease not in entries:
+        claim = claims.get(lease)
+        if lease.ticket.ledger and claim is None:
             chores.append(partial(lease.put_back, lease.header.progress, _WAIT_FOR_LEDGER))
-        elif lease.ticket.ledger and not lease.adopt(entries[lease]):
+        elif isinstance(claim, SingleMailError):
+            _warn_once(f"{lease.header.id} stays queued: {claim}")
+            chores.append(partial(lease.put_back, lease.header.progress, max(seconds, _WAIT_FOR_LEDGER)))
+        elif claim is not None and not lease.adopt(claim):
             chores.append(partial(lease.clean_up))
         elif (wait := (lease.header.send_at or 0) - now) > 0:
             chores.append(partial(lease.put_back, lease.header.progress, wait))  # At most 7 days, then another hop.
@@ -47,7 +50,7 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> R
             due.append(lease)
     try:
         for chore in chores:
-            with suppress(LeaseLostError):
+            with suppress(LeaseLostError, SingleMailError):
                 chore()
     except StoreError as error:
         errors.append(error)  # The rest come back when their time-outs end.
@@ -56,35 +59,37 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> R
 
 def _claim(
     resources: Resources, leases: list[AzureLease], now: float, errors: list[Exception]
-) -> Iterator[tuple[AzureLease, Entry]]:
+) -> Iterator[tuple[AzureLease, Entry | SingleMailError]]:
     """Insert the rows of all new mail in one transaction, and settle the rest one by one."""
+    ledger = resources.ledger
     wanted: dict[AzureLease, Entry] = {}
     # Summaries in blobs come last, so that an outage of the blob service holds up no other mail.
     try:
         for lease in sorted(leases, key=lambda lease: lease.ticket.blob is not None):
-            wanted[lease] = lease.new_entry(is_due=(lease.header.send_at or 0) <= now)
+            try:
+                wanted[lease] = lease.new_entry(is_due=(lease.header.send_at or 0) <= now)
+            except SingleMailError as error:
+                yield lease, error
     except StoreError as error:
         errors.append(error)
     try:
         first_of_id = {lease.header.id: lease for lease in reversed(leases) if lease.is_new and lease in wanted}
-        inserted = resources.ledger.write_all([wanted[lease] for lease in first_of_id.values()])
-        for lease, entry in zip(first_of_id.values(), inserted, strict=True):
-            if entry is not None:
+        inserted = ledger.write_all([wanted[lease] for lease in first_of_id.values()])
+        for lease, result in zip(first_of_id.values(), inserted, strict=True):
+            if result is not None:
                 del wanted[lease]
-                yield lease, entry
+                yield lease, result
         for lease, mine in wanted.items():
             mail_id = lease.header.id
             try:
-                if entry := resources.ledger.change(
-                    mail_id, resources.ledger.get(mail_id), partial(rules.claim, mine=mine.row)
-                ):
+                if entry := ledger.change(mail_id, ledger.get(mail_id), partial(rules.claim, mine=mine.row)):
                     yield lease, entry
-            except (UnreadableRowError, RefusedError) as error:
-                errors.append(error)
+            except SingleMailError as error:
+                yield lease, error
     except StoreError as error:
         errors.append(error)
 
 
-@cache
+@lru_cache(maxsize=1000)
 def _warn_once(text: str) -> None:
     logger.warning("%s", text)

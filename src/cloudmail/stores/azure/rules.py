@@ -7,12 +7,16 @@ from typing import Any, Self
 
 from msgspec import Struct, structs
 
+from cloudmail.model import transitions
 from cloudmail.model.header import Header, Summary, record_text
-from cloudmail.model.progress import Progress
+from cloudmail.model.progress import Count, Progress, Time
 from cloudmail.model.record import FINAL, MailRecord, MailState, make_record
+from cloudmail.model.transitions import Status
 
 
 class Row(Struct, frozen=True, omit_defaults=True):
+    """A mail's row in the ledger."""
+
     header: Header
     summary: Summary
     state: MailState
@@ -21,9 +25,9 @@ class Row(Struct, frozen=True, omit_defaults=True):
     holder: str | None = None
     """The token of the lease that last claimed it."""
     blob: str | None = None
-    round: int = 0
-    next_attempt_at: float | None = None
-    finished_at: float | None = None
+    round: Count = 0
+    next_attempt_at: Time | None = None
+    finished_at: Time | None = None
 
     @property
     def progress(self) -> Progress:
@@ -32,9 +36,15 @@ class Row(Struct, frozen=True, omit_defaults=True):
     def but(self, **changes: Any) -> Self:
         return structs.replace(self, **changes)
 
-    def moved(self, state: MailState, progress: Progress, now: float) -> Self:
-        finished_at = now if state in FINAL else None
-        return self.but(state=state, header=self.header.with_progress(progress), finished_at=finished_at)
+    @property
+    def status(self) -> Status:
+        return Status(self.state, self.progress)
+
+    def moved(self, status: Status, now: float) -> Self:
+        if status == self.status:
+            return self
+        finished_at = now if status.state in FINAL else None
+        return self.but(state=status.state, header=self.header.with_progress(status.progress), finished_at=finished_at)
 
     def record(self) -> MailRecord:
         return make_record(self.header, self.summary, self.state, self.next_attempt_at, self.finished_at)
@@ -50,9 +60,8 @@ def claim(row: Row | None, mine: Row) -> Row:
         return row.but(header=mine.header, summary=mine.summary, owner=mine.owner)
     if not carries(row, mine.owner) or row.holder == mine.holder or mine.state is MailState.PENDING:
         return row
-    may_have_arrived = row.progress.may_have_arrived or row.state is MailState.PROCESSING
-    header = row.header.with_progress(row.progress.but(may_have_arrived=may_have_arrived))
-    return row.but(state=MailState.PROCESSING, holder=mine.holder, header=header)
+    progress = transitions.abandoned(row.progress) if row.state is MailState.PROCESSING else row.progress
+    return row.but(state=MailState.PROCESSING, holder=mine.holder, header=row.header.with_progress(progress))
 
 
 def carries(row: Row, message_id: str | None) -> bool:
@@ -65,31 +74,19 @@ def needs_blob(row: Row, name: str) -> bool:
     return row.blob == name and row.state not in FINAL
 
 
-def settle(
-    row: Row | None, holder: str, state: MailState, progress: Progress, now: float, delay: float, subject: str | None
-) -> Row | None:
-    """Record what a lease came to. One that has lost the row may only add the recipients who accepted."""
+def settle(row: Row | None, holder: str, wanted: Status, now: float, delay: float, subject: str | None) -> Row | None:
+    """Record what a lease came to."""
     if row is None:
         return None
     if row.holder != holder or row.state is not MailState.PROCESSING:
-        merged = row.progress.with_accepted(progress)
-        if merged == row.progress:
-            return row
-        return row.moved(MailState.SENT if merged.is_delivered else row.state, merged, now)
-    merged = progress.with_accepted(row.progress)
+        return row.moved(transitions.settle_late(row.status, wanted), now)
     summary = structs.replace(row.summary, subject=record_text(subject)) if subject else row.summary
-    moved = row.moved(MailState.SENT if merged.is_delivered else state, merged, now)
-    return moved.but(summary=summary, next_attempt_at=now + delay if state is MailState.PENDING else None)
+    moved = row.moved(transitions.settle(row.status, wanted), now)
+    return moved.but(summary=summary, next_attempt_at=now + delay if moved.state is MailState.PENDING else None)
 
 
 def cancel(row: Row | None, mail_id: str, now: float) -> Row:
-    """An id with no row is blocked, since its message may be anywhere in the queue."""
+    """Cancel the mail. An id with no row is blocked, since its message may be anywhere in the queue."""
     if row is None:
         return Row(Header(mail_id, "normal", now, 0, Progress("")), Summary(), MailState.CANCELLED, finished_at=now)
-    if row.state in (MailState.PENDING, MailState.FAILED) and row.progress.can_be_cancelled:
-        return row.moved(MailState.CANCELLED, row.progress, now)
-    return row
-
-
-def will_reach_nobody(row: Row) -> bool:
-    return row.state in (MailState.CANCELLED, MailState.EXPIRED) and row.progress.can_be_cancelled
+    return row.moved(transitions.cancel(row.status), now)

@@ -1,12 +1,14 @@
 """The Azure store: three queues, a container for what does not fit, and a table as the ledger."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from heapq import nlargest
 from itertools import chain, islice
 from operator import attrgetter
 
-from cloudmail.errors import ConfigurationError, NewerFormatError, UnreadableMailError
+from cloudmail.errors import ConfigurationError, NewerFormatError, NotSetUpError, UnreadableMailError
+from cloudmail.model import transitions
 from cloudmail.model.header import Priority
 from cloudmail.model.ids import is_tracked
 from cloudmail.model.query import Query
@@ -17,6 +19,7 @@ from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.account import Account
 from cloudmail.stores.azure.blobs import overflow_name
 from cloudmail.stores.azure.doctor import azure_checks
+from cloudmail.stores.azure.documents import AzureDocuments
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
@@ -27,11 +30,14 @@ _CREATED = attrgetter("created_at")
 
 
 class AzureStore:
+    """One queue name in a storage account."""
+
     put_size = 1
 
     def __init__(self, account: Account, queue: str, *, ledger: bool = True) -> None:
         self.resources = Resources(account, queue)
         self.name = self.resources.api.url
+        self.documents = AzureDocuments(self.resources.api)
         self._wants_ledger = ledger
 
     def setup(self) -> None:
@@ -43,6 +49,12 @@ class AzureStore:
 
     def ping(self) -> None:
         self.resources.queues["normal"].count()
+
+    def probe(self) -> None:
+        """Read the queue and the table, which are separate services."""
+        self.ping()
+        with suppress(NotSetUpError):
+            self.documents.get("probe")
 
     def close(self) -> None:
         self.resources.api.close()
@@ -62,6 +74,9 @@ class AzureStore:
                 ticket, payload = ticket.but(blob=pointer), b""
             self.resources.queues[mail.header.priority].put(tickets.encode(ticket, payload))
 
+    def due_priorities(self) -> None:
+        """Every request is billed, and a peek costs as much as a receive."""
+
     def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
         return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds)
 
@@ -74,7 +89,7 @@ class AzureStore:
         after = self.resources.ledger.change(
             mail_id, before, partial(rules.cancel, mail_id=mail_id, now=self.resources.clock())
         )
-        if after is None or not rules.will_reach_nobody(after.row):
+        if after is None or not transitions.will_reach_nobody(after.row.status):
             return False
         if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
             self.resources.failed.delete(mail_id)

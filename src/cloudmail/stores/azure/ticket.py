@@ -4,23 +4,28 @@ It is base64 over: the magic, one byte of format version, the ticket's length in
 the ticket in msgpack, and the payload unless that is in a blob.
 """
 
+import re
 import struct
 import zlib
 from base64 import b64decode, b64encode
 from hashlib import sha256
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
-from msgspec import Struct, msgpack
+from msgspec import Meta, Struct, msgpack
 
 from cloudmail.errors import NewerFormatError, UnreadableMailError
 from cloudmail.model.header import Header
-from cloudmail.model.progress import Progress
+from cloudmail.model.ids import is_tracked
+from cloudmail.model.progress import Count, Progress
 from cloudmail.payload.frames import FORMAT
 from cloudmail.scrub import MAX_REASON_BYTES
 
 MAGIC = b"cloudmail"
-MAX_BYTES = 65536 // 4 * 3
+MAX_CHARACTERS = 65536
+MAX_BYTES = MAX_CHARACTERS // 4 * 3
+OVERFLOW, FAILED = "mail/", "failed/"
+"""How the names of blobs begin: payloads too large for a message, and copies of failed mail."""
 GROWTH = 2 * MAX_REASON_BYTES + 200
 """The most that a ticket gains while its mail is tried: an error, a provider's id, and some counters."""
 
@@ -29,7 +34,7 @@ _LEAD = struct.Struct(f">{len(MAGIC)}sBHI")
 
 class Pointer(Struct, frozen=True):
     name: str
-    length: int
+    length: Annotated[int, Meta(ge=0, le=2**40)]
     sha256: bytes
 
     @classmethod
@@ -41,7 +46,7 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     header: Header
     ledger: bool
     blob: Pointer | None = None
-    round: int = 0
+    round: Count = 0
     """How often the mail has been retried by hand."""
     receives: int = 0
     """The receives that are accounted for. Azure's count exceeds this by one for each crash."""
@@ -78,8 +83,15 @@ def decode(text: str) -> tuple[Ticket, bytes]:
     if len(packed) < length:
         raise UnreadableMailError("the queue message is truncated")
     try:
-        if zlib.crc32(packed) == checksum:
-            return msgpack.decode(packed, type=Ticket), payload
+        if zlib.crc32(packed) == checksum and _is_consistent(ticket := msgpack.decode(packed, type=Ticket)):
+            return ticket, payload
     except (msgspec.DecodeError, ValueError, RecursionError):
         pass
     raise UnreadableMailError("the queue message's header is corrupt")
+
+
+def _is_consistent(ticket: Ticket) -> bool:
+    """Tell whether the ticket keeps to its own mail. One that did not could have another's blob deleted."""
+    mail_id = ticket.header.id
+    has_own_blob = ticket.blob is None or re.fullmatch(rf"{OVERFLOW}{mail_id}\.\w+|{FAILED}{mail_id}", ticket.blob.name)
+    return bool(has_own_blob) and ticket.ledger == is_tracked(mail_id)

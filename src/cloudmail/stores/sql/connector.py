@@ -1,8 +1,10 @@
 """Where the outbox's connections come from."""
 
 import os
-from contextlib import AbstractContextManager
-from typing import Protocol
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, suppress
+from typing import Any, Protocol
 
 from sqlalchemy import Connection, Engine
 
@@ -11,7 +13,10 @@ class Connector(Protocol):
     engine: Engine
 
     def begin(self, *, patient: bool) -> AbstractContextManager[Connection]:
-        """A transaction. A `patient` one is for reports and housekeeping, whose statements may take long."""
+        """Open a transaction. A `patient` one is for reports and housekeeping, whose statements may take long."""
+
+    def peek(self, query: str) -> Sequence[Any]:
+        """Return the one row of a query, at the least cost. A failure of the driver is an `OSError`."""
 
     def close(self) -> None: ...
 
@@ -22,15 +27,54 @@ class PooledEngine:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._pid = os.getpid()
+        self._peeking: Any = None
+        """A PostgreSQL connection outside the pool and in autocommit, so that a peek is one round trip."""
+        self._peek_lock = threading.Lock()
 
     def begin(self, *, patient: bool) -> AbstractContextManager[Connection]:
         self._forget_parents_connections()
         return self.engine.begin()
 
+    def peek(self, query: str) -> Sequence[Any]:
+        self._forget_parents_connections()
+        try:
+            if self.engine.dialect.name == "sqlite":
+                with closing(self.engine.raw_connection()) as connection:
+                    return one_row(connection, query)
+            with self._peek_lock:
+                self._peeking = self._peeking or self._connect_for_peeking()
+                return one_row(self._peeking, query)
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            self._stop_peeking()
+            raise OSError(type(error).__name__) from None
+
     def close(self) -> None:
-        pass
+        self._forget_parents_connections()
+        self._stop_peeking()
+
+    def _connect_for_peeking(self) -> Any:
+        pooled = self.engine.raw_connection()
+        pooled.detach()
+        connection: Any = pooled.dbapi_connection
+        connection.rollback()
+        connection.autocommit = True
+        return connection
+
+    def _stop_peeking(self) -> None:
+        with self._peek_lock, suppress(self.engine.dialect.loaded_dbapi.Error):
+            connection, self._peeking = self._peeking, None
+            if connection is not None:
+                connection.close()
 
     def _forget_parents_connections(self) -> None:
         if self._pid != os.getpid():
             self.engine.dispose(close=False)
-            self._pid = os.getpid()
+            self._pid, self._peeking, self._peek_lock = os.getpid(), None, threading.Lock()
+
+
+def one_row(connection: Any, query: str) -> Sequence[Any]:
+    """Run a query on a driver's own connection, and leave no read open."""
+    with closing(connection.cursor()) as cursor:
+        cursor.execute(query)
+        row: Sequence[Any] = cursor.fetchall()[0]
+        return row

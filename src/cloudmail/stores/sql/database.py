@@ -1,24 +1,46 @@
 """Connections to the outbox's database, with its schema in place and its errors made safe to show."""
 
+import math
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy import Connection, Engine, exc, func, insert, inspect, make_url, select
 
-from cloudmail.errors import ConfigurationError, StoreError
+from cloudmail.errors import ConfigurationError, MigrationError, PermissionDeniedError, StoreError
 from cloudmail.scrub import scrub
-from cloudmail.stores.sql import schema
+from cloudmail.stores.sql import migrations, schema
 from cloudmail.stores.sql.connector import Connector, PooledEngine
 from cloudmail.stores.sql.sqlite import SqliteFile
 
 _SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
+_RECHECK_MIGRATIONS_AFTER = 5
+
+# Senders queue up behind a migration that waits for its lock, so it waits briefly and tries again.
+_MIGRATION_LOCK_TIMEOUT = "500ms"
+_MIGRATION_TRIES = 10
+_BETWEEN_MIGRATION_TRIES = 1
+
+_INSUFFICIENT_PRIVILEGE, _LOCK_NOT_AVAILABLE = "42501", "55P03"
+
+
+class _LockTimeoutError(StoreError):
+    """PostgreSQL gave up waiting for a lock."""
+
+
+_ERRORS_BY_SQLSTATE = {_INSUFFICIENT_PRIVILEGE: PermissionDeniedError, _LOCK_NOT_AVAILABLE: _LockTimeoutError}
 
 
 class Database:
+    """The outbox's database. A new outbox is created on first use, and only `migrate` changes an old one."""
+
     def __init__(self, target: str | Engine) -> None:
         self._connector = _connector(target)
         self._is_ready = False
+        self._is_migrated = False
+        self._migrations_checked_at = -math.inf
         self.engine = self._connector.engine
         url = self.engine.url
         self.dialect = self.engine.dialect.name
@@ -28,19 +50,49 @@ class Database:
     @contextmanager
     def begin(self, *, patient: bool = False) -> Iterator[Connection]:
         if not self._is_ready:
-            self.setup()
+            self.create_if_missing()
         try:
             with self.safe_errors(), self._connector.begin(patient=patient) as connection:
                 yield connection
         except StoreError:
-            self._is_ready = False  # The database that comes back may be a new, empty one.
+            self._is_ready = False  # The database that comes back may be a new, empty one, or an old backup.
+            self._migrations_checked_at = -math.inf
             raise
 
-    def setup(self) -> None:
+    def peek(self, query: str) -> Sequence[Any]:
+        """Return the one row of a query that is run many times a second."""
+        with self.safe_errors():
+            return self._connector.peek(query)
+
+    def create_if_missing(self) -> None:
         with self.safe_errors(), self._connector.begin(patient=False) as connection:
             if not has_schema(connection):
                 _create_schema(connection)
         self._is_ready = True
+
+    def is_migrated(self) -> bool:
+        """Tell whether the store has had every migration. One that has not is asked again after a few seconds."""
+        age = time.monotonic() - self._migrations_checked_at
+        if age == math.inf or (not self._is_migrated and age > _RECHECK_MIGRATIONS_AFTER):
+            with self.begin() as connection:
+                self._is_migrated = migrations.last_applied(connection) >= migrations.LATEST
+            self._migrations_checked_at = time.monotonic()
+        return self._is_migrated
+
+    def migrate(self) -> None:
+        """Apply the missing migrations in one transaction."""
+        self._migrations_checked_at = -math.inf
+        for tries_left in reversed(range(_MIGRATION_TRIES)):
+            try:
+                with self.begin() as connection:
+                    _migrate(connection)
+                return
+            except StoreError as error:
+                is_busy = isinstance(error, _LockTimeoutError)
+                if not (is_busy and tries_left):
+                    fix = "when no long transaction has the outbox open" if is_busy else "as the tables' owner"
+                    raise MigrationError(f"{error}. It is not upgraded: run `cloudmail setup` {fix}") from None
+                time.sleep(_BETWEEN_MIGRATION_TRIES)
 
     def close(self) -> None:
         self._connector.close()
@@ -56,7 +108,8 @@ class Database:
             about_the_database = exc.OperationalError | exc.InterfaceError | exc.ProgrammingError | OSError
             if isinstance(error, about_the_database) or isinstance(cause, sqlite3.Error):
                 reason = scrub(str(cause).partition("\n")[0], self._secrets)
-            raise StoreError(f"the store {self.name} failed: {reason}") from None
+            sqlstate = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", "")  # psycopg 3, and 2.
+            raise _ERRORS_BY_SQLSTATE.get(sqlstate, StoreError)(f"the store {self.name} failed: {reason}") from None
 
 
 def has_schema(connection: Connection) -> bool:
@@ -75,15 +128,34 @@ def has_schema(connection: Connection) -> bool:
 
 def _create_schema(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
-        if (encoding := connection.scalar(select(func.getdatabaseencoding()))) not in ("UTF8", "SQL_ASCII"):
+        encoding = connection.scalar(select(func.getdatabaseencoding()))
+        if encoding not in ("UTF8", "SQL_ASCII"):
             raise ConfigurationError(f"the database is in {encoding}, which cannot hold every subject: use one in UTF8")
-        connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
-    elif not getattr(connection.connection.dbapi_connection, "in_transaction", False):
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    _lock_for_setup(connection)
     if not inspect(connection).has_table(schema.outbox.name):
         schema.metadata.create_all(connection)
         if connection.scalar(select(schema.schema_version.c.version)) is None:
             connection.execute(insert(schema.schema_version).values(version=schema.VERSION))
+        migrations.mark_all_applied(connection)
+
+
+def _migrate(connection: Connection) -> None:
+    is_postgres = connection.dialect.name == "postgresql"
+    if is_postgres:
+        connection.execute(select(func.set_config("lock_timeout", _MIGRATION_LOCK_TIMEOUT, True)))
+    if is_postgres or migrations.last_applied(connection) < migrations.LATEST:
+        _lock_for_setup(connection)
+    if migrations.last_applied(connection) < migrations.LATEST:
+        migrations.apply_missing(connection)
+    if is_postgres:
+        migrations.copy_grants(connection)
+
+
+def _lock_for_setup(connection: Connection) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
+    elif not getattr(connection.connection.dbapi_connection, "in_transaction", False):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def _connector(target: str | Engine) -> Connector:

@@ -14,9 +14,10 @@ from cloudmail.stores.sql.schema import outbox, payloads, schema_version
 def sql_checks(database: Database) -> Iterator[Check]:
     yield Check("database and tables", partial(_connect, database))
     for table in (outbox, payloads):
-        nothing = select(table).where(false())
+        columns = [column for column in table.c if column is not outbox.c.refusals]  # It may not be migrated.
+        nothing = select(*columns).where(false())
         statements: dict[str, Executable] = {
-            "sender: INSERT": insert(table).from_select(list(table.c), nothing),
+            "sender: INSERT": insert(table).from_select(columns, nothing),
             "sender: SELECT": nothing,
             f"{'worker' if table is outbox else 'sender'}: DELETE": delete(table).where(false()),
         }
@@ -28,7 +29,7 @@ def sql_checks(database: Database) -> Iterator[Check]:
 
 def _connect(database: Database) -> None:
     try:
-        database.setup()
+        database.create_if_missing()
     except StoreError as error:
         fix = "Check the URL and the login; run `cloudmail setup` as a user who may create tables"
         if f"table {schema_version.name}" in str(error):

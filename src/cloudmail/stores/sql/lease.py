@@ -4,110 +4,138 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec.structs import asdict
-from sqlalchemy import Connection, Update, select, update
+from sqlalchemy import Connection, Row, update
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
-from cloudmail.model.header import Header, record_text
-from cloudmail.model.progress import Progress
-from cloudmail.model.record import ERASED, MailState
+from cloudmail.model import transitions
+from cloudmail.model.header import record_text
+from cloudmail.model.progress import Progress, Refusals
+from cloudmail.model.record import ERASED, FINAL, MailState
+from cloudmail.model.transitions import Status
 from cloudmail.stores.group_commit import GroupCommit
+from cloudmail.stores.sql import rows
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.schema import PROGRESS_COLUMNS, outbox, progress_of
+from cloudmail.stores.sql.schema import outbox
 from cloudmail.stores.sql.statements import Statements
 from cloudmail.stores.sql.writing import write_rows
 
 Write = Callable[[Connection], bool]
 
-_PROGRESS_AND_LEASE = [*PROGRESS_COLUMNS, outbox.c.lease]
+_MOST_REMEMBERED = 200_000
 
 
 @dataclass(frozen=True)
-class SqlLease:
-    header: Header
-    payload: bytes | None = field(repr=False)
+class Outbox:
+    """What the leases of one queue share."""
+
     queue: str
-    token: str
     database: Database
     sql: Statements
     commits: GroupCommit[Write, bool]
+    refusals: dict[str, Refusals] = field(default_factory=dict)
+    """By mail id, while the store lacks the column for them. Only single operations touch it, so it needs no lock."""
+
+
+class SqlLease:
+    """One dispatcher's hold on one row of the outbox."""
+
+    def __init__(self, shared: Outbox, row: Row[Any], token: str, *, has_refusals: bool) -> None:
+        self._shared = shared
+        self._sql = shared.sql
+        self._key = {"of_queue": shared.queue, "of_id": row.id}
+        self._token = token
+        self._has_refusals = has_refusals
+        self._payload = row.payload
+        header, self._bad_columns = rows.read_header(row)
+        refusals = (has_refusals and rows.read_refusals(row.refusals)) or shared.refusals.get(header.id)
+        self.header = header.with_progress(header.progress.but(refusals=refusals)) if refusals else header
 
     def load(self) -> bytes:
-        payload = self.payload
+        if self._bad_columns:
+            raise UnreadableMailError(f"the mail's row was edited: it has an invalid {', '.join(self._bad_columns)}")
+        payload = self._payload
         if payload is None:
-            with self.database.begin() as connection:
-                payload = connection.scalar(self.sql.load_payload, self._key)
+            with self._shared.database.begin() as connection:
+                payload = connection.scalar(self._sql.load_payload, self._key)
         if not isinstance(payload, bytes):
             raise UnreadableMailError("the stored mail's payload is missing")
         return payload
 
     def renew(self, seconds: float, progress: Progress | None = None) -> None:
-        self._write(self.sql.hide, {"seconds": seconds}, progress)
+        if progress is None:
+            values = {**self._key, "token": self._token, "known_outcomes": None, "seconds": seconds}
+            self._commit(lambda connection: bool(write_rows(connection, self._sql.hide, [values])))
+        else:
+            self._settle(Status(MailState.PROCESSING, progress), seconds)
 
     def release(self, progress: Progress, delay: float) -> None:
-        values = {"state": MailState.PENDING.value, "lease": None}
-        if delay:
-            self._write(self.sql.hide, {**values, "seconds": delay}, progress)
-        else:
-            self._write(self.sql.put_back, values, progress)
+        self._settle(Status(MailState.PENDING, progress), delay)
 
     def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
-        self._write(self.sql.finish, ending(state) | ({"subject": record_text(subject)} if subject else {}), progress)
+        self._settle(Status(state, progress), 0, subject)
 
-    @property
-    def _key(self) -> dict[str, Any]:
-        return {"of_queue": self.queue, "of_id": self.header.id}
+    def _settle(self, wanted: Status, seconds: float, subject: str | None = None) -> None:
+        """Try one statement that expects the row as it was claimed. Only if that misses is the row locked and read."""
+        claimed = Status(MailState.PROCESSING, self.header.progress)
 
-    def _write(self, statement: Update, values: dict[str, Any], progress: Progress | None) -> None:
         def write(connection: Connection) -> bool:
-            if self._execute(connection, statement, values, progress, self.header.progress):
+            if self._update(connection, transitions.settle(claimed, wanted), seconds, subject, claimed):
                 return True
+            row = connection.execute(self._sql.lock, self._key).first()
             # After a purge the id may be another mail's, with the same idempotency key.
-            is_this_mail = self.sql.is_mail & (outbox.c.created_at == self.header.created_at)
-            this_row = select(*_PROGRESS_AND_LEASE).where(is_this_mail)
-            row = connection.execute(this_row.with_for_update(), self._key).first()
-            if row is None:
+            if row is None or rows.read_header(row).header.created_at != self.header.created_at:
                 return False
-            known = progress_of(row)
-            if row.lease != self.token:
-                self._add_accepted(connection, known, progress or known)
-                return False
-            merged = progress.with_accepted(known) if progress else None
-            if merged and merged.is_delivered and "state" in values:
-                return self._execute(connection, self.sql.finish, _as_sent(values), merged, known)
-            return self._execute(connection, statement, values, merged, known)
+            stored = rows.read_status(row)
+            if row.lease == self._token:
+                return self._update(connection, transitions.settle(stored, wanted), seconds, subject, None)
+            if (status := transitions.settle_late(stored, wanted)) != stored:
+                self._update_late(connection, status)
+            return False
 
-        if not self.commits.submit(write):
+        self._remember_refusals(wanted)
+        self._commit(write)
+
+    def _commit(self, write: Write) -> None:
+        if not self._shared.commits.submit(write):
             raise LeaseLostError
 
-    def _execute(
-        self,
-        connection: Connection,
-        statement: Update,
-        values: dict[str, Any],
-        progress: Progress | None,
-        known: Progress,
+    def _update(
+        self, connection: Connection, status: Status, seconds: float, subject: str | None, expected: Status | None
     ) -> bool:
-        conditions = {**self._key, "token": self.token, "known_outcomes": known.outcomes}
-        is_done = write_rows(connection, statement, [conditions | values | (asdict(progress) if progress else {})])
-        if is_done and self.payload is None and "payload" in values:
-            connection.execute(self.sql.erase_payload, self._key)
-        return bool(is_done)
+        values = rows.progress_values(status.progress, with_refusals=self._has_refusals)
+        values |= {**self._key, "token": self._token, "known_outcomes": expected and expected.progress.outcomes}
+        if status.state in FINAL:
+            statement = self._sql.finish
+            values |= ending(status.state) | ({"subject": record_text(subject)} if subject else {})
+        elif status.state is MailState.PENDING:
+            statement = self._sql.hide if seconds else self._sql.put_back
+            values |= {"state": status.state.value, "lease": None} | ({"seconds": seconds} if seconds else {})
+        else:
+            statement = self._sql.hide
+            values["seconds"] = seconds
+        is_done = bool(write_rows(connection, statement, [values]))
+        if is_done and self._payload is None and status.state in ERASED:
+            connection.execute(self._sql.erase_payload, self._key)
+        return is_done
 
-    def _add_accepted(self, connection: Connection, known: Progress, progress: Progress) -> None:
-        if (merged := known.with_accepted(progress)) == known:
+    def _update_late(self, connection: Connection, status: Status) -> None:
+        values = rows.progress_values(status.progress, with_refusals=False)
+        if status.state is MailState.SENT:
+            values |= {**ending(MailState.SENT), "finished_at": self._sql.now}
+            connection.execute(self._sql.erase_payload, self._key)
+        connection.execute(update(outbox).where(self._sql.is_mail).values(values), self._key)
+
+    def _remember_refusals(self, status: Status) -> None:
+        remembered = self._shared.refusals
+        if self._has_refusals or status.state in FINAL or status.progress.refusals is None:
+            remembered.pop(self.header.id, None)
             return
-        values = asdict(merged)
-        if merged.is_delivered:
-            values |= {**ending(MailState.SENT), "finished_at": self.sql.now}
-            connection.execute(self.sql.erase_payload, self._key)
-        connection.execute(update(outbox).where(self.sql.is_mail).values(values), self._key)
-
-
-def _as_sent(values: dict[str, Any]) -> dict[str, Any]:
-    return ending(MailState.SENT) | ({"subject": values["subject"]} if "subject" in values else {})
+        if len(remembered) >= _MOST_REMEMBERED and self.header.id not in remembered:
+            remembered.popitem()
+        remembered[self.header.id] = status.progress.refusals
 
 
 def ending(state: MailState) -> dict[str, Any]:
+    """Return the values that a row takes when its mail ends in this state."""
     values = {"state": state.value, "lease": None, "visible_at": None}
     return {**values, "payload": None} if state in ERASED else values

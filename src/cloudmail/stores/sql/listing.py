@@ -7,7 +7,8 @@ from sqlalchemy import func, select, tuple_
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.schema import RECORD_COLUMNS, outbox, record_of, to_json
+from cloudmail.stores.sql.rows import RECORD_COLUMNS, read_record, to_json
+from cloudmail.stores.sql.schema import outbox
 
 PAGE = 500
 
@@ -28,7 +29,7 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
     while True:
         with database.begin(patient=True) as connection:
             page = connection.execute(next_page).all()
-        yield from map(record_of, page)
+        yield from map(read_record, page)
         if len(page) < size:
             return
         next_page = first_page.where(tuple_(outbox.c.created_at, outbox.c.id) < (page[-1].created_at, page[-1].id))

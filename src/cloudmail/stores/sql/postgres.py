@@ -59,7 +59,7 @@ class PostgresServer(PooledEngine):
                 driver.patience = _PATIENCE
 
     def close(self) -> None:
-        self._forget_parents_connections()
+        super().close()
         self.engine.dispose()
 
 

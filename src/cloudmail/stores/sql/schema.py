@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import msgspec
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -12,18 +11,13 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
-    Row,
     Table,
     Text,
     text,
 )
 
-from cloudmail.model.header import Header, Summary
-from cloudmail.model.progress import Progress
-from cloudmail.model.record import MailRecord, MailState, make_record
-from cloudmail.payload.frames import FORMAT, StoredMail
-
 VERSION = 1
+"""Released programs refuse a higher one, so it stays. `migrations.py` adds to the tables."""
 INLINE_BYTES = 64 * 1024
 """A larger payload has a row of its own, because SQLite rewrites a whole row to change one column of it."""
 
@@ -59,6 +53,7 @@ outbox = Table(
     Column("tags", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("payload", LargeBinary),
+    Column("refusals", Text),  # JSON. A store that is not yet migrated lacks it.
 )
 
 payloads = Table(
@@ -67,6 +62,21 @@ payloads = Table(
     Column("queue", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("payload", LargeBinary, nullable=False),
+)
+
+documents = Table(
+    "cloudmail_documents",
+    metadata,
+    Column("key", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("version", Text, nullable=False),
+    Column("value", Text, nullable=False),
+)
+
+migrations = Table(
+    "cloudmail_migrations",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
 )
 
 
@@ -78,49 +88,3 @@ def _partial_index(name: str, *columns: Column[Any]) -> Index:
 _partial_index("cloudmail_outbox_due", outbox.c.queue, outbox.c.priority, outbox.c.visible_at)
 _partial_index("cloudmail_outbox_finished", outbox.c.queue, outbox.c.state, outbox.c.finished_at)
 Index("cloudmail_outbox_created", outbox.c.queue, outbox.c.created_at, outbox.c.id)
-
-PROGRESS_COLUMNS = [outbox.c[name] for name in Progress.__struct_fields__]
-HEADER_COLUMNS = [*PROGRESS_COLUMNS, *outbox.c["id", "priority", "created_at", "size", "send_at", "expires_at"]]
-RECORD_COLUMNS = [
-    *HEADER_COLUMNS,
-    *outbox.c["state", "visible_at", "finished_at", "message_id", "subject", "recipients", "tags"],
-]
-
-
-def to_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
-    header, summary = mail.header, mail.summary
-    return {
-        "queue": queue,
-        "id": header.id,
-        "format": FORMAT,
-        "state": MailState.PENDING.value,
-        "priority": header.priority,
-        "created_at": header.created_at,
-        "send_at": header.send_at,
-        "not_before": header.send_at or 0.0,
-        "expires_at": header.expires_at,
-        "outcomes": header.progress.outcomes,
-        "message_id": summary.message_id,
-        "subject": summary.subject,
-        "recipients": to_json(summary.recipients),
-        "tags": to_json(summary.tags),
-        "size": header.size,
-        "payload": mail.payload if len(mail.payload) <= INLINE_BYTES else None,
-    }
-
-
-def progress_of(row: Row[Any]) -> Progress:
-    return Progress(*row[: len(PROGRESS_COLUMNS)])
-
-
-def header_of(row: Row[Any]) -> Header:
-    return Header(row.id, row.priority, row.created_at, row.size, progress_of(row), row.send_at, row.expires_at)
-
-
-def record_of(row: Row[Any]) -> MailRecord:
-    summary = Summary(row.message_id, row.subject, msgspec.json.decode(row.recipients), msgspec.json.decode(row.tags))
-    return make_record(header_of(row), summary, MailState(row.state), row.visible_at, row.finished_at)

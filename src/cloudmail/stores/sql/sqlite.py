@@ -4,14 +4,16 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, NullPool, create_engine
 
 from cloudmail.errors import ConfigurationError
+from cloudmail.stores.sql.connector import one_row
 from cloudmail.stores.sql.writing import OwnConnection
 
 # Together these stay below the ten seconds in which `send()` must answer.
@@ -38,6 +40,21 @@ class SqliteFile:
 
     @contextmanager
     def begin(self, *, patient: bool) -> Iterator[Connection]:
+        with self._turn(patient=patient) as connection, connection.begin():
+            yield connection
+
+    def peek(self, query: str) -> Sequence[Any]:
+        with self._turn(patient=False) as connection:
+            return one_row(connection.connection.dbapi_connection, query)
+
+    def close(self) -> None:
+        with self._lock:
+            connection, self._connection = self._connection, None
+            if connection is not None:
+                connection.close()
+
+    @contextmanager
+    def _turn(self, *, patient: bool) -> Iterator[Connection]:
         if not self._lock.acquire(timeout=-1 if patient else _WAIT_FOR_THREADS):
             raise TimeoutError("database is locked")
         try:
@@ -46,24 +63,18 @@ class SqliteFile:
                 self._opened = self._path.stat()
             elif not os.path.samestat(self._opened, self._path.stat()):  # Nobody else would see what is written.
                 raise OSError("its file was replaced while it was open")
-            with self._connection.begin():
-                yield self._connection
+            yield self._connection
         except BaseException:
             self.close()  # After a failed commit, only closing is sure to give up the write lock.
             raise
         finally:
             self._lock.release()
 
-    def close(self) -> None:
-        with self._lock:
-            connection, self._connection = self._connection, None
-            if connection is not None:
-                connection.close()
-
     def _open(self) -> sqlite3.Connection:
         if not self._path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self._path.parent} does not exist")
         connection = OwnConnection(self._path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
+        connection.text_factory = lambda data: data.decode(errors="replace")  # One edited row must not fail its batch.
         try:
             _use_wal(connection)
             connection.execute("PRAGMA synchronous=FULL")

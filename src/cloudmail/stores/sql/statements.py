@@ -22,9 +22,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from cloudmail.model.header import PRIORITIES
+from cloudmail.model.progress import MAX_COUNT
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import FORMAT
-from cloudmail.stores.sql.schema import HEADER_COLUMNS, outbox, payloads
+from cloudmail.stores.sql.rows import HEADER_COLUMNS
+from cloudmail.stores.sql.schema import documents, outbox, payloads
 
 _PROCESSING = literal_column(f"'{MailState.PROCESSING}'", Text)
 
@@ -45,6 +48,7 @@ class Statements:
         visible_at = later(self.now, bindparam("not_before", type_=Double))
         self.insert = insert(outbox).values(visible_at=visible_at).on_conflict_do_nothing()
         self.insert_payload = insert(payloads).on_conflict_do_nothing().returning(payloads.c.id)
+        self.insert_document = insert(documents).on_conflict_do_nothing()
 
         in_queue = outbox.c.queue == bindparam("of_queue")
         self.due = (
@@ -62,6 +66,7 @@ class Statements:
         )
         was_abandoned = outbox.c.state == _PROCESSING
         hidden_until = self.now + bindparam("seconds", type_=Double)
+        # This is `transitions.abandoned`, in SQL so that a claim is one statement. An edited count must not overflow.
         self.claim = (
             update(outbox)
             .where(in_queue, is_due)
@@ -69,18 +74,26 @@ class Statements:
                 state=_PROCESSING,
                 lease=bindparam("token"),
                 visible_at=hidden_until,
-                crashes=outbox.c.crashes + case((was_abandoned, 1), else_=0),
+                crashes=outbox.c.crashes + case((was_abandoned & (outbox.c.crashes < MAX_COUNT), 1), else_=0),
                 may_have_arrived=outbox.c.may_have_arrived | was_abandoned,
             )
             .returning(*HEADER_COLUMNS, outbox.c.payload)
         )
+        self.claim_with_refusals = self.claim.returning(outbox.c.refusals)
+
+        self.is_mail = in_queue & (outbox.c.id == bindparam("of_id"))
+        # A write that changes nothing is the one way to lock a row in both databases.
+        self.lock = (
+            update(outbox)
+            .where(self.is_mail)
+            .values(lease=outbox.c.lease)
+            .returning(*HEADER_COLUMNS, outbox.c.state, outbox.c.lease)
+        )
 
         # These set whichever other columns their parameters name. They miss the row if the lease is another's, and
         # also if an earlier holder has recorded an acceptance meanwhile, which they would undo.
-        self.is_mail = in_queue & (outbox.c.id == bindparam("of_id"))
-        leased = update(outbox).where(
-            self.is_mail, outbox.c.lease == bindparam("token"), outbox.c.outcomes == bindparam("known_outcomes")
-        )
+        is_unchanged = outbox.c.outcomes == func.coalesce(bindparam("known_outcomes", type_=Text), outbox.c.outcomes)
+        leased = update(outbox).where(self.is_mail, outbox.c.lease == bindparam("token"), is_unchanged)
         self.hide = leased.values(visible_at=hidden_until)
         self.put_back = leased.values(visible_at=self.due_at)
         self.finish = leased.values(finished_at=self.now)
@@ -93,3 +106,18 @@ class Statements:
 @cache
 def statements_for(dialect: str) -> Statements:
     return Statements(dialect)
+
+
+def due_priorities_query(dialect: str, queue: str) -> str:
+    """Build the query that tells, for each priority, whether mail is due. A queue's name needs no quoting."""
+    if dialect == "postgresql":
+        now = "CAST(extract(epoch FROM statement_timestamp()) AS float8)"
+    else:
+        now = "(julianday('now') - 2440587.5) * 86400"
+    # The order keeps PostgreSQL on the index, however many due rows its statistics expect.
+    lanes = (
+        f"(SELECT 1 FROM {outbox.name} WHERE queue = '{queue}' AND priority = '{priority}'"
+        f" AND visible_at <= {now} AND format <= {FORMAT} ORDER BY visible_at LIMIT 1)"
+        for priority in PRIORITIES
+    )
+    return f"SELECT {', '.join(lanes)}"

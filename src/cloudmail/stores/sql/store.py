@@ -1,46 +1,61 @@
 """The SQL outbox: one table is both the queue and the ledger."""
 
+import math
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby, islice
 
-from msgspec.structs import asdict
 from sqlalchemy import Connection, Engine, delete, func, select, update
 
-from cloudmail.errors import ConfigurationError
+from cloudmail.errors import ConfigurationError, PermissionDeniedError
+from cloudmail.model import transitions
 from cloudmail.model.header import PRIORITIES, Priority
-from cloudmail.model.progress import SENT
 from cloudmail.model.query import Query
 from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
 from cloudmail.payload.frames import StoredMail
 from cloudmail.stores.base import Backlog, Check, Purged, Received
 from cloudmail.stores.group_commit import GroupCommit
-from cloudmail.stores.sql import schema
+from cloudmail.stores.sql import rows, schema
 from cloudmail.stores.sql.database import Database, has_schema
 from cloudmail.stores.sql.doctor import sql_checks
-from cloudmail.stores.sql.lease import SqlLease, Write, ending
+from cloudmail.stores.sql.documents import SqlDocuments
+from cloudmail.stores.sql.lease import Outbox, SqlLease, Write, ending
 from cloudmail.stores.sql.listing import PAGE, newest_first
 from cloudmail.stores.sql.schema import outbox, payloads
-from cloudmail.stores.sql.statements import statements_for
+from cloudmail.stores.sql.statements import due_priorities_query, statements_for
 from cloudmail.stores.sql.writing import write_rows
+
+_PROBE = {"of_queue": "", "of_id": "probe"}  # No queue has this name.
 
 
 class SqlStore:
+    """One queue in the outbox of a SQLite file or a PostgreSQL database."""
+
     put_size = 500
 
     def __init__(self, target: str | Engine, queue: str) -> None:
         self._database = Database(target)
         self._sql = statements_for(self._database.dialect)
-        self._commits = GroupCommit(self._commit, limit=100)
+        self._outbox = Outbox(queue, self._database, self._sql, GroupCommit(self._commit, limit=100))
+        self._due_priorities_query = due_priorities_query(self._database.dialect, queue)
         self._queue = queue
         self._in_queue = outbox.c.queue == queue
         self.name = self._database.name
+        self.documents = SqlDocuments(self._database)
 
     def setup(self) -> None:
-        self._database.setup()
+        self._database.create_if_missing()
+        self._database.migrate()
 
     def ping(self) -> None:
-        self._database.setup()
+        self._database.create_if_missing()
+
+    def probe(self) -> None:
+        """Commit a row and its deletion, since a full disk and a standby both answer reads."""
+        with suppress(PermissionDeniedError), self._database.begin() as connection:
+            connection.execute(self._sql.insert_payload, {"queue": "", "id": "probe", "payload": b""}).close()
+            connection.execute(self._sql.erase_payload, _PROBE)
 
     def close(self) -> None:
         self._database.close()
@@ -62,6 +77,10 @@ class SqlStore:
                 )
             self._insert(connection, mails)
 
+    def due_priorities(self) -> list[Priority]:
+        row = self._database.peek(self._due_priorities_query)
+        return [priority for priority, is_due in zip(PRIORITIES, row, strict=True) if is_due]
+
     def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
         token = secrets.token_hex(8)
         wanted = {"of_queue": self._queue, "of_priority": priority, "most": limit}
@@ -70,47 +89,41 @@ class SqlStore:
             with self._database.begin() as connection:
                 if connection.scalar(self._sql.due, {**wanted, "most": 1}) is None:
                     return Received([], is_full=False)
+        has_refusals = self._database.is_migrated()
+        claim = self._sql.claim_with_refusals if has_refusals else self._sql.claim
         with self._database.begin() as connection:
-            rows = connection.execute(self._sql.claim, {**wanted, "token": token, "seconds": seconds}).all()
-        leases = [
-            SqlLease(schema.header_of(row), row.payload, self._queue, token, self._database, self._sql, self._commits)
-            for row in rows
-        ]
-        return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(rows) >= limit)
+            claimed = connection.execute(claim, {**wanted, "token": token, "seconds": seconds}).all()
+        leases = [SqlLease(self._outbox, row, token, has_refusals=has_refusals) for row in claimed]
+        return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(leases) >= limit)
 
     def status(self, mail_id: str) -> MailRecord | None:
         with self._database.begin() as connection:
-            row = connection.execute(
-                select(*schema.RECORD_COLUMNS).where(self._sql.is_mail), self._key(mail_id)
-            ).first()
-        return None if row is None else schema.record_of(row)
+            row = connection.execute(select(*rows.RECORD_COLUMNS).where(self._sql.is_mail), self._key(mail_id)).first()
+        return None if row is None else rows.read_record(row)
 
     def cancel(self, mail_id: str) -> bool:
         key = self._key(mail_id)
-        reached_nobody = ~outbox.c.outcomes.contains(SENT) & ~outbox.c.may_have_arrived
-        at_rest = outbox.c.state.in_([MailState.PENDING.value, MailState.FAILED.value])
-        cancel = update(outbox).where(self._sql.is_mail, at_rest, reached_nobody)
         with self._database.begin() as connection:
-            if connection.execute(
-                cancel.values(**ending(MailState.CANCELLED), finished_at=self._sql.now), key
-            ).rowcount:
+            if (row := connection.execute(self._sql.lock, key).first()) is None:
+                return False
+            stored = rows.read_status(row)
+            status = transitions.cancel(stored)
+            if status.state is not stored.state:
+                cancel = update(outbox).where(self._sql.is_mail)
+                connection.execute(cancel.values(**ending(status.state), finished_at=self._sql.now), key)
                 connection.execute(self._sql.erase_payload, key)
-                return True
-            state = connection.scalar(select(outbox.c.state).where(self._sql.is_mail, reached_nobody), key)
-        return state in (MailState.CANCELLED, MailState.EXPIRED)
+        return transitions.will_reach_nobody(status)
 
     def retry(self, mail_id: str) -> bool:
-        key = self._key(mail_id)
-        is_failed = self._sql.is_mail & (outbox.c.state == MailState.FAILED.value)
-        revive = update(outbox).where(is_failed)
+        key, has_refusals = self._key(mail_id), self._database.is_migrated()
         with self._database.begin() as connection:
-            # Writing first takes SQLite's lock, which a transaction that has begun by reading may be refused.
-            revived = revive.values(state=MailState.PENDING.value, visible_at=self._sql.now, finished_at=None)
-            row = connection.execute(revived.returning(*schema.PROGRESS_COLUMNS), key).first()
-            if row is not None:
-                progress = asdict(schema.progress_of(row).restarted())
-                connection.execute(update(outbox).where(self._sql.is_mail).values(progress), key)
-        return row is not None
+            row = connection.execute(self._sql.lock, key).first()
+            if row is None or row.state != MailState.FAILED:
+                return False
+            values = rows.progress_values(rows.read_status(row).progress.restarted(), with_refusals=has_refusals)
+            values |= {"state": MailState.PENDING.value, "visible_at": self._sql.now, "finished_at": None}
+            connection.execute(update(outbox).where(self._sql.is_mail).values(values), key)
+        return True
 
     def failed_ids(self) -> Iterator[str]:
         return (record.id for record in self.records(Query(state=MailState.FAILED)))
@@ -123,9 +136,9 @@ class SqlStore:
         age = self._sql.now - func.min(self._sql.due_at).filter(is_due)
         unfinished = select(func.count(), age).where(self._in_queue, outbox.c.visible_at.is_not(None))
         with self._database.begin(patient=True) as connection:
-            rows = {name: connection.execute(unfinished.where(outbox.c.priority == name)).one() for name in PRIORITIES}
-        ages = [max(age, 0.0) for _, age in rows.values() if age is not None]
-        return Backlog({name: count for name, (count, _) in rows.items()}, max(ages, default=None))
+            lanes = {name: connection.execute(unfinished.where(outbox.c.priority == name)).one() for name in PRIORITIES}
+        ages = [max(age, 0.0) for _, age in lanes.values() if age is not None and math.isfinite(age)]
+        return Backlog({name: count for name, (count, _) in lanes.items()}, max(ages, default=None))
 
     def count_failed(self) -> int:
         is_failed = (outbox.c.state == MailState.FAILED.value) & outbox.c.finished_at.is_not(None)
@@ -164,7 +177,7 @@ class SqlStore:
     def _insert(self, connection: Connection, mails: Sequence[StoredMail]) -> None:
         for is_inline, group in groupby(mails, key=lambda mail: len(mail.payload) <= schema.INLINE_BYTES):
             if is_inline:
-                write_rows(connection, self._sql.insert, [schema.new_row(self._queue, mail) for mail in group])
+                write_rows(connection, self._sql.insert, [rows.new_row(self._queue, mail) for mail in group])
             else:
                 for mail in group:
                     self._insert_large(connection, mail)
@@ -177,7 +190,7 @@ class SqlStore:
         payload = {"queue": self._queue, "id": mail.header.id, "payload": mail.payload}
         is_new_payload = connection.execute(self._sql.insert_payload, payload).first()
         is_new_row = connection.execute(
-            self._sql.insert.returning(outbox.c.id), schema.new_row(self._queue, mail)
+            self._sql.insert.returning(outbox.c.id), rows.new_row(self._queue, mail)
         ).first()
         if is_new_payload and not is_new_row:
             connection.execute(self._sql.erase_payload.where(payloads.c.payload == mail.payload), key)

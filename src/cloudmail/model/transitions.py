@@ -1,0 +1,48 @@
+"""How a stored mail moves between states. Every store applies these rules, under a lock or a conditional write."""
+
+from typing import NamedTuple
+
+from cloudmail.model.progress import Progress
+from cloudmail.model.record import FINAL, MailState
+
+
+class Status(NamedTuple):
+    """Where a mail stands."""
+
+    state: MailState
+    progress: Progress
+
+
+def settle(stored: Status, wanted: Status) -> Status:
+    """Apply the outcome that the lease's holder wants, keeping any acceptance that an earlier holder has added."""
+    return _status(wanted.state, wanted.progress.with_accepted(stored.progress))
+
+
+def settle_late(stored: Status, wanted: Status) -> Status:
+    """Apply what a holder knows after losing its lease: who accepted the mail, and that it did not crash on it."""
+    progress = stored.progress.with_accepted(wanted.progress)
+    if stored.state not in FINAL:
+        progress = progress.but(alone=min(progress.alone, wanted.progress.alone))
+    return stored if progress == stored.progress else _status(stored.state, progress)
+
+
+def abandoned(progress: Progress) -> Progress:
+    """Note that a lease ran out. Its holder may have crashed, and may have relayed the mail first."""
+    return progress.but(crashes=progress.crashes + 1, may_have_arrived=True)
+
+
+def cancel(stored: Status) -> Status:
+    """Cancel a mail that no dispatcher holds and nobody can have received. Any other stays as it is."""
+    if stored.state in (MailState.PENDING, MailState.FAILED) and stored.progress.can_be_cancelled:
+        return _status(MailState.CANCELLED, stored.progress)
+    return stored
+
+
+def will_reach_nobody(stored: Status) -> bool:
+    """Tell whether `cancel` may answer True."""
+    return stored.state in (MailState.CANCELLED, MailState.EXPIRED) and stored.progress.can_be_cancelled
+
+
+def _status(state: MailState, progress: Progress) -> Status:
+    state = MailState.SENT if progress.is_delivered else state
+    return Status(state, progress.but(refusals=None) if state in FINAL and progress.refusals else progress)

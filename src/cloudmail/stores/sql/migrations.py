@@ -1,0 +1,91 @@
+"""Numbered changes that bring an existing outbox up to `schema.py`.
+
+Released programs go on using a migrated store, so a migration only adds: tables, nullable columns and indexes.
+Each is written out and never edited. A test shows that together they give what a new store gets.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, insert, inspect, select, text
+
+from cloudmail.stores.sql.schema import metadata, migrations, outbox, payloads, schema_version
+
+
+@dataclass(frozen=True)
+class Migration:
+    number: int
+    name: str
+    statement: str
+    """`{schema}` stands for the outbox's schema and a dot, and `{bytewise}` for a collation that sorts by byte."""
+
+
+MIGRATIONS = (
+    Migration(
+        1,
+        "documents",
+        'CREATE TABLE {schema}cloudmail_documents ("key" TEXT {bytewise} NOT NULL, version TEXT NOT NULL,'
+        ' value TEXT NOT NULL, PRIMARY KEY ("key"))',
+    ),
+    Migration(2, "refusals", "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN refusals TEXT"),
+)
+LATEST = MIGRATIONS[-1].number
+
+_RECORD = (
+    "CREATE TABLE IF NOT EXISTS {schema}cloudmail_migrations"
+    " (number INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (number))"
+)
+_ADDED_TABLES = [table for table in metadata.sorted_tables if table not in (outbox, payloads, schema_version)]
+
+_GRANTS = """
+    SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = to_regclass({})
+"""
+_MISSING_GRANTS = text(f"{_GRANTS.format(':outbox')} EXCEPT {_GRANTS.format(':added')}")
+
+
+def last_applied(connection: Connection) -> int:
+    """Return the number of the last migration that the store has had. 0 if it has no record that we may read."""
+    if connection.dialect.name == "postgresql":
+        is_readable = connection.scalar(select(func.has_table_privilege(func.to_regclass(migrations.name), "SELECT")))
+    else:
+        is_readable = inspect(connection).has_table(migrations.name)
+    return (is_readable and connection.scalar(select(func.max(migrations.c.number)))) or 0
+
+
+def mark_all_applied(connection: Connection) -> None:
+    """Record that a new store, which is created complete, needs no migration."""
+    applied = last_applied(connection)
+    for migration in MIGRATIONS[applied:]:
+        _record(connection, migration)
+
+
+def apply_missing(connection: Connection) -> None:
+    """Apply the migrations that the store lacks. The caller holds the set-up lock."""
+    is_postgres = connection.dialect.name == "postgresql"
+    names = {"schema": f"{outbox_schema(connection)}." if is_postgres else "", "bytewise": 'COLLATE "C"' * is_postgres}
+    _execute(connection, _RECORD.format_map(names))
+    applied = connection.scalar(select(func.max(migrations.c.number))) or 0
+    for migration in MIGRATIONS[applied:]:
+        _execute(connection, migration.statement.format_map(names))
+        _record(connection, migration)
+
+
+def copy_grants(connection: Connection) -> None:
+    """Give the added tables whatever PostgreSQL grants on the outbox and not yet on them."""
+    for table in _ADDED_TABLES:
+        for privilege, role in connection.execute(_MISSING_GRANTS, {"outbox": outbox.name, "added": table.name}).all():
+            _execute(connection, f"GRANT {privilege} ON {table.name} TO {role}")
+
+
+def outbox_schema(connection: Connection) -> str:
+    """Return the quoted name of the PostgreSQL schema in which this connection finds the outbox."""
+    query = text("SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass(:outbox)")
+    return str(connection.scalar(query, {"outbox": outbox.name}))
+
+
+def _record(connection: Connection, migration: Migration) -> None:
+    connection.execute(insert(migrations).values(number=migration.number, name=migration.name))
+
+
+def _execute(connection: Connection, statement: str) -> None:
+    connection.exec_driver_sql(statement, execution_options={"no_parameters": True})  # A name may hold a % or a colon.
