@@ -26,15 +26,19 @@ class StoreError(CloudMailError):
 
 
 class PermanentRelayError(CloudMailError):
-    """This mail can never go. It fails now, and is kept for `cloudmail retry`."""
+    """This mail can never go, for certain. It fails now, and is kept for `cloudmail retry`."""
 
 
 class TransientRelayError(CloudMailError):
-    """This mail may go later. It spends an attempt and waits for the backoff."""
+    """This mail did not go, and the fault may be its own or the relay's. The next relay is tried, then the backoff."""
+
+
+class NoAnswerError(TransientRelayError):
+    """The provider was given the whole mail and did not answer, so someone may have received it."""
 
 
 class RelayUnavailableError(CloudMailError):
-    """No mail can go: connection, TLS, login, throttle or quota. No attempt is spent.
+    """No mail can go: connection, TLS, login, throttle or quota. The call does not count as an attempt.
 
     `retry_after` is the number of seconds that the provider asked us to wait, if it said.
     """
@@ -44,16 +48,20 @@ class RelayUnavailableError(CloudMailError):
         self.retry_after = retry_after
 
 
+class ThrottledError(RelayUnavailableError):
+    """The relay says that the account sends too much. A mail may meet that many times through no fault of its own."""
+
+
 class CannotCarryError(PermanentRelayError):
-    """We refuse the mail for its provider, in words of our own that quote none of its body."""
+    """This relay cannot carry the mail, though another may. The words are our own, and quote none of its body."""
+
+
+class ProbablyDeliveredError(PermanentRelayError):
+    """The provider has had this mail's id before, and takes no other content under it."""
 
 
 class MailDeferredError(TransientRelayError):
-    """A working relay put off this one mail, so the error is no sign of an outage."""
-
-
-class NoAnswerError(TransientRelayError):
-    """The provider was given the whole mail and did not answer, so someone may have received it."""
+    """The mail or a recipient must wait, for certain, as for a full mailbox. It says nothing against the relay."""
 
 
 class SingleMailError(StoreError):

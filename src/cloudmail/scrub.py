@@ -2,18 +2,15 @@
 
 import re
 from base64 import b64encode
-from bisect import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from urllib.parse import quote
 
 MAX_REASON_BYTES = 500
 
-_CONSIDERED = 8 * MAX_REASON_BYTES
-_SHORTEST_LINE = 10
-_SHORTEST_EXCERPT = 20
+CONSIDERED = 8 * MAX_REASON_BYTES
+"""The characters of a text that could end up in its scrubbed form."""
 
 _URL_SECRET = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\bsig=)[^&\s;]++|(?<=AccountKey=)[^;\s]++")
-_ADDRESS = re.compile(r"\W{0,3}[\w.+-]*+@[\w.-]++\W{0,3}")
 
 
 def scrub(text: str, secrets: Iterable[str | None] = ()) -> str:
@@ -22,24 +19,9 @@ def scrub(text: str, secrets: Iterable[str | None] = ()) -> str:
         data = secret.encode(errors="replace")
         for form in (secret, b64encode(data).decode(), quote(data, safe=""), repr(secret)[1:-1]):
             text = text.replace(form, "***")
-    line = printable(" ".join(_URL_SECRET.sub("***", text[:_CONSIDERED]).split()))
+    line = printable(" ".join(_URL_SECRET.sub("***", text[:CONSIDERED]).split()))
     data = line.encode()
     return line if len(data) <= MAX_REASON_BYTES else data[: MAX_REASON_BYTES - 3].decode(errors="ignore") + "…"
-
-
-def quotations(text: str, source: str) -> Iterator[str]:
-    """The pieces of `source` that `text` repeats: whole lines, and excerpts too long to be chance."""
-    text = text[:_CONSIDERED]
-    yield from (line for line in map(str.strip, source.splitlines()) if len(line) >= _SHORTEST_LINE and line in text)
-    start = 0
-    while (end := start + _SHORTEST_EXCERPT) <= len(text):
-        if text[start:end] not in source:
-            start += 1
-            continue
-        end += bisect(range(end + 1, len(text) + 1), False, key=lambda stop: text[start:stop] not in source)
-        excerpt, start = text[start:end].strip(), end
-        if not _ADDRESS.fullmatch(excerpt):  # A refusal names its recipient, and so may the mail.
-            yield excerpt
 
 
 def printable(text: str) -> str:

@@ -51,7 +51,7 @@ def test_bad_settings_get_one_line_and_touch_nothing(arguments, env, named):
 @pytest.mark.usefixtures("on_azure")
 def test_json_logs_have_one_line_for_each_outcome_and_no_chatter(smtp):
     [good], [bad] = send(), send(to="gone@example.com")
-    smtp.on("rcpt", "550 no", when=lambda step: "gone" in step.argument)
+    smtp.on("rcpt", "550 5.1.1 no", when=lambda step: "gone" in step.argument)
     done = dispatch("--drain", "--relay", smtp.url, "--log-format", "json")
     first, *outcomes, last = map(json.loads, done.stderr.splitlines())
     assert sorted((line["outcome"], line["mail_id"]) for line in outcomes) == [("failed", bad), ("sent", good)]

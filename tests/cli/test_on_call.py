@@ -84,7 +84,7 @@ def test_an_unknown_id_gets_a_line_on_what_that_can_mean(cli):
 def test_without_the_ledger_failed_mail_is_still_listed_and_retried(cli, smtp, monkeypatch):
     monkeypatch.setenv("CLOUDMAIL_LEDGER", "false")
     mail_id = send()
-    with smtp.on("rcpt", "550 no"):
+    with smtp.on("rcpt", "550 5.1.1 no"):
         EmailDispatcher(relay=smtp.url).drain()
     assert listed(cli, "--state", "failed") == [mail_id]
     assert "ledger" in one_line(cli("status", mail_id, code=2))
@@ -97,7 +97,7 @@ def test_without_the_ledger_failed_mail_is_still_listed_and_retried(cli, smtp, m
 def test_purge_spares_waiting_mail_and_failed_mail_unless_told(cli, smtp):
     send()
     failed = send("gone@example.com")
-    with smtp.on("rcpt", "550 no", when=lambda step: "gone" in step.argument):
+    with smtp.on("rcpt", "550 5.1.1 no", when=lambda step: "gone" in step.argument):
         EmailDispatcher(relay=smtp.url).drain()
     waiting = send()
     assert report(cli, "purge")["records"] == 0

@@ -52,7 +52,7 @@ class Link:
 
     url: str
     cut: Callable[[], object]
-    mend: Callable[[], object]
+    restore: Callable[[], object]
 
 
 @pytest.fixture

@@ -5,10 +5,12 @@ from datetime import timedelta
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cloudmail import ConfigurationError, PermanentRelayError, RelayUnavailableError
+from cloudmail import ConfigurationError, PermanentRelayError, RelayUnavailableError, TransientRelayError
 from cloudmail.dispatch import runtime as run
 from tests.dispatch.rig import PATIENCE, about, wait_for_line
+from tests.support.dispatchers import DispatcherProcess
 from tests.support.loopback import HOST, free_port, is_listening
+from tests.support.proxy import BUSY, FORBIDDEN
 from tests.support.waiting import wait_until
 
 
@@ -69,7 +71,7 @@ def test_a_stores_outage_shows_and_is_no_reason_to_restart(any_rig, link, relay,
     wait_until(lambda: ask(port, "/readyz") == (503, "the store is unavailable\n"))
     assert ask(port, "/healthz")[0] == 200
     assert metrics(port)["cloudmail_store_up",] == 0
-    link.mend()
+    link.restore()
     wait_until(lambda: ask(port, "/readyz")[0] == 200, PATIENCE)
 
 
@@ -99,3 +101,44 @@ def test_metrics_tell_outcomes_times_and_the_backlog(rig, relay, port, gate, cap
     assert found["cloudmail_relay_seconds_count", "Relay"] == 4
     assert [found["cloudmail_backlog", priority] for priority in ("high", "normal", "low")] == [0, 1, 2]
     assert found["cloudmail_oldest_due_age_seconds",] > 0
+
+
+def test_a_suspect_relay_shows_as_a_pause_does_even_in_a_worker_that_has_not_called_it(rig, relay, port):
+    relay.on(TransientRelayError("550 Suspended"))
+    rig.send_many(5)
+    with pytest.raises(RelayUnavailableError):
+        rig.drain(relay, retry_delay="1h")
+    rig.start(relay, health_port=port)
+    wait_until(lambda: ask(port, "/readyz") == (503, "every relay is paused\n"))
+    assert (metrics(port)["cloudmail_relay_paused", "1", "Relay"], ask(port, "/healthz")[0]) == (1, 200)
+
+
+def store_shows_as(port):
+    return ask(port, "/readyz")[0], metrics(port)["cloudmail_store_up",]
+
+
+def test_an_idle_worker_shows_a_full_disk(rig, smtp, port):
+    with DispatcherProcess(store=rig.url, queue=rig.queue, relay=smtp.url, health_port=port) as process:
+        process.wait_until_ready()
+        wait_until(lambda: store_shows_as(port) == (200, 1))
+        process.fill_disk()
+        wait_until(lambda: store_shows_as(port) == (503, 0))
+        process.free_disk()
+        wait_until(lambda: store_shows_as(port) == (200, 1), PATIENCE)
+
+
+def test_an_idle_worker_shows_that_only_the_table_is_down(azure_rig, azure_proxy, relay, port):
+    azure_rig.client.setup()
+    azure_rig.start(relay, url=azure_proxy.connection_string, health_port=port)
+    wait_until(lambda: store_shows_as(port) == (200, 1))
+    with azure_proxy.inject(BUSY, when=lambda call: call.service == "table"):
+        wait_until(lambda: store_shows_as(port) == (503, 0), PATIENCE)
+    wait_until(lambda: store_shows_as(port) == (200, 1), PATIENCE)
+
+
+def test_a_forbidden_table_is_an_outage_only_for_a_worker_whose_mail_needs_it(azure_rig, azure_proxy, relay, port):
+    azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "table")
+    azure_rig.start(relay, url=azure_proxy.connection_string, health_port=port)
+    wait_until(lambda: store_shows_as(port) == (200, 1))
+    azure_rig.send()
+    wait_until(lambda: store_shows_as(port) == (503, 0))

@@ -56,13 +56,13 @@ def test_no_relay_call_starts_on_a_lease_that_lapsed_in_the_line(any_rig, link, 
     ids = any_rig.send_many(2)
     cut_off = any_rig.start(relay, url=link.url, threads=1, visibility_timeout=2)
     gate.wait_for_arrival()
-    scheduler = cut_off._runtime._scheduler
-    wait_until(lambda: scheduler.holdings()[1], what="a mail in the line")
+    scheduler = cut_off._runtime.scheduler
+    wait_until(lambda: scheduler.waiting(), what="a mail in the line")
     link.cut()
     any_rig.start(Relay())
     any_rig.wait_for("sent", *ids)
 
-    link.mend()
+    link.restore()
     gate.open()
     wait_until(lambda: scheduler.is_empty, PATIENCE)
     assert len(relay.calls) == 1

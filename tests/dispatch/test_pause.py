@@ -12,7 +12,7 @@ from cloudmail import (
     SmtpRelay,
     TransientRelayError,
 )
-from cloudmail.dispatch import breaker as pause
+from cloudmail.dispatch import breaker
 from tests.dispatch.rig import ANN, PATIENCE, Relay, about, logged, wait_for_line
 from tests.support.resend import error
 from tests.support.smtp import SmtpServer
@@ -44,12 +44,12 @@ def outage(smtp):
 )
 def test_a_broken_relay_fails_no_mail_logs_one_line_and_recovers(rig, caplog, fault, cause):
     with SmtpServer(tls="starttls", users={"shop": "password"}) as smtp:
-        mend = fault(smtp)
+        fix = fault(smtp)
         ids = rig.send_many(12)
         relay = SmtpRelay(smtp.host, smtp.port, "shop", "password", cafile=smtp.ca_file)
         dispatcher = rig.start(relay, threads=2, max_attempts=1, retry_delay=0.1)
         wait_until(lambda: dispatcher._reporter.counts().total() >= 5, PATIENCE)
-        mend()
+        fix()
         assert {record.attempts for record in rig.wait_for("sent", *ids)} == {1}
     [line] = logged(caplog)
     assert "paused" in line
@@ -65,14 +65,55 @@ def test_an_outage_costs_no_attempts_on_any_store(any_rig, relay):
     assert {record.attempts for record in any_rig.wait_for("sent", *ids)} == {1}
 
 
-def test_transient_errors_on_every_mail_pause_the_relay_after_five(rig, relay):
+def test_unclear_refusals_count_until_the_relay_is_suspect(any_rig, relay):
     broken = relay.on(TransientRelayError("451 Local error"))
-    ids = rig.send_many(20)
-    rig.start(relay, threads=1, retry_delay=1)
-    relay.wait_for_calls(10)
-    assert sum(rig.record(each).attempts for each in ids) == 5
+    ids = any_rig.send_many(20)
+    any_rig.start(relay, threads=1, retry_delay=1)
+    relay.wait_for_calls(22)
+    assert sum(any_rig.record(each).attempts for each in ids) == 5
     broken.cancel()
-    rig.wait_for("sent", *ids)
+    any_rig.wait_for("sent", *ids)
+
+
+def test_suspicion_outlives_the_process_and_an_acceptance_clears_it(any_rig, relay, caplog):
+    broken = relay.on(TransientRelayError("550 Suspended"))
+    for count in (2, 2):
+        any_rig.send_many(count)
+        assert any_rig.drain(relay, retry_delay="1h") == DrainResult(deferred=count)
+    for attempts in (1, 0):
+        mail_id = any_rig.send()
+        with pytest.raises(RelayUnavailableError, match=r"suspect.*550 Suspended"):
+            any_rig.drain(relay, retry_delay="1h")
+        assert any_rig.record(mail_id).attempts == attempts
+    assert any_rig.drain(relay) == DrainResult()  # With no mail to send, it has nothing to complain of.
+
+    broken.cancel()
+    any_rig.send()
+    assert any_rig.drain(relay) == DrainResult(sent=1)
+    caplog.clear()
+    any_rig.drain(relay)
+    assert logged(caplog) == []
+
+
+def test_urgent_mail_that_was_never_tried_does_not_wait_for_the_next_probe(rig, relay, monkeypatch):
+    monkeypatch.setattr(breaker, "_FIRST_WAIT", 3600)
+    monkeypatch.setattr(breaker, "_LONGEST_WAIT", 3600)
+    down = relay.on(RelayUnavailableError("down"))
+    rig.send_many(2, priority="high")
+    waiting = rig.send()
+    rig.start(relay, threads=1, retry_delay=0)
+    relay.wait_for_calls(2)
+    down.cancel()
+    rig.wait_for("sent", rig.send("Reset", priority="high"), waiting)
+    assert relay.accepted[0] == "Reset"
+
+
+def test_urgent_mail_obeys_a_wait_that_the_provider_named(rig, relay):
+    relay.on(RelayUnavailableError("quota", retry_after=3600))
+    rig.send_many(3, priority="high")
+    with pytest.raises(RelayUnavailableError):
+        rig.drain(relay, threads=1)
+    assert len(relay.calls) == 1
 
 
 def test_replies_about_recipients_show_a_live_relay(rig, relay, caplog):
@@ -90,26 +131,7 @@ def test_a_run_of_bad_mail_does_not_hold_up_the_good_mail_behind_it(rig, relay):
     rig.wait_for("sent", *good)
 
 
-@pytest.fixture
-def slow_search(monkeypatch):
-    """Only a mail that has never failed can bring on a probe."""
-    monkeypatch.setattr(pause, "_QUICK_PROBES_IF_INFERRED", 0)
-    monkeypatch.setattr(pause, "_LONGEST_WAIT_IF_INFERRED", 3600)
-    monkeypatch.setattr(pause, "_FIRST_WAIT", 0.02)
-    monkeypatch.setattr(pause, "_ENOUGH_SUSPECTS", 100)
-
-
-@pytest.mark.usefixtures("slow_search")
-@pytest.mark.parametrize("priority", ["high", "normal", "low"])
-def test_new_mail_does_not_wait_out_the_back_off_of_a_search(rig, relay, priority):
-    relay.on(TransientRelayError("451"), when=about("Bad"))
-    rig.send_many(200, "Bad")
-    rig.start(relay, retry_delay="1h")
-    relay.wait_for_calls(30)
-    rig.wait_for("sent", rig.send("Good", priority=priority))
-
-
-def test_a_mail_that_alone_finds_the_relay_unavailable_spends_attempts_and_fails(any_rig, relay):
+def test_a_mail_that_alone_finds_the_relay_unavailable_uses_up_its_attempts(any_rig, relay):
     relay.on(RelayUnavailableError("421 Closing"), when=about("Bad"))
     bad = any_rig.send("Bad")
     any_rig.start(relay, max_attempts=2, retry_delay=0.2)

@@ -1,4 +1,4 @@
-"""What cannot be sent is set aside with the reason, and the rest flows on."""
+"""What cannot be sent fails with the reason, and the rest flows on."""
 
 import base64
 import gzip
@@ -41,7 +41,7 @@ def execute(url, statement, **values):
     engine.dispose()
 
 
-def assert_set_aside(rig, relay, reason):
+def assert_failed(rig, relay, reason):
     rig.send_many(3, "Good")
     assert rig.drain(relay) == DrainResult(sent=3, failed=1)
     assert relay.subjects == ["Good"] * 3
@@ -63,17 +63,17 @@ DAMAGED_MESSAGES = {
 
 
 @pytest.mark.parametrize("damage", DAMAGED_MESSAGES)
-def test_a_damaged_queue_message_is_set_aside(azure_rig, azurite, relay, damage):
+def test_a_damaged_queue_message_is_failed(azure_rig, azurite, relay, damage):
     change, reason = DAMAGED_MESSAGES[damage]
     azure_rig.send()
     replace_queue_message(azurite, azure_rig.queue, change)
-    assert_set_aside(azure_rig, relay, reason)
+    assert_failed(azure_rig, relay, reason)
     [copy] = azurite.blob_names(azure_rig.queue)
     assert copy.startswith("failed/")
 
 
 @pytest.mark.parametrize("damage", ["missing", "altered"])
-def test_a_mail_with_a_damaged_blob_is_set_aside(azure_rig, azurite, relay, damage):
+def test_a_mail_with_a_damaged_blob_is_failed(azure_rig, azurite, relay, damage):
     azure_rig.client.send(large_mail())
     [name] = azurite.blob_names(azure_rig.queue)
     with azurite.blobs() as service:
@@ -82,7 +82,7 @@ def test_a_mail_with_a_damaged_blob_is_set_aside(azure_rig, azurite, relay, dama
             blob.delete_blob()
         else:
             blob.upload_blob(flipped(blob.download_blob().readall(), 50_000), overwrite=True)
-    assert_set_aside(azure_rig, relay, damage)
+    assert_failed(azure_rig, relay, damage)
 
 
 @pytest.mark.parametrize("store_kind", ["sqlite", "postgres"])
@@ -96,10 +96,10 @@ def test_a_mail_with_a_damaged_blob_is_set_aside(azure_rig, azurite, relay, dama
         ("outcomes = 'pp'", "corrupt"),
     ],
 )
-def test_a_damaged_row_is_set_aside(any_rig, relay, change, reason):
+def test_a_damaged_row_is_failed(any_rig, relay, change, reason):
     any_rig.send()
     execute(any_rig.url, f"UPDATE cloudmail_outbox SET {change}", foreign=b"not gzip", bomb=BOMB)
-    assert_set_aside(any_rig, relay, reason)
+    assert_failed(any_rig, relay, reason)
 
 
 def test_a_newer_format_is_left_for_a_newer_dispatcher(any_rig, store_kind, request, relay, caplog):
@@ -127,7 +127,7 @@ class Deadly:
 
 
 @pytest.mark.parametrize("store_kind", ["azure", "sqlite"])
-def test_a_mail_that_kills_the_process_is_set_aside_and_its_batch_mates_are_not(any_rig):
+def test_a_mail_that_kills_the_process_is_failed_and_its_batch_mates_are_not(any_rig):
     Path("deadly.py").write_text(DEADLY_RELAY)
     innocent = any_rig.send_many(2)
     deadly = any_rig.send("Deadly")

@@ -4,23 +4,37 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudmail import RelayResult
 from cloudmail.dispatch import policy
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.rounds import Round, Verdict, after_call
 from cloudmail.model.header import Header
 from cloudmail.model.progress import Progress
-from tests.dispatch.rig import ANN, BOB, EVA
 
 NOW = 1_000_000.0
+UNCLEAR, MISSED = Answer(Kind.UNCLEAR, "550"), Answer(Kind.UNANSWERED, "504", may_have_arrived=True)
 
 
 def header(outcomes="p", expires_at=None, **progress):
     return Header("id", "normal", NOW - 5, 100, Progress(outcomes, **progress), expires_at=expires_at)
 
 
+def after(mail, answer, *, counts=True, drops_repeats=False, now=NOW, jitter=0, **options):
+    verdict = Verdict(0, counts, drops_repeats=drops_repeats)
+    ended, progress = after_call(Round(), mail.progress, answer, verdict, relays=1)
+    return policy.after_round(mail.with_progress(progress), ended, Options(**options), now, jitter)
+
+
 def attempt(mail, jitter=0, **options):
-    return policy.after_attempt(mail, mail.progress, Options(**options), NOW, jitter)
+    return after(mail, Answer(Kind.DEFERRED, "Full"), jitter=jitter, **options)
+
+
+def until_it_ends(answer, **options):
+    """The last decision, the number of calls, and the hours that they span."""
+    mail, now, calls = header(), NOW, 1
+    while (decision := after(mail, answer, now=now, **options)).state == "pending":
+        mail, now, calls = mail.with_progress(decision.progress), now + decision.delay, calls + 1
+    return decision, calls, round((now - NOW) / 3600)
 
 
 def test_the_delay_doubles_from_ten_seconds_to_an_hour():
@@ -91,17 +105,33 @@ def test_a_relay_call_that_returns_clears_the_mail_of_its_crashes():
     assert (progress.crashes, progress.alone) == (0, 0)
 
 
-def test_a_result_names_its_exceptions_in_any_letter_case():
-    result = RelayResult(refused={BOB.upper(): "550 No"}, deferred={EVA: "450 Later"}, provider_id="Q1")
-    progress = policy.answered(Progress("ppp"), [ANN, BOB, EVA], result)
-    assert (progress.outcomes, progress.provider_id) == ("srp", "Q1")
-    assert progress.last_error == f"{BOB}: 550 No; {EVA}: 450 Later"
-
-
-def test_a_result_cannot_change_those_who_were_not_owed_the_mail():
-    assert policy.answered(Progress("srp"), [ANN, BOB, EVA], RelayResult(deferred={ANN: "?"})).outcomes == "srs"
+def test_an_answer_speaks_only_for_the_remaining_recipients():
+    answer = Answer(Kind.ACCEPTED, "why", (Kind.ACCEPTED, Kind.REFUSED, Kind.DEFERRED), provider_id="Q1")
+    progress = after(header("rpspp"), answer).progress
+    assert (progress.outcomes, progress.provider_id, progress.last_error) == ("rssrp", "Q1", "why")
 
 
 def test_a_missed_answer_leaves_the_mail_in_doubt_for_good():
-    missed = policy.turned_down(Progress("p"), Answer(Kind.TRANSIENT, may_have_arrived=True), NOW)
-    assert not policy.turned_down(missed, Answer(Kind.TRANSIENT), NOW).can_be_cancelled
+    missed = after(header(), MISSED).progress
+    assert not after(header().with_progress(missed), UNCLEAR).progress.can_be_cancelled
+
+
+def test_an_unclear_refusal_takes_about_a_day_to_fail_a_mail():
+    assert until_it_ends(UNCLEAR)[1:] == (30, 21)
+
+
+def test_refusals_that_do_not_count_still_back_off_and_end_after_three_days():
+    decision, calls, hours = until_it_ends(UNCLEAR, counts=False)
+    assert (decision.state, decision.progress.attempts, calls, hours) == ("failed", 0, 81, 72)
+    assert decision.progress.last_error == "still refused after three days: 550"
+
+
+def test_a_certain_deferral_keeps_all_its_attempts_however_long_they_take():
+    assert until_it_ends(Answer(Kind.DEFERRED, "Full"), max_attempts=200)[1] == 200
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_five_missed_answers_fail_a_mail_unless_the_provider_drops_repeats(counts):
+    decision, calls, _ = until_it_ends(MISSED, counts=counts)
+    assert (calls, decision.progress.last_error.startswith("may have been delivered")) == (5, True)
+    assert until_it_ends(MISSED, counts=counts, drops_repeats=True)[1] >= 30

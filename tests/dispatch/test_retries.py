@@ -76,6 +76,15 @@ def test_only_the_deferred_recipient_is_tried_again_even_by_another_dispatcher(a
     assert any_rig.record(mail_id).recipients == {ANN: "sent", BOB: "sent", EVA: "refused"}
 
 
+def test_a_result_names_its_exceptions_in_any_letter_case(rig, relay):
+    relay.on(RelayResult(refused={BOB.upper(): "550 No"}, deferred={EVA: "450 Later", "other@example.com": "?"}))
+    mail_id = rig.client.send(mail(to=[ANN, BOB, EVA]))
+    rig.drain(relay)
+    record = rig.record(mail_id)
+    assert record.recipients == {ANN: "sent", BOB: "refused", EVA: "pending"}
+    assert record.last_error == f"{BOB}: 550 No; {EVA}: 450 Later"
+
+
 def test_a_mail_that_everyone_refuses_fails(rig, smtp):
     smtp.on("rcpt", "550 5.1.1 Unknown")
     mail_id = rig.client.send(mail(to=[ANN, BOB]))

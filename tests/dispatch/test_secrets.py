@@ -96,6 +96,34 @@ def test_a_users_relay_that_quotes_what_it_was_given(rig, relay, caplog, action)
     assert PASSWORD not in shown
 
 
+@pytest.mark.parametrize(
+    ("body", "quoted", "secret"),
+    [
+        ("Your code is 493817. It lasts an hour.", "code is 493817", "493817"),
+        ("Open /r?token=Zk3x9QpL2mV8&u=1", "token=Zk3x9QpL2mV8", "Zk3x9"),
+        ("Open /r?token=Zk3x9QpL2mV8&u=1", "near zk3x9qpl...", "zk3x9"),
+        ("Váš kód: 4938", "obsahuje 4938", "4938"),
+        ("Enter 493 817 now", "saw '493 817'", "817"),
+        ("Enter KXQT-WMRB now", "saw KXQT-WMRB", "WMRB"),
+        ("Your new password: marmalade", "password: marmalade", "marmalade"),
+    ],
+)
+def test_a_server_that_quotes_a_short_secret(rig, smtp, caplog, body, quoted, secret):
+    smtp.on("dot", f"554 5.7.1 Disliked {quoted} (rule 7731)")
+    mail_id = rig.client.send(mail(text=body))
+    rig.drain(smtp.url)
+    shown = [rig.record(mail_id).last_error, *(line for line in logged(caplog) if "Disliked" in line)]
+    assert [secret in text.partition("554 5.7.1 Disliked")[2] for text in shown] == [False, False]
+    assert "(rule 7731)" in shown[0]
+
+
+def test_masking_leaves_the_address_and_ordinary_words(rig, smtp):
+    smtp.on("rcpt", reply := "550 5.1.1 ann1984@example.com: account unknown here")
+    mail_id = rig.client.send(mail(to="ann1984@example.com", text="Hi ann1984, your account is here: 550 5.1.1"))
+    rig.drain(smtp.url)
+    assert rig.record(mail_id).last_error.endswith(reply)
+
+
 def test_our_own_reason_is_not_taken_for_a_quotation(rig, resend_server):
     file = Attachment("a.pdf", b"%PDF", content_type="application/vnd.ms-excel")
     mail_id = rig.client.send(mail(attachments=[file]))

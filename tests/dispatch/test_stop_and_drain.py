@@ -101,7 +101,7 @@ def test_a_dispatcher_that_is_started_during_a_drain_outlives_it(rig, relay, gat
     rig.wait_for("sent", rig.send())
 
 
-def test_a_drain_raises_when_every_relay_is_down_and_spends_no_attempt(any_rig, relay):
+def test_a_drain_raises_when_every_relay_is_down_and_counts_no_attempt(any_rig, relay):
     ids = any_rig.send_many(3)
     relay.on(RelayUnavailableError("the quota is used up"))
     with pytest.raises(RelayUnavailableError, match="the quota is used up"):

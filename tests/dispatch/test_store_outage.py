@@ -16,10 +16,10 @@ def test_mail_accepted_during_an_outage_is_recorded_afterwards_and_not_sent_agai
     link.cut()
     gate.open()
     wait_for_line(caplog, "the store is unavailable")
-    running = dispatcher._runtime._scheduler.holdings
-    wait_until(lambda: all(job.held.share_left < 0 for job in running()[0]), what="the leases to lapse")
+    running = dispatcher._runtime.scheduler.running
+    wait_until(lambda: all(attempt.mail.share_left < 0 for attempt in running()), what="the leases to lapse")
 
-    link.mend()
+    link.restore()
     assert {record.attempts for record in any_rig.wait_for("sent", *ids)} == {1}
     wait_until(lambda: not any_rig.waiting(), PATIENCE)
     assert len(relay.calls) == 3
@@ -32,7 +32,7 @@ def test_a_dispatcher_that_starts_in_an_outage_waits_for_the_store(any_rig, link
     link.cut()
     any_rig.start(relay, url=link.url)
     wait_for_line(caplog, "the store is unavailable")
-    link.mend()
+    link.restore()
     any_rig.wait_for("sent", mail_id)
     wait_for_line(caplog, "the store works again")
 
@@ -47,7 +47,7 @@ def test_an_acceptance_that_a_stop_left_unrecorded_is_remembered_at_the_next_sta
     gate.open()
     dispatcher.stop(timeout=0.1)
     wait_for_line(caplog, f"sent {mail_id}")
-    link.mend()
+    link.restore()
     assert any_rig.state(mail_id) == "processing"
     dispatcher.start()
     any_rig.wait_for("sent", mail_id)

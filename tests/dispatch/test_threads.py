@@ -45,7 +45,7 @@ def break_once(monkeypatch, owner, name):
 
 @pytest.mark.parametrize(
     ("thread", "part", "method"),
-    [("intake", "_store", "receive"), ("worker", "_renderer", "render"), ("housekeeping", "_store", "purge")],
+    [("intake", "_store", "receive"), ("worker", "_unrecorded", "added_to"), ("housekeeping", "_store", "purge")],
 )
 def test_a_thread_that_meets_a_bug_says_so_and_carries_on(rig, relay, caplog, monkeypatch, thread, part, method):
     dispatcher = rig.dispatcher(relay, threads=1, visibility_timeout=1, retention=2)

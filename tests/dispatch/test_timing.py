@@ -2,11 +2,12 @@
 
 import time
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+
+import pytest
 
 from cloudmail import DrainResult, RelayUnavailableError, TransientRelayError
-from cloudmail.dispatch.intake import _Timer
-from tests.dispatch.rig import PATIENCE
+from cloudmail.dispatch import polling
+from tests.dispatch.rig import PATIENCE, logged
 from tests.support.waiting import wait_until
 
 
@@ -16,8 +17,8 @@ def test_high_mail_overtakes_a_backlog(any_rig, relay, gate):
     dispatcher = any_rig.start(relay, threads=1)
     gate.wait_for_arrival()
     any_rig.send("Urgent", priority="high")
-    waiting = dispatcher._runtime._scheduler.holdings
-    wait_until(lambda: any(held.header.priority == "high" for held in waiting()[1]), what="the urgent mail")
+    waiting = dispatcher._runtime.scheduler.waiting
+    wait_until(lambda: any(held.header.priority == "high" for held in waiting()), what="the urgent mail")
     gate.open()
     relay.wait_for_calls(2)
     assert relay.subjects[:2] == ["Bulk", "Urgent"]
@@ -70,8 +71,8 @@ def test_a_connection_limit_is_kept_and_holds_no_urgent_mail_behind_bulk(rig, sm
     dispatcher = rig.start(f"{smtp.url}?connections=1", threads=8)
     gate.wait_for_arrival()
     rig.send("Urgent", priority="high")
-    waiting = dispatcher._runtime._scheduler.holdings
-    wait_until(lambda: any(held.header.priority == "high" for held in waiting()[1]), what="the urgent mail")
+    waiting = dispatcher._runtime.scheduler.waiting
+    wait_until(lambda: any(held.header.priority == "high" for held in waiting()), what="the urgent mail")
     gate.open()
     assert smtp.wait_for(21)[1].message["Subject"] == "Urgent"
     assert smtp.connections == 1
@@ -109,21 +110,27 @@ def test_expired_mail_needs_no_relay_and_no_turn_under_the_rate(rig, relay):
     assert rig.drain(relay, rate="1/h") == DrainResult(expired=20)
 
 
-def test_polling_slows_to_a_second_and_quickens_when_mail_comes():
-    timer, intervals = _Timer(), []
-    for found_mail in [False] * 7 + [True]:
-        timer.set(found_mail=found_mail, expects_more=False)
-        intervals.append(timer.interval)
-    assert intervals == [0.1, 0.2, 0.4, 0.8, 1, 1, 1, 0.05]
-
-
-def test_an_idle_dispatcher_asks_each_queue_once_a_second_and_nothing_else(azure_rig, azure_proxy, relay):
-    def polls():
-        return [call.time for call in azure_proxy.calls if call.path == f"/{azure_rig.queue}/messages"]
-
+def test_an_idle_dispatcher_only_reads_azure(azure_rig, azure_proxy, relay):
     azure_rig.client.setup()
     azure_rig.start(relay, url=azure_proxy.connection_string)
-    wait_until(lambda: len(polls()) >= 7, PATIENCE)
-    assert all(later - earlier > 0.95 for earlier, later in pairwise(polls()[4:]))
-    assert {call.method for call in azure_proxy.calls} == {"GET"}
+    wait_until(lambda: azure_proxy.count(service="queue") >= 20, PATIENCE)
+    assert ({call.method for call in azure_proxy.calls}, azure_proxy.count(service="table")) == ({"GET"}, 1)
     azure_rig.wait_for("sent", azure_rig.send())
+
+
+@pytest.mark.parametrize("store_kind", ["sqlite", "postgres"])
+def test_an_idle_dispatcher_notices_mail_without_its_polls(any_rig, relay, monkeypatch):
+    monkeypatch.setattr(polling, "_SAFETY_NET", 3600)
+    dispatcher = any_rig.start(relay)
+    wait_until(lambda: dispatcher._runtime.health.has_ever_answered)
+    for priority in ("high", "normal", "low", "high"):
+        any_rig.wait_for("sent", any_rig.send(priority=priority))
+
+
+def test_the_polls_carry_on_where_the_peek_fails(rig, relay, caplog):
+    dispatcher = rig.dispatcher(relay)
+    dispatcher._store._due_priorities_query = "SELECT no_such_column"
+    dispatcher.start()
+    for _ in range(2):
+        rig.wait_for("sent", rig.send())
+    assert logged(caplog) == []

@@ -2,6 +2,7 @@ import pytest
 
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import RelayResult
+from cloudmail.relays.profile import profile_of
 from cloudmail.relays.redirect import RedirectRelay
 from tests.relays.outgoing import ANN, BOB, CAT, outgoing, outgoing_mime
 from tests.support.waiting import wait_until
@@ -36,7 +37,7 @@ def test_nothing_else_in_the_mail_changes(smtp, relay):
     assert smtp.mails[1].raw.endswith(b"From: shop@example.com\r\nSubject: Hi\r\n\r\nTo: you\r\n")
 
 
-@pytest.mark.parametrize(("reply", "outcome"), [("450 Later", "deferred"), ("550 Never", "refused")])
+@pytest.mark.parametrize(("reply", "outcome"), [("450 Later", "deferred"), ("550 5.1.1 Never", "refused")])
 def test_the_outcome_is_reported_for_the_original_recipients(smtp, relay, reply, outcome):
     smtp.on("rcpt", reply)
     reasons = dict.fromkeys([ANN, BOB], f"redirected to {QA}: {reply}")
@@ -50,7 +51,7 @@ def test_one_accepted_copy_settles_the_mail(smtp, relay):
 
 def test_the_check_and_closing_reach_the_relay_inside(smtp, connect):
     redirect = RedirectRelay(connect(), QA)
-    assert redirect._check() == "connected, no TLS, no login"
+    assert profile_of(redirect).check() == "connected, no TLS, no login"
     redirect.relay(outgoing())
     redirect.close()
     wait_until(lambda: smtp.open_connections == 0)

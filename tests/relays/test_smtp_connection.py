@@ -4,16 +4,27 @@ import socket
 import traceback
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import astuple, replace
+from urllib.parse import unquote
 
 import pytest
 
-from cloudmail.errors import ConfigurationError, NoAnswerError, RelayUnavailableError, TransientRelayError
+from cloudmail.errors import (
+    CloudMailError,
+    ConfigurationError,
+    NoAnswerError,
+    RelayUnavailableError,
+    TransientRelayError,
+)
 from cloudmail.mail.attachment import Attachment
 from cloudmail.relays.smtp import pool
 from cloudmail.relays.smtp import relay as smtp_module
+from cloudmail.relays.smtp.account import Timeouts
 from cloudmail.relays.smtp.relay import SmtpRelay
+from cloudmail.relays.urls import relay_from_url
 from tests.relays.outgoing import ANN, outgoing
-from tests.support.script import DROP, Gate
+from tests.support.script import DROP, Gate, delay
 from tests.support.waiting import wait_until
 
 PASSWORD = "pässwörd-9f3k"
@@ -112,12 +123,64 @@ def test_a_refused_token_is_reported_with_the_servers_verdict(smtp, connect):
         connect("ann", token=lambda: "expired").relay(outgoing())
 
 
+@pytest.mark.parametrize("refusal", ["535 5.7.8 No", "504 5.5.4 Not here"])
+def test_a_server_that_offers_plain_and_takes_only_login(smtp, connect, refusal):
+    smtp.users = {"ann": PASSWORD}
+    smtp.on("auth", refusal, when=lambda _: smtp.logins[-1].mechanism == "PLAIN")
+    relay = connect("ann", PASSWORD)
+    for _ in range(2):
+        relay.relay(outgoing())
+        relay.close()
+    assert [login.mechanism for login in smtp.logins] == ["PLAIN", "LOGIN", "LOGIN"]
+
+
+@pytest.mark.parametrize("auth", ["plain", "login"])
+def test_auth_names_the_one_mechanism_that_is_tried(smtp, auth):
+    smtp.users = {"ann": "changed"}
+    with pytest.raises(RelayUnavailableError, match="refused the login"):
+        relay_from_url(f"smtp://ann:old@{smtp.host}:{smtp.port}?auth={auth.title()}").relay(outgoing())
+    assert [login.mechanism for login in smtp.logins] == [auth.upper()]
+
+
+def test_auth_entra_logs_in_with_a_token_from_settings_alone(smtp, managed_identity, monkeypatch):
+    monkeypatch.setenv("CLOUDMAIL_SMTP_PASSWORD", "for another relay")
+    smtp.users = {"shop@example.com": managed_identity.token}
+    with closing(relay_from_url(f"smtp://shop%40example.com@{smtp.host}:{smtp.port}?auth=entra")) as relay:
+        relay.relay(outgoing())
+    [login], [request] = smtp.logins, managed_identity.requests
+    assert (login.mechanism, login.user, login.secret) == ("XOAUTH2", "shop@example.com", managed_identity.token)
+    assert "resource=https://outlook.office365.com" in unquote(request.path)
+
+
+def test_auth_entra_with_no_identity_fails_no_mail_and_names_the_settings(smtp, connect):
+    smtp.users = {}
+    with pytest.raises(RelayUnavailableError, match="set AZURE_TENANT_ID"):
+        connect("shop@example.com", auth="entra").relay(outgoing())
+
+
+STAGE_TIMEOUTS = {"connect": "greeting", "ehlo": "command", "rcpt": "command", "data": "data_start", "dot": "data_end"}
+
+
+@pytest.mark.parametrize("stage", STAGE_TIMEOUTS)
+def test_each_stage_has_a_time_out_of_its_own(smtp, connect, stage):
+    smtp.on(stage, delay(2))
+    relay = connect()
+    relay._pool._account = replace(relay._account, timeouts=Timeouts(**{STAGE_TIMEOUTS[stage]: 0.2}))
+    with pytest.raises(CloudMailError, match="did not answer"):
+        relay.relay(outgoing())
+
+
+def test_the_default_time_outs_are_those_of_rfc_5321_and_a_given_one_holds_at_every_stage(connect):
+    assert astuple(connect()._account.timeouts) == (15, 5 * 60, 5 * 60, 2 * 60, 3 * 60, 10 * 60)
+    assert set(astuple(connect(timeout=300)._account.timeouts)) == {300}
+
+
 def test_a_failing_token_callback_fails_no_mail_and_is_not_quoted(smtp, connect):
     def token():
         raise KeyError(PASSWORD)
 
     smtp.users = {}
-    with pytest.raises(RelayUnavailableError, match=r"token callback .* raised KeyError$"):
+    with pytest.raises(RelayUnavailableError, match=r"token callback raised KeyError$"):
         connect("ann", token=token).relay(outgoing())
 
 
@@ -281,8 +344,12 @@ def test_the_check_logs_in_and_offers_no_mail(smtp, connect):
         ({"password": "secret"}, "no username"),
         ({"username": "ann", "password": b"secret"}, "password must be text"),
         ({"username": "ann", "token": "secret"}, "token is a function"),
+        ({"auth": "cram-md5"}, "plain, login or entra"),
+        ({"auth": "login"}, "needs a username and a password"),
+        ({"auth": "entra"}, "mailbox as its username"),
+        ({"auth": "entra", "username": "ann", "password": "secret"}, "no other secret"),
         ({"connections": 0}, "connections"),
-        ({"timeout": None}, "timeout"),
+        ({"timeout": 0}, "timeout"),
         ({"cafile": __file__}, "no PEM certificate"),
     ],
 )

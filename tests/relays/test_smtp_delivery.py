@@ -22,7 +22,8 @@ ACCOUNT_FAULTS = [
     "535 5.7.8 Bad credentials",
     "550 5.4.5 Daily user sending limit exceeded",
     "550 5.7.30 Basic authentication is not supported",
-    "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException",
+    "550 5.7.0 Too many emails per second",
+    "550 Daily sending quota reached",
 ]
 
 
@@ -99,11 +100,11 @@ def test_the_providers_id_comes_from_the_last_reply(smtp, relay, reply, provider
     [
         ("451 4.3.0 Later", TransientRelayError),
         ("503 5.5.1 Bad sequence", TransientRelayError),
-        ("550 5.7.1 Never", PermanentRelayError),
-        ("554 5.6.0 Never", PermanentRelayError),
+        ("550 5.7.1 Never", TransientRelayError),
+        ("552 5.3.4 Never", PermanentRelayError),
     ],
 )
-def test_a_refusal_of_the_whole_mail_is_read_by_its_code(smtp, relay, either_pace, stage, reply, error):
+def test_a_refusal_of_the_whole_mail_leaves_the_relay_usable(smtp, relay, either_pace, stage, reply, error):
     smtp.on(stage, reply, times=1)
     with pytest.raises(error, match=reply):
         relay.relay(outgoing())
@@ -127,7 +128,7 @@ def test_relaying_denied_blames_the_missing_login_if_there_is_none(smtp, connect
     with pytest.raises(RelayUnavailableError, match="wants a login"):
         connect().relay(outgoing())
     smtp.users = {"ann": "secret"}
-    assert connect("ann", "secret").relay(outgoing()).refused == {ANN: reply}
+    assert connect("ann", "secret").relay(outgoing()).deferred == {ANN: reply}
 
 
 def test_an_account_fault_at_one_recipient_defers_only_that_one(smtp, relay):
@@ -148,32 +149,36 @@ def test_each_recipient_has_an_outcome_of_their_own(smtp, relay, either_pace):
 @pytest.mark.parametrize(("rset", "connection"), [("250 OK", 1), ("500 What?", 2), (DROP, 2)])
 def test_answers_are_returned_when_nobody_is_accepted(smtp, relay, rset, connection):
     smtp.on("rcpt", "450 Later", when=to(BOB))
-    smtp.on("rcpt", "550 Never", when=to(CAT))
+    smtp.on("rcpt", "550 5.1.1 Never", when=to(CAT))
     smtp.on("rset", rset)
-    assert relay.relay(outgoing(to=[BOB, CAT])) == RelayResult(deferred={BOB: "450 Later"}, refused={CAT: "550 Never"})
+    assert relay.relay(outgoing(to=[BOB, CAT])) == RelayResult(
+        deferred={BOB: "450 Later"}, refused={CAT: "550 5.1.1 Never"}
+    )
     relay.relay(outgoing())
     assert [mail.connection for mail in smtp.mails] == [connection]
 
 
 def test_a_server_that_wants_data_for_nobody_is_sent_none(smtp, relay):
-    smtp.on("rcpt", "550 Never", when=to(CAT))
+    smtp.on("rcpt", "550 5.1.1 Never", when=to(CAT))
     smtp.wants_data_for_nobody = True
-    assert relay.relay(outgoing(to=CAT)) == RelayResult(refused={CAT: "550 Never"})
+    assert relay.relay(outgoing(to=CAT)) == RelayResult(refused={CAT: "550 5.1.1 Never"})
     relay.relay(outgoing())
     assert [(mail.connection, mail.recipients) for mail in smtp.mails] == [(2, [ANN])]
 
 
-@pytest.mark.parametrize(("reply", "outcome"), [("451 Later", "deferred"), ("554 Spam", "refused")])
+@pytest.mark.parametrize(
+    ("reply", "outcome"), [("451 Later", "deferred"), ("554 Spam", "deferred"), ("552 Message too big", "refused")]
+)
 def test_a_refused_recipient_is_remembered_when_data_fails(smtp, relay, reply, outcome):
-    smtp.on("rcpt", "550 Never", when=to(CAT))
+    smtp.on("rcpt", "550 5.1.1 Never", when=to(CAT))
     smtp.on("dot", reply)
     result = relay.relay(outgoing(to=[ANN, CAT]))
-    assert result.refused[CAT] == "550 Never"
+    assert result.refused[CAT] == "550 5.1.1 Never"
     assert reply in getattr(result, outcome)[ANN]
 
 
 def test_a_refused_recipient_does_not_hide_that_the_others_may_have_the_mail(smtp, relay):
-    smtp.on("rcpt", "550 Never", when=to(CAT))
+    smtp.on("rcpt", "550 5.1.1 Never", when=to(CAT))
     smtp.on("dot", DROP)
     with pytest.raises(NoAnswerError, match="may have it"):
         relay.relay(outgoing(to=[ANN, CAT]))
@@ -219,7 +224,7 @@ def test_once_someone_has_the_mail_a_fault_only_defers_the_rest(smtp, relay, sta
 
 def test_a_reply_that_quotes_the_mail_is_cut_short(smtp, relay):
     smtp.on("dot", "554-Refused:\r\n" + "554-\x1b[2J private words\r\n" * 200 + "554 THE END")
-    with pytest.raises(PermanentRelayError) as caught:
+    with pytest.raises(TransientRelayError) as caught:
         relay.relay(outgoing())
     assert str(caught.value).isprintable()
     assert len(str(caught.value)) < 400
@@ -237,7 +242,7 @@ def test_a_mail_over_the_servers_size_is_refused_without_being_sent(smtp, relay)
 
 def test_a_refusal_in_the_middle_of_the_body_is_heard(smtp, relay):
     smtp.on("body", "552 5.3.4 Too large")
-    with pytest.raises(PermanentRelayError, match="Too large"):
+    with pytest.raises(PermanentRelayError, match=r"too large \(27,\d{3},\d{3} bytes on the wire\): 552"):
         relay.relay(outgoing(attachments=Attachment("a.bin", bytes(20_000_000))))
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from cloudmail.errors import ConfigurationError
+from cloudmail.relays.profile import profile_of
 from cloudmail.relays.redirect import RedirectRelay
-from cloudmail.relays.urls import describe, relay_from_url
+from cloudmail.relays.urls import relay_from_url
 from tests.relays.outgoing import ANN, outgoing
 
 SECRET = "hunter2"
@@ -47,7 +48,7 @@ def loft(monkeypatch):
 )
 def test_a_url_names_a_relay_and_its_description_holds_no_secret(url, name):
     relay = relay_from_url(url)
-    assert describe(relay) == describe(RedirectRelay(relay, ANN)) == name
+    assert profile_of(relay).name == profile_of(RedirectRelay(relay, ANN)).name == name
 
 
 @pytest.mark.parametrize("tls", ["starttls", "implicit"])
@@ -56,7 +57,7 @@ def test_escaped_credentials_and_options_reach_the_server(smtp, tls):
     url = smtp.url.replace("://", "://ann@example.com:p%2F%C3%A4+s@s@") + "&connections=3&timeout=9.5"
     with closing(relay_from_url(url)) as relay:
         relay.relay(outgoing())
-    assert (smtp.mails[0].tls, relay.connections, relay._account.timeout) == (True, 3, 9.5)
+    assert (smtp.mails[0].tls, relay.connections, relay._account.timeouts.greeting) == (True, 3, 9.5)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_the_environment_supplies_the_credentials_that_the_url_lacks(smtp, monke
 def test_resend_takes_its_key_and_url_from_the_environment(resend_server):
     with closing(relay_from_url("resend://?timeout=5")) as relay:
         relay.relay(outgoing())
-    assert (describe(relay), len(resend_server.mails)) == ("resend://", 1)
+    assert (profile_of(relay).name, len(resend_server.mails)) == ("resend://", 1)
 
 
 def test_a_folder_is_relative_to_the_current_directory(tmp_path):
@@ -81,7 +82,7 @@ def test_a_folder_is_relative_to_the_current_directory(tmp_path):
 
 @pytest.mark.parametrize("name", ["Pigeon", "make", "ready"])
 def test_a_relay_of_ones_own_is_a_class_a_factory_or_an_object(loft, name):
-    assert describe(relay_from_url(f"python:loft:{name}")) == "Pigeon"
+    assert profile_of(relay_from_url(f"python:loft:{name}")).name == "Pigeon"
 
 
 @pytest.mark.parametrize(
@@ -98,7 +99,7 @@ def test_a_relay_of_ones_own_is_a_class_a_factory_or_an_object(loft, name):
         *((f"smtp://ann:12{mark}{SECRET}@localhost", "percent-encode") for mark in "/?#["),
         (f"smtp://ann:%ff{SECRET}@localhost", "UTF-8"),
         ("smtp://ann@localhost", "CLOUDMAIL_SMTP_PASSWORD"),
-        (f"smtp://localhost?password={SECRET}", "unknown option 'password': it takes tls, cafile"),
+        (f"smtp://localhost?password={SECRET}", "unknown option 'password': it takes tls, auth, cafile"),
         ("smtp://localhost?tls=maybe", "starttls, implicit or off"),
         ("smtps://localhost?tls=off", "always TLS"),
         ("smtp://localhost?connections=many", "connections must be a number"),

@@ -11,9 +11,10 @@ from tests.support.waiting import wait_until
 
 
 def test_mail_without_the_ledger_fails_and_is_listed_retried_and_purged_with_no_table(no_ledger, azure_proxy, smtp):
+    azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "table")
     no_ledger.client.setup()
     small, large = no_ledger.send(), no_ledger.send(large_mail(tags={"kind": "large"}))
-    with smtp.on("rcpt", "550 Žádný takový"):
+    with smtp.on("rcpt", "550 5.1.1 Žádný takový"):
         assert no_ledger.drain(smtp.url).failed == 2
     assert no_ledger.listed() == no_ledger.listed(state=MailState.FAILED) == [large, small]
     [record] = no_ledger.store.records(Query(tags={"kind": "large"}))
@@ -26,7 +27,7 @@ def test_mail_without_the_ledger_fails_and_is_listed_retried_and_purged_with_no_
     assert (attachment(smtp.mails[0]), no_ledger.listed()) == (noise(100_000), [])
     for check in no_ledger.store.checks():
         check.run()
-    assert azure_proxy.count(service="table") == 0
+    assert {call.method for call in azure_proxy.calls if call.service == "table"} == {"GET"}  # The relay's state.
 
 
 def test_without_the_ledger_a_lost_lease_leaves_the_blob_to_the_next_holder(no_ledger, leftovers):

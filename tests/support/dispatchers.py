@@ -59,6 +59,9 @@ class DispatcherProcess:
     def free_disk(self):
         self._child.send_signal(signal.SIGUSR2)
 
+    def signal_to_stop(self):
+        self._child.terminate()
+
     def terminate(self):
         """Send SIGTERM, and return the exit code."""
         self._child.terminate()

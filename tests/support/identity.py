@@ -17,6 +17,8 @@ class IdentityServer(WebServer):
     def __init__(self):
         super().__init__()
         self.requests = []
+        self.lifetime = 24 * 3600
+        self.token = _new_token()
         self._header = secrets.token_hex()
 
     @property
@@ -33,13 +35,20 @@ class IdentityServer(WebServer):
         self.requests.append(request)
         if request.headers["X-Identity-Header"] != self._header:
             return Response(401)
-        now = int(time.time())
-        expiry = now + 24 * 3600
-        claims = {"aud": _AUDIENCE, "iss": "https://sts.windows.net/test/", "iat": now - 60, "nbf": now - 60}
-        token = ".".join([_segment({"alg": "HS256", "typ": "JWT"}), _segment({**claims, "exp": expiry}), "unsigned"])
+        expiry = str(int(time.time()) + self.lifetime)
         return Response.of_json(
-            {"access_token": token, "expires_on": str(expiry), "resource": _AUDIENCE, "token_type": "Bearer"}
+            {"access_token": self.token, "expires_on": expiry, "resource": _AUDIENCE, "token_type": "Bearer"}
         )
+
+    def rotate(self):
+        self.token = _new_token()
+
+
+def _new_token():
+    now = int(time.time())
+    claims = {"aud": _AUDIENCE, "iss": "https://sts.windows.net/test/", "iat": now - 60, "nbf": now - 60}
+    claims |= {"exp": now + 24 * 3600, "jti": secrets.token_hex(4)}
+    return ".".join([_segment({"alg": "HS256", "typ": "JWT"}), _segment(claims), "unsigned"])
 
 
 def _segment(value):

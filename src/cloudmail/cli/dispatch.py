@@ -42,7 +42,8 @@ def dispatch(
         str | None, Option(metavar="TIME", help="The first; it doubles to an hour. [default: 10s]")
     ] = None,
     relay_timeout: Annotated[
-        str | None, Option(metavar="TIME", help="After which a relay call counts as hung. [default: 5m]")
+        str | None,
+        Option(metavar="TIME", help="After which a relay call counts as hung. [default: 5m, or as the relay needs]"),
     ] = None,
     rate: Annotated[str | None, Option(metavar="N/s", help="For this process, such as 10/s, 30/m or 100/h.")] = None,
     retention: Annotated[str | None, Option(metavar="TIME", help="How long records are kept. [default: 30d]")] = None,

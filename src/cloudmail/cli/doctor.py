@@ -10,7 +10,7 @@ from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store
 from cloudmail.client import EmailClient
 from cloudmail.errors import CloudMailError, ConfigurationError
 from cloudmail.relays.choice import named_relays, to_relay
-from cloudmail.relays.urls import describe
+from cloudmail.relays.profile import profile_of
 from cloudmail.scrub import printable
 from cloudmail.settings import given_or_environment
 from cloudmail.stores import base
@@ -64,10 +64,10 @@ def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:
     for url in named:
         name = "relay"
         try:
-            relay = to_relay(url)
-            name = f"relay {describe(relay)}"
-            if check := getattr(relay, "_check", None):
-                yield Finding(name, True, check())
+            profile = profile_of(to_relay(url))
+            name = f"relay {profile.name}"
+            if profile.check:
+                yield Finding(name, True, profile.check())
             else:
                 yield Finding(name, None, "it loads, and only a mail could show more of your own relay")
         except CloudMailError as error:

@@ -1,48 +1,71 @@
 """Calling a relay, and reducing whatever it does to an answer that is safe to log and to store."""
 
 import math
-import os
 from collections.abc import Coroutine, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cloudmail.dispatch.masking import Masker
 from cloudmail.errors import (
     CannotCarryError,
     CloudMailError,
     MailDeferredError,
     NoAnswerError,
     PermanentRelayError,
+    ProbablyDeliveredError,
     RelayUnavailableError,
+    ThrottledError,
 )
-from cloudmail.mail.message import MimeMessage
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
-from cloudmail.scrub import quotations, scrub
+from cloudmail.relays.profile import Profile
+from cloudmail.scrub import scrub
 from cloudmail.settings import DAY, seconds
 from cloudmail.tracing import relay_span
 
-_SEARCHED = 64 * 1024
-_LARGEST_PARSED = 1024 * 1024
-
 
 class Kind(Enum):
-    RESULT = auto()
-    PERMANENT = auto()
-    DEFERRED = auto()
-    TRANSIENT = auto()
+    """What a relay said of a mail or a recipient. Of several, the one that comes first here says most of the relay."""
+
+    ACCEPTED = auto()
+    UNANSWERED = auto()
+    """The provider had the whole mail, and did not say what became of it."""
     UNAVAILABLE = auto()
+    """The relay is at fault, for certain."""
+    UNCLEAR = auto()
+    """The mail or the relay is at fault."""
+    DEFERRED = auto()
+    """The mail is at fault, for certain, and may go later."""
+    REFUSED = auto()
+    """The mail is at fault, for certain and for good."""
+    UNSUPPORTED = auto()
+    """This relay cannot carry such a mail."""
 
 
-@dataclass(frozen=True)
-class Answer:
+_KINDS_OF_ERROR = (
+    (NoAnswerError, Kind.UNANSWERED),
+    (RelayUnavailableError, Kind.UNAVAILABLE),
+    (MailDeferredError, Kind.DEFERRED),
+    (CannotCarryError, Kind.UNSUPPORTED),
+    (PermanentRelayError, Kind.REFUSED),
+)
+
+
+class Answer(Struct, frozen=True):
+    """The outcome of one relay call."""
+
     kind: Kind
     reason: str = ""
-    result: RelayResult | None = None
+    by_recipient: tuple[Kind, ...] | None = None
+    """In the order of the call's recipients. None if `kind` holds for the whole mail."""
+    provider_id: str | None = None
     retry_after: float | None = None
+    is_throttle: bool = False
     may_have_arrived: bool = False
 
 
-def call(relay: IEmailRelay, mail: OutgoingMail, trace: dict[str, str]) -> Answer:
+def call(relay: IEmailRelay, profile: Profile, mail: OutgoingMail, trace: dict[str, str]) -> Answer:
     try:
         with relay_span(mail.id, trace):
             result: object = relay.relay(mail)
@@ -50,40 +73,63 @@ def call(relay: IEmailRelay, mail: OutgoingMail, trace: dict[str, str]) -> Answe
                 result.close()
                 raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
     except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
-        return _failure(error, mail)
-    return Answer(Kind.RESULT, result=_safe_result(result, mail))
+        return _of_error(error, Masker(mail, profile.secrets))
+    return _of_result(result, mail, profile)
 
 
-def _failure(error: BaseException, mail: OutgoingMail) -> Answer:
-    name, text = type(error).__name__, _text(error)
-    body = "" if isinstance(error, CannotCarryError) else _body(mail)
-    reason = _safe((text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name, body)
-    if isinstance(error, RelayUnavailableError):
-        return Answer(Kind.UNAVAILABLE, reason, retry_after=_seconds(getattr(error, "retry_after", None)))
-    if isinstance(error, PermanentRelayError):
-        return Answer(Kind.PERMANENT, reason)
-    kind = Kind.DEFERRED if isinstance(error, MailDeferredError) else Kind.TRANSIENT
-    return Answer(kind, reason, may_have_arrived=isinstance(error, NoAnswerError))
+def timed_out(limit: float, late: Answer | None = None) -> Answer:
+    """Give the answer for a call that was given up. `late` is what it said when its socket was shut, if it returned."""
+    reason = f"the relay did not answer within {limit:g} seconds"
+    if late is None or late.kind is Kind.UNANSWERED:
+        return replace(late or Answer(Kind.UNANSWERED), reason=reason, may_have_arrived=True)
+    is_cut_short = late.kind in (Kind.UNAVAILABLE, Kind.UNCLEAR) and late.by_recipient is None
+    return Answer(Kind.UNCLEAR, reason) if is_cut_short else late
 
 
-def _safe_result(result: object, mail: OutgoingMail) -> RelayResult:
-    """Returning means accepted, so nothing about the result may turn it into an error, and the mail into two."""
-    if not isinstance(result, RelayResult):
-        return RelayResult()
-    refused, deferred = _reasons(result.refused), _reasons(result.deferred)
-    body = _body(mail) if refused or deferred else ""
-    safe = {text: _safe(text, body) for text in {*refused.values(), *deferred.values()}}
-    return RelayResult(
-        provider_id=None if result.provider_id is None else scrub(_text(result.provider_id)),
-        refused={address: safe[reason] for address, reason in refused.items()},
-        deferred={address: safe[reason] for address, reason in deferred.items()},
+def _kind_of(error: type[BaseException]) -> Kind:
+    return next((kind for base, kind in _KINDS_OF_ERROR if issubclass(error, base)), Kind.UNCLEAR)
+
+
+def _of_error(error: BaseException, masker: Masker) -> Answer:
+    name, text, kind = type(error).__name__, _text(error), _kind_of(type(error))
+    text = (text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name
+    return Answer(
+        kind,
+        scrub(text) if kind is Kind.UNSUPPORTED else masker.mask(text),
+        retry_after=_seconds(getattr(error, "retry_after", None)) if kind is Kind.UNAVAILABLE else None,
+        is_throttle=isinstance(error, ThrottledError),
+        may_have_arrived=isinstance(error, NoAnswerError | ProbablyDeliveredError),
     )
 
 
-def _reasons(given: object) -> dict[str, str]:
-    if isinstance(given, Mapping):
-        return {_text(address): _text(reason) for address, reason in given.items()}
-    return dict.fromkeys(map(_text, given), "no reason given") if isinstance(given, list | tuple | set) else {}
+def _of_result(result: object, mail: OutgoingMail, profile: Profile) -> Answer:
+    """Returning means accepted, so nothing about the result may turn it into an error, and the mail into two."""
+    if not isinstance(result, RelayResult):
+        return Answer(Kind.ACCEPTED)
+    provider_id = None if result.provider_id is None else scrub(_text(result.provider_id))
+    if not (named := _named(result.refused, Kind.REFUSED) | _named(result.deferred, Kind.DEFERRED)):
+        return Answer(Kind.ACCEPTED, provider_id=provider_id)
+    masker, causes = Masker(mail, profile.secrets), getattr(result, "_causes", {})
+    kinds, reasons = [], []
+    for address in mail.recipients:
+        kind, reason = named.get(address.lower(), (Kind.ACCEPTED, ""))
+        kinds.append(_kind_of(causes[address]) if address in causes else kind)
+        if kind is not Kind.ACCEPTED:
+            reasons.append(f"{address}: {masker.mask(reason)}")
+    return Answer(
+        min(kinds, key=lambda kind: kind.value),
+        scrub("; ".join(reasons)),
+        tuple(kinds),
+        provider_id,
+        may_have_arrived=Kind.UNANSWERED in kinds,
+    )
+
+
+def _named(given: object, kind: Kind) -> dict[str, tuple[Kind, str]]:
+    if isinstance(given, list | tuple | set):
+        given = dict.fromkeys(map(_text, given), "no reason given")
+    reasons = given.items() if isinstance(given, Mapping) else ()
+    return {_text(address).lower(): (kind, _text(reason)) for address, reason in reasons}
 
 
 def _text(value: object) -> str:
@@ -91,27 +137,6 @@ def _text(value: object) -> str:
         return str(value)
     except Exception:
         return ""
-
-
-def _body(mail: OutgoingMail) -> str:
-    """The start of the body, both as written and as encoded, since a server may quote either."""
-    message, wire, forms = mail.message, bytearray(), []
-    with suppress(Exception):  # The relay's error may be that the mail cannot be encoded or parsed.
-        for piece in mail._wire():
-            wire += piece
-            if len(wire) > 2 * _SEARCHED:
-                break
-        forms.append(wire.partition(b"\r\n\r\n")[2].decode(errors="replace"))
-    with suppress(Exception):
-        if not isinstance(message, MimeMessage) or len(message.data) <= _LARGEST_PARSED:
-            forms += (message.text or "", message.html or "")
-    return "\n".join(form[:_SEARCHED] for form in forms)
-
-
-def _safe(text: str, body: str) -> str:
-    """A spam filter may quote the line or the link that it disliked, and that may be a password reset."""
-    keys = (os.environ.get(name, "").strip() for name in ("CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY"))
-    return scrub(text, [*quotations(text, body), *keys])
 
 
 def _seconds(retry_after: object) -> float | None:

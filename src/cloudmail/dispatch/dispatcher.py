@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import time
 from collections.abc import Iterable
+from random import Random
 from typing import TYPE_CHECKING, Self
 
 from cloudmail import settings
@@ -92,16 +94,16 @@ class EmailDispatcher:
     def drain(self, timeout: Duration | None = None) -> DrainResult:
         """Dispatch until nothing is due or held, or until `timeout`. It needs no `start`.
 
-        If the store or every relay is unavailable, it releases its mail and raises `StoreError` or
-        `RelayUnavailableError`.
+        If the store is unavailable, or it had mail and every relay is unavailable or suspect, it releases its mail and
+        raises `StoreError` or `RelayUnavailableError`.
         """
         limit = None if timeout is None else _seconds(timeout)
-        before = self._reporter.counts()
+        before, began_at = self._reporter.counts(), time.monotonic()
         this_drain, patience = object(), STOP_TIMEOUT
         with self._lock:
-            run = self._join(this_drain)
+            runtime = self._join(this_drain)
         try:
-            if not run.drain(limit):
+            if not runtime.drain(began_at, limit):
                 patience = _AFTER_A_TIMED_OUT_DRAIN
         finally:
             self._leave(this_drain, patience)
@@ -120,17 +122,27 @@ class EmailDispatcher:
     def _join(self, user: object) -> Runtime:
         """The run that is under way, or else a new one. The caller holds the lock."""
         if self._runtime is None:
-            run = Runtime(self._store, self._relays, self._options, self._renderer, self._reporter, self._unrecorded)
+            runtime = Runtime(
+                self._store,
+                self._queue,
+                self._relays,
+                self._options,
+                self._renderer,
+                self._reporter,
+                self._unrecorded,
+                clock=time,
+                random=Random(),
+            )
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
 
-                self._health = HealthServer(self._options.health_host, self._options.health_port, run)
+                self._health = HealthServer(self._options.health_host, self._options.health_port, runtime)
                 self._reporter.metrics = self._health.metrics
                 logger.info("serving health checks on %s:%d", *self._health.server_address[:2])
-            relays = ", then ".join(route.name for route in run.routes.all)
+            relays = ", then ".join(route.profile.name for route in runtime.router.routes)
             logger.info("dispatching queue %s at %s through %s", self._queue, self._store.name, relays)
-            run.start()
-            self._runtime = run
+            runtime.start()
+            self._runtime = runtime
         self._users.add(user)
         return self._runtime
 

@@ -10,6 +10,7 @@ from prometheus_client import generate_latest
 
 from cloudmail.dispatch.metrics import Metrics
 from cloudmail.dispatch.runtime import Runtime
+from cloudmail.dispatch.store_monitor import StoreMonitor
 from cloudmail.errors import ConfigurationError
 
 
@@ -20,9 +21,10 @@ class HealthServer(ThreadingTCPServer):
     daemon_threads = True
     block_on_close = False
 
-    def __init__(self, host: str, port: int, run: Runtime) -> None:
-        self.run = run
-        self.metrics = Metrics(run.store, run.routes)
+    def __init__(self, host: str, port: int, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._store = StoreMonitor(runtime.store, runtime.health)
+        self.metrics = Metrics(self._store, runtime.router)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)
@@ -32,6 +34,13 @@ class HealthServer(ThreadingTCPServer):
             ) from None
         self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="cloudmail-health", daemon=True)
         self._thread.start()
+
+    def why_not_ready(self) -> str | None:
+        if self.runtime.shutdown.has_begun:
+            return "stopping"
+        if not self._store.is_up():
+            return "the store is unavailable"
+        return "every relay is paused" if self.runtime.router.are_all_paused else None
 
     def close(self) -> None:
         self.shutdown()
@@ -50,9 +59,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         match self.path.partition("?")[0]:
             case "/healthz":
-                self._verdict(None if self.server.run.is_alive else "the loop is stuck")
+                self._verdict(self.server.runtime.why_not_alive())
             case "/readyz":
-                self._verdict(self.server.run.why_not_ready())
+                self._verdict(self.server.why_not_ready())
             case "/metrics":
                 self._reply(HTTPStatus.OK, generate_latest(self.server.metrics.registry), "; version=0.0.4")
             case _:

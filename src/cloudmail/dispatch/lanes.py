@@ -1,6 +1,5 @@
 """The mail that waits for a thread, by priority."""
 
-import random
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
@@ -24,33 +23,17 @@ class Lanes:
     def __iter__(self) -> Iterator[LeasedMail]:
         return chain.from_iterable(self.of.values())
 
-    @property
-    def has_untried(self) -> bool:
-        return any(not held.has_failed for held in self)
-
-    def whose_turn(self) -> deque[LeasedMail] | None:
+    def next_in_turn(self) -> LeasedMail:
         waiting = [priority for priority in PRIORITIES if self.of[priority]]
-        if not waiting:
-            return None
-        return self.of[next((priority for priority in waiting if self._streaks[priority] < _STREAK), waiting[-1])]
+        return self.of[next((priority for priority in waiting if self._streaks[priority] < _STREAK), waiting[-1])][0]
 
-    def probe(self, number: int) -> LeasedMail:
-        """The mail for a paused relay's next probe. No order of good and bad mail can keep a good one from its turn.
+    def best_probe(self) -> LeasedMail:
+        """Pick urgent mail, or else the one that met the outage longest ago, so no bad mail is always the probe."""
+        return min(self, key=lambda mail: (not mail.is_urgent, mail.header.progress.unavailable_at or 0))
 
-        Bad mail comes in runs, so the first choice is the newest that has never failed. But a relay may also turn
-        every mail down once, so one that has failed gets the next probe, and the third is left to chance.
-        """
-        untried = [held for held in self if not held.has_failed]
-        tried = [held for held in self if held.has_failed]
-        if untried and number % 3 == 0:
-            return max(untried, key=_urgent_and_new)
-        pool = (tried or untried) if number % 3 == 1 else (untried or tried)
-        lane = random.choice([*{held.header.priority for held in pool}])
-        return random.choice([held for held in pool if held.header.priority == lane])
-
-    def take(self, held: LeasedMail) -> None:
-        rank = PRIORITIES.index(priority := held.header.priority)
-        self.of[priority].remove(held)
+    def take(self, mail: LeasedMail) -> None:
+        rank = PRIORITIES.index(priority := mail.header.priority)
+        self.of[priority].remove(mail)
         passed_someone = any(self.of[lower] for lower in PRIORITIES[rank + 1 :])
         self._streaks[priority] = self._streaks[priority] + 1 if passed_someone else 0
         for higher in PRIORITIES[:rank]:
@@ -61,7 +44,3 @@ class Lanes:
         for lane in self.of.values():
             lane.clear()
         return taken
-
-
-def _urgent_and_new(held: LeasedMail) -> tuple[int, float]:
-    return -PRIORITIES.index(held.header.priority), held.header.due_at

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from cloudmail.settings import DAY, per_second, seconds, seconds_between, setting, whole_number
 
+_USUAL_TIME_LIMIT = 300
+
 _PARSERS: dict[str, Callable[[Any], object]] = {
     "threads": whole_number(1, 1000),
     "batch_size": whole_number(1, 32),
@@ -27,7 +29,7 @@ class Options:
     visibility_timeout: float = 60
     max_attempts: int = 30
     retry_delay: float = 10
-    relay_timeout: float = 300
+    relay_timeout: float | None = None
     rate: float | None = None
     retention: float = 30 * DAY
     health_port: int | None = None
@@ -40,3 +42,7 @@ class Options:
             for field in fields(cls)
         }
         return cls(**values)
+
+    def time_limit(self, longest_sound_call: float = 0) -> float:
+        """Return the seconds after which a call is hung. The default cuts no time-out of the relay's own short."""
+        return self.relay_timeout or max(_USUAL_TIME_LIMIT, longest_sound_call)

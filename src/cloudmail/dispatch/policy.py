@@ -1,24 +1,28 @@
-"""What becomes of a mail, as pure functions of the mail, the relay's answer and the clock."""
+"""What becomes of a mail, as pure functions of the mail, its round of relay calls, and the time."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from msgspec import Struct
 
-from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.rounds import Round
 from cloudmail.model.header import Header
-from cloudmail.model.progress import PENDING, REFUSED, SENT, Progress
+from cloudmail.model.progress import PENDING, SENT, Progress, Refusals
 from cloudmail.model.record import MailState
-from cloudmail.relays.base import RelayResult
 from cloudmail.scrub import scrub
+from cloudmail.settings import DAY
 
 CRASHES_BEFORE_ALONE = 3
-DEATHS_ALONE = 2
+CRASHES_ALONE = 2
+CRASHED = "the dispatcher crashed again and again with this mail, twice while handling it alone"
+MAX_UNANSWERED = 5
+MAX_HUNG_RENDERS = 5
+REFUSED_AT_MOST = 3 * DAY
+
+_SHORTEST_POSTPONEMENT = 1.0
 _LONGEST_DELAY = 3600
 
 
-@dataclass(frozen=True)
-class Decision:
-    """An ending, or `PENDING` with the delay before the next try."""
+class Decision(Struct, frozen=True):
+    """An ending, `PENDING` with the delay before the next try, or `PROCESSING` for progress that must not be lost."""
 
     state: MailState
     progress: Progress
@@ -30,85 +34,88 @@ def must_go_alone(progress: Progress) -> bool:
     return progress.crashes >= CRASHES_BEFORE_ALONE
 
 
+def is_first_try(progress: Progress) -> bool:
+    """Tell whether no relay has yet answered about this mail. Finding one unavailable is no try."""
+    return progress.attempts == 0 and progress.refusals is None
+
+
+def is_last_try(progress: Progress, now: float) -> bool:
+    """Tell whether the mail has been refused for so long that one more refusal fails it."""
+    return progress.refusals is not None and now - progress.refusals.first_at >= REFUSED_AT_MOST
+
+
+def has_new_acceptance(before: Progress, after: Progress) -> bool:
+    return after.outcomes.count(SENT) > before.outcomes.count(SENT)
+
+
 def without_a_relay(header: Header, now: float) -> Decision | None:
+    """Give the ending of a mail that needs no relay call, if it has one."""
     progress = header.progress
     if progress.is_delivered:
         return Decision(MailState.SENT, progress)
     if header.expires_at is not None and now >= header.expires_at:
         return Decision(MailState.EXPIRED, progress)
-    if progress.alone >= DEATHS_ALONE:
-        return set_aside(
-            progress, "the dispatcher crashed again and again with this mail, twice while handling it alone"
-        )
+    if progress.alone >= CRASHES_ALONE:
+        return failed(progress, CRASHED)
     return None
 
 
-def set_aside(progress: Progress, reason: str) -> Decision:
-    return Decision(MailState.FAILED, progress.but(last_error=reason))
+def failed(progress: Progress, reason: str) -> Decision:
+    return Decision(MailState.FAILED, progress.but(last_error=scrub(reason)))
 
 
-def answered(progress: Progress, recipients: Sequence[str], result: RelayResult) -> Progress:
-    """Everyone who was owed the mail has it now, but for those whom the relay names."""
-    refused, deferred = _by_lower_case(result.refused), _by_lower_case(result.deferred)
-    outcomes, reasons = [], []
-    for address, outcome in zip(recipients, progress.outcomes, strict=True):
-        key = address.lower()
-        if outcome == PENDING:
-            outcome = PENDING if key in deferred else REFUSED if key in refused else SENT
-            if outcome != SENT:
-                reasons.append(f"{address}: {deferred.get(key, refused.get(key))}")
-        outcomes.append(outcome)
-    return progress.but(
-        outcomes="".join(outcomes),
-        last_error=scrub("; ".join(reasons)) if reasons else progress.last_error,
-        provider_id=result.provider_id or progress.provider_id,
-        unavailable_at=None,
-    )
+def after_round(header: Header, ended: Round, options: Options, now: float, jitter: float) -> Decision:
+    """Decide on a mail whose progress has the answers of this round. `jitter` is from -1 to 1."""
+    is_plainly_unavailable = ended.was_unavailable and ended.retry_after is None
+    progress = header.progress.but(unavailable_at=now if is_plainly_unavailable else None)
+    if not (ended.counts or ended.was_refused):
+        return later(header, progress, _wait_for_a_relay(ended, options), now)
 
-
-def has_new_acceptance(header: Header, progress: Progress) -> bool:
-    return progress.outcomes.count(SENT) > header.progress.outcomes.count(SENT)
-
-
-def turned_down(progress: Progress, answer: Answer, now: float) -> Progress:
-    is_rebuff = answer.kind is Kind.UNAVAILABLE and answer.retry_after is None
-    return progress.but(
-        last_error=answer.reason,
-        may_have_arrived=progress.may_have_arrived or answer.may_have_arrived,
-        unavailable_at=now if is_rebuff else None,
-    )
-
-
-def failed_for_good(progress: Progress) -> Decision:
-    return Decision(MailState.FAILED, _spent(progress))
-
-
-def after_attempt(header: Header, progress: Progress, options: Options, now: float, jitter: float) -> Decision:
-    """Spend an attempt. `jitter` is from -1 to 1."""
-    progress = _spent(progress)
+    refusals = _with_refusal(progress.refusals, ended, now) if ended.was_refused else progress.refusals
+    # A relay call has returned, which also clears the mail of having caused any crash.
+    progress = progress.but(attempts=progress.attempts + ended.counts, refusals=refusals, crashes=0, alone=0)
     if progress.is_delivered:
         return Decision(MailState.SENT, progress)
-    if PENDING not in progress.outcomes or progress.attempts >= options.max_attempts:
+    if ended.may_have_added_a_copy and refusals and refusals.unanswered >= MAX_UNANSWERED:
+        return failed(progress, f"may have been delivered: {MAX_UNANSWERED} calls got no answer. {progress.last_error}")
+    if (
+        ended.is_final
+        or PENDING not in progress.outcomes
+        or (ended.counts and progress.attempts >= options.max_attempts)
+    ):
         return Decision(MailState.FAILED, progress)
-    return later(header, progress, backoff(progress.attempts, options.retry_delay) * (1 + jitter / 5), now)
+    if ended.was_refused and is_last_try(progress, now):
+        return failed(progress, f"still refused after three days: {progress.last_error}")
+    return later(header, progress, backoff(progress.tries, options.retry_delay) * (1 + jitter / 5), now)
+
+
+def postponement(header: Header, suspect_since: float, options: Options, now: float, jitter: float) -> float:
+    """Give the delay for a repeat that a suspect relay may not have now. It grows as a backoff would, up to an hour."""
+    refusals = header.progress.refusals
+    waited = now - max(suspect_since, refusals.first_at if refusals else header.due_at)
+    return max(min(waited / 2, _LONGEST_DELAY), options.retry_delay, _SHORTEST_POSTPONEMENT) * (1 + jitter / 5)
 
 
 def later(header: Header, progress: Progress, delay: float, now: float) -> Decision:
-    """A mail comes back no later than its expiry, so that its record ends on time."""
+    """Defer the mail. It comes back no later than its expiry, so that its record ends on time."""
     if header.expires_at is not None:
         delay = min(delay, max(header.expires_at - now, 0))
     return Decision(MailState.PENDING, progress, delay)
 
 
-def backoff(attempts: int, first_delay: float) -> float:
+def backoff(tries: int, first_delay: float) -> float:
     """By default 10 s, 20 s, 40 s … 43 minutes, then an hour each: 21 hours over 30 attempts."""
-    return min(first_delay * 2.0 ** min(attempts - 1, 64), max(first_delay, _LONGEST_DELAY))
+    return min(first_delay * 2.0 ** min(tries - 1, 64), max(first_delay, _LONGEST_DELAY))
 
 
-def _spent(progress: Progress) -> Progress:
-    """The relay call returned, which also clears the mail of having caused any crash."""
-    return progress.but(attempts=progress.attempts + 1, crashes=0, alone=0)
+def _with_refusal(before: Refusals | None, ended: Round, now: float) -> Refusals:
+    before = before or Refusals(now, now)
+    uncounted, unanswered = before.uncounted + (not ended.counts), before.unanswered + ended.may_have_added_a_copy
+    return Refusals(before.first_at, now, uncounted, unanswered)
 
 
-def _by_lower_case(reasons: Mapping[str, str]) -> dict[str, str]:
-    return {address.lower(): reason for address, reason in reasons.items()}
+def _wait_for_a_relay(ended: Round, options: Options) -> float:
+    if ended.retry_after is not None:
+        return ended.retry_after
+    # A relay that cannot carry the mail has no breaker to slow its calls.
+    return options.retry_delay if ended.was_unavailable else max(options.retry_delay, _SHORTEST_POSTPONEMENT)

@@ -1,33 +1,68 @@
 """From a leased mail to what a relay is given."""
 
-from dataclasses import dataclass
+import ctypes
+import threading
+from concurrent.futures import Future, wait
+from contextlib import suppress
+
+from msgspec import Struct
 
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.mail.message import MailMessage
 from cloudmail.model.progress import PENDING
 from cloudmail.payload.frames import open_payload
 from cloudmail.relays.base import OutgoingMail
+from cloudmail.relays.cancellation import Cancellation
 from cloudmail.rendering.renderer import Renderer
 
 
-@dataclass(frozen=True)
-class Prepared:
-    mail: OutgoingMail
-    recipients: tuple[str, ...]
-    """All of them, in the order of the mail's outcomes."""
-    late_subject: str | None
-    """The subject, if the record lacks it because it was rendered only now."""
+class RenderTimeoutError(Exception):
+    """A template did not finish rendering."""
+
+
+class _StopRendering(BaseException):
+    """Raised inside a thread whose render was given up. No `except Exception` on its way can swallow it."""
+
+
+class Prepared(Struct, frozen=True):
+    outgoing: OutgoingMail
     trace: dict[str, str]
 
 
-def prepare(held: LeasedMail, renderer: Renderer) -> Prepared:
-    opened = open_payload(held.header, held.lease.load())
-    message = renderer.render(opened.message)
-    outcomes = zip(opened.recipients, held.header.progress.outcomes, strict=True)
-    mail = OutgoingMail(
-        id=held.header.id,
+def prepare(mail: LeasedMail, renderer: Renderer, time_limit: float, cancellation: Cancellation) -> Prepared:
+    """Load the mail, and render its template if it still has one."""
+    opened = open_payload(mail.header, mail.lease.load())
+    message = opened.message
+    if message.template is not None:
+        message = _render_within(time_limit, renderer, message)
+        mail.late_subject = message.subject
+    outcomes = zip(opened.recipients, mail.header.progress.outcomes, strict=True)
+    outgoing = OutgoingMail(
+        id=mail.header.id,
         message=message,
         envelope_sender=message.envelope_sender or message.sender.email,
         recipients=tuple(address for address, outcome in outcomes if outcome == PENDING),
         _stamp=opened.stamp,
+        _cancellation=cancellation,
     )
-    return Prepared(mail, opened.recipients, None if message is opened.message else message.subject, opened.trace)
+    return Prepared(outgoing, opened.trace)
+
+
+def _render_within(seconds: float, renderer: Renderer, message: MailMessage) -> MailMessage:
+    """Render in a thread of its own, which is ended if it overruns: an endless loop would take a core for ever."""
+    rendered: Future[MailMessage] = Future()
+
+    def render() -> None:
+        with suppress(_StopRendering):
+            try:
+                rendered.set_result(renderer.render(message))
+            except Exception as error:
+                rendered.set_exception(error)
+
+    renderer.load()  # An import is not safe to interrupt.
+    thread = threading.Thread(target=render, name="cloudmail-render", daemon=True)
+    thread.start()
+    if wait([rendered], seconds).not_done:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_StopRendering))
+        raise RenderTimeoutError(f"the template {message.template} did not finish rendering within {seconds:g} seconds")
+    return rendered.result()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-import time
 from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,7 +23,7 @@ _LEVELS = {"sent": logging.INFO, "deferred": logging.WARNING, "expired": logging
 
 @dataclass(frozen=True, kw_only=True)
 class DrainResult:
-    """What a drain did. `deferred` counts each time that a mail was put off for a later try."""
+    """What a drain did. `deferred` counts each time that a mail was tried and left for later."""
 
     sent: int = 0
     failed: int = 0
@@ -33,6 +32,8 @@ class DrainResult:
 
 
 class Reporter:
+    """Counts outcomes for any number of threads."""
+
     def __init__(self) -> None:
         self.metrics: Metrics | None = None
         self._counts: Counter[str] = Counter()
@@ -42,13 +43,13 @@ class Reporter:
         with self._lock:
             return self._counts.copy()
 
-    def outcome(self, header: Header, decision: Decision, *, is_quiet: bool = False) -> None:
-        """Mail that waits for a paused relay `is_quiet`: the pause has one line for all of it."""
+    def outcome(self, header: Header, decision: Decision, now: float, *, is_quiet: bool = False) -> None:
+        """Count and log an outcome. Mail that waits for a paused relay `is_quiet`: the pause has one line for all."""
         outcome = "deferred" if decision.state is MailState.PENDING else decision.state.value
         with self._lock:
             self._counts[outcome] += 1
         if self.metrics is not None:
-            self.metrics.outcome(outcome, header.priority, time.time() - header.due_at)
+            self.metrics.outcome(outcome, header.priority, now - header.due_at)
         level = logging.DEBUG if is_quiet else _LEVELS[outcome]
         if logger.isEnabledFor(level):
             progress = decision.progress

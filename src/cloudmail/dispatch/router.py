@@ -1,156 +1,185 @@
-"""The relays in order of preference, and which of them may be called now."""
+"""The relays in order of preference, and which of them a mail may have now."""
 
-import logging
 import math
 import threading
-import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from random import Random
 
-from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.breaker import CircuitBreaker
+from msgspec import Struct
+
+from cloudmail.dispatch import policy
+from cloudmail.dispatch.answers import Answer
+from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.rounds import SHORT_WAIT, Verdict
+from cloudmail.dispatch.route import Route
+from cloudmail.dispatch.suspicion import Suspicion
 from cloudmail.relays.base import IEmailRelay
-from cloudmail.relays.redirect import RedirectRelay
-from cloudmail.relays.smtp.relay import SmtpRelay
-from cloudmail.relays.urls import describe
-
-logger = logging.getLogger("cloudmail")
-
-SHORT_WAIT = 5.0
-"""Mail is held through a pause as short as this. In a longer one it goes back, for other dispatchers to have."""
+from cloudmail.relays.profile import profile_of
 
 _PROBES_IN_A_DRAIN = 5
-_ATTEMPTS_ON_ONE_RELAY = 3
-_QUIET_BETWEEN_PAUSE_LINES = 60
+_TRIES_ON_ONE_RELAY = 3
+_TO_THE_BACK = 1.0  # A delay that puts mail behind the rest, so that the next probes are of other mail.
 
 
-@dataclass(eq=False)
-class Route:
-    relay: IEmailRelay
-    name: str
-    capacity: float
-    pause: CircuitBreaker = field(default_factory=CircuitBreaker)
-    calls: int = 0
-    accepted_at: float = 0
-    """By the wall clock, to compare with a time that is stored with a mail."""
-    announced_at: float = -math.inf
-    is_announced: bool = False
-
-
-@dataclass(frozen=True)
-class Call:
+class Choice(Struct, frozen=True):
     route: Route
-    is_probe: bool
+    probes_suspicion: bool = False
+
+
+class Call(Struct, frozen=True):
+    """A relay call that is under way."""
+
+    route: Route
+    probes_suspicion: bool
+    probes_circuit: bool
 
 
 class Router:
-    def __init__(self, relays: Sequence[IEmailRelay]) -> None:
-        self.all = [Route(relay, describe(relay), _capacity(relay)) for relay in relays]
+    """Prefers sound relays to suspect ones, and calls an unavailable one only to probe it. It is thread-safe."""
+
+    def __init__(self, relays: Sequence[IEmailRelay], clock: Clock, random: Random) -> None:
+        self.routes = [Route(position, relay, profile_of(relay)) for position, relay in enumerate(relays)]
+        self.used_at = -math.inf
+        """When a mail last needed a relay, by the monotonic clock."""
+        self._clock = clock
+        self._random = random
         self._lock = threading.Lock()
 
     @property
-    def are_all_paused(self) -> bool:
-        return all(route.pause.reason is not None for route in self.all)
+    def are_all_unavailable(self) -> bool:
+        return all(route.is_unavailable for route in self.routes)
 
     @property
-    def is_searching(self) -> bool:
-        return any(route.pause.is_searching for route in self.all)
+    def are_all_paused(self) -> bool:
+        return all(map(self.is_paused, self.routes))
+
+    @property
+    def is_probing_a_suspect(self) -> bool:
+        return any(route.probe_began_at is not None for route in self.routes)
+
+    @property
+    def takes_urgent_mail(self) -> bool:
+        now = self._clock.monotonic()
+        return any(route.takes_urgent_mail(now) for route in self.routes)
 
     @property
     def capacity(self) -> float:
-        return next((route.capacity for route in self.all if route.pause.reason is None), 1)
+        """The calls at once of the relay that most mail goes to."""
+        available = [route for route in self.routes if not route.is_unavailable]
+        return min(available, key=self.is_paused).profile.capacity if available else 1
 
-    def wait(self, avoid: Collection[Route] = ()) -> float:
-        """Seconds until some relay is not paused, or is due for a probe."""
-        now = time.monotonic()
-        with self._lock:
-            return min((route.pause.wait(now) for route in self.all if route not in avoid), default=math.inf)
+    def is_paused(self, route: Route) -> bool:
+        return route.is_unavailable or route.suspicion.is_suspect(self._clock.time())
 
-    def hurry(self) -> None:
-        with self._lock:
-            for route in self.all:
-                route.pause.hurry()
+    def wait(self) -> float:
+        """Return the seconds until some relay is available, or due for a probe."""
+        now = self._clock.monotonic()
+        return min(route.wait(now) for route in self.routes)
 
-    def begin(self, avoid: Collection[Route], attempts: int) -> Call | None:
-        """Take the first relay that is up. If it is merely busy, mail waits for it rather than failing over.
+    def choose(self, mail: LeasedMail) -> Choice | float | None:
+        """Return the relay for the mail, or the seconds for which it is worth holding, or None if it should go back.
 
-        A mail that keeps failing takes the relays in turn, since a few mails alone never show that one is broken.
+        If its relay is merely busy, mail waits for it rather than failing over.
         """
-        now = time.monotonic()
+        now, wall = self._clock.monotonic(), self._clock.time()
         with self._lock:
-            ready = [route for route in self.all if route.pause.wait(now) == 0]
-            turn = max(attempts + 1 - _ATTEMPTS_ON_ONE_RELAY, 0) % (len(ready) or 1)
-            route = min(ready[turn:] + ready[:turn], key=lambda route: route in avoid, default=None)
-            if route is None or route.calls >= route.capacity:
-                return None
+            self.used_at = now
+            routes = [route for route in self._in_turn(mail) if route.position not in mail.round.tried]
+            ready = [route for route in routes if route.wait(now) == 0]
+            if not ready and mail.is_urgent:
+                ready = [route for route in routes if route.takes_urgent_mail(now)]
+            if choice := _best(ready, mail, wall):
+                return choice if choice.route.calls < choice.route.profile.capacity else math.inf
+            # A probe that is accepted lets the repeats go at once, so they wait a moment for its answer.
+            waits = [began + SHORT_WAIT - now for route in ready if (began := route.probe_began_at) is not None]
+            if self.are_all_unavailable and (not mail.round.calls or mail.round.retry_after is not None):
+                waits += [wait for route in routes if (wait := route.wait(now)) <= SHORT_WAIT or wait == math.inf]
+            return min((wait for wait in waits if wait > 0), default=None)
+
+    def postponement(self, mail: LeasedMail, options: Options) -> float:
+        """Return how long a mail that no relay would take stays in the store."""
+        wall = self._clock.time()
+        suspects = [route for route in self.routes if not route.is_unavailable and route.suspicion.is_suspect(wall)]
+        if suspects:
+            since = max(route.suspicion.since for route in suspects)
+            return policy.postponement(mail.header, since, options, wall, self._random.uniform(-1, 1))
+        # The high lane is still read for urgent mail, so what else is in it must stay hidden until the next probe.
+        is_in_the_way = mail.header.priority == "high" and self.takes_urgent_mail
+        return wait if is_in_the_way and _TO_THE_BACK < (wait := self.wait()) < math.inf else _TO_THE_BACK
+
+    def begin(self, choice: Choice) -> Call:
+        route, now = choice.route, self._clock.monotonic()
+        with self._lock:
             route.calls += 1
-            return Call(route, route.pause.begin_call())
+            if choice.probes_suspicion:
+                route.probe_began_at, route.probe_jitter = now, self._random.random()
+                route.suspicion = route.suspicion.after_probe(self._clock.time())
+            return Call(route, choice.probes_suspicion, route.breaker.begin_call(now))
 
-    def abandon(self, call: Call) -> None:
-        """The relay was not called after all."""
+    def end(self, call: Call, mail: LeasedMail, answer: Answer) -> Verdict:
+        """Learn from the answer, and say what it means for the mail."""
+        now, wall = self._clock.monotonic(), self._clock.time()
+        with self._lock:
+            self._free(call)
+            verdict = call.route.learn(mail, answer, now, wall, is_probe=call.probes_circuit)
+            call.route.announce(now, wall)
+            return verdict
+
+    def withdraw(self, call: Call) -> None:
+        """Undo `begin`, since the relay was not called after all."""
         with self._lock:
             self._free(call)
 
-    def end(self, call: Call, answer: Answer, mail_id: str, unavailable_at: float | None) -> bool:
-        """Learn from the answer, and say whether it is about the mail, which then spends an attempt."""
-        route, pause, now = call.route, call.route.pause, time.monotonic()
+    def count_stuck(self, route: Route, change: int) -> None:
         with self._lock:
-            self._free(call)
-            is_about_mail = True
-            if answer.kind in (Kind.RESULT, Kind.DEFERRED):
-                pause.alive(now)
-                route.accepted_at = time.time() if answer.kind is Kind.RESULT else route.accepted_at
-            elif answer.kind is Kind.UNAVAILABLE and not _is_the_cause(route, answer, unavailable_at):
-                pause.unavailable(mail_id, answer.reason, answer.retry_after, now, is_probe=call.is_probe)
-                is_about_mail = False
-            elif answer.kind is not Kind.PERMANENT:
-                is_about_mail = pause.transient(mail_id, answer.reason, now, is_probe=call.is_probe)
-            _announce(route, now)
-            return is_about_mail
+            route.stuck_calls += change
 
-    def outage(self, *, has_mail_left: bool) -> str | None:
-        """Why a drain must give up, if it must."""
-        now = time.monotonic()
+    def merge(self, route: Route, others: Suspicion) -> Suspicion:
+        """Add what other workers know of the relay, and return the whole."""
         with self._lock:
-            pauses = [route.pause for route in self.all]
-            if has_mail_left:
-                is_down = all(
-                    pause.failed_probes >= _PROBES_IN_A_DRAIN or SHORT_WAIT < pause.wait(now) < math.inf
-                    for pause in pauses
-                )
-            else:
-                is_down = all(pause.reason is not None and not pause.is_inferred for pause in pauses)
-            return (
-                "; ".join(f"{route.name} is unavailable: {route.pause.reason}" for route in self.all)
-                if is_down
-                else None
-            )
+            route.suspicion = route.suspicion.merged(others)
+            route.announce(self._clock.monotonic(), self._clock.time())
+            return route.suspicion
+
+    def is_down_for_long(self) -> bool:
+        """Tell whether every relay is unavailable, and a drain should not wait for one."""
+        now = self._clock.monotonic()
+        return all(
+            route.breaker.failed_probes >= _PROBES_IN_A_DRAIN or SHORT_WAIT < route.wait(now) < math.inf
+            for route in self.routes
+        )
+
+    def describe_pauses(self) -> str:
+        wall = self._clock.time()
+        return "; ".join(f"{route.profile.name} is unavailable: {route.why_paused(wall)}" for route in self.routes)
+
+    def _in_turn(self, mail: LeasedMail) -> list[Route]:
+        """A mail that keeps failing takes the relays in turn, since a few mails alone never show that one is broken."""
+        turn = max(mail.header.progress.tries + 1 - _TRIES_ON_ONE_RELAY, 0) % len(self.routes)
+        return self.routes[turn:] + self.routes[:turn]
 
     def _free(self, call: Call) -> None:
-        call.route.calls -= 1
-        if call.is_probe:
-            call.route.pause.end_probe()
+        route = call.route
+        route.calls -= 1
+        if call.probes_circuit:
+            route.breaker.end_probe()
+        if call.probes_suspicion:
+            route.probe_began_at = None
+            route.suspicion = route.suspicion.after_probe(self._clock.time())
 
 
-def _is_the_cause(route: Route, answer: Answer, unavailable_at: float | None) -> bool:
-    """The mail drew this error before, and the relay has accepted other mail since."""
-    is_plain_refusal = answer.retry_after is None and route.pause.reason is None
-    return is_plain_refusal and unavailable_at is not None and route.accepted_at > unavailable_at
-
-
-def _announce(route: Route, now: float) -> None:
-    """One line when a pause begins and one when it ends, and no more than that a minute under a throttle."""
-    if route.pause.reason is None:
-        if route.is_announced:
-            route.is_announced = False
-            logger.info("relay %s works again", route.name)
-    elif not route.is_announced and now - route.announced_at > _QUIET_BETWEEN_PAUSE_LINES:
-        route.is_announced, route.announced_at = True, now
-        logger.warning("relay %s is paused, and no mail fails for it: %s", route.name, route.pause.reason)
-
-
-def _capacity(relay: IEmailRelay) -> float:
-    """Only our own relays are asked: on someone else's, an attribute of that name may mean anything."""
-    if isinstance(relay, RedirectRelay):
-        return _capacity(relay.inner)
-    return (relay.connections if isinstance(relay, SmtpRelay) else None) or math.inf
+def _best(ready: list[Route], mail: LeasedMail, wall: float) -> Choice | None:
+    """Take the first relay that is sound, or suspect and due for a probe. With none, a suspect one gets first tries."""
+    suspects = [route for route in ready if route.suspicion.is_suspect(wall)]
+    # A repeat has been refused before, so it is a poor probe, and serves only if it has nowhere else to go.
+    may_probe = mail.is_first_try or len(suspects) == len(ready)
+    for route in ready:
+        if route not in suspects:
+            return Choice(route)
+        if may_probe and route.is_probe_due(wall):
+            return Choice(route, probes_suspicion=True)
+    if suspects and (mail.is_first_try or policy.is_last_try(mail.header.progress, wall)):
+        return Choice(suspects[0])
+    return None

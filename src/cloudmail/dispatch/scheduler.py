@@ -1,54 +1,58 @@
-"""Which held mail starts next. Mail waits here, where urgent mail can pass it, and never inside a thread."""
+"""Which leased mail starts next. Mail waits here, where urgent mail can pass it, and never inside a thread."""
 
 import math
 import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 
 from cloudmail.dispatch import policy
+from cloudmail.dispatch.attempt import Attempt
+from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.lanes import Lanes
-from cloudmail.dispatch.leased import Attempt, LeasedMail
+from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.router import SHORT_WAIT, Router
+from cloudmail.dispatch.router import Choice, Router
+from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.model.header import Priority
 
 MEMORY_BUDGET = 96 * 1024 * 1024
 """Of mail in flight, by its inflated size. Loading and relaying a mail takes up to about five times that."""
 
 _LOOK_AHEAD = 2.0
-_SEARCH_DEPTH = 128  # How far into the queue probes look for the end of a run of bad mails.
+_LONGEST_SLEEP = 1.0
 
 
 class Scheduler:
-    def __init__(self, options: Options, routes: Router) -> None:
+    """Hands mail to the worker threads as relays, the rate and memory allow. One lock guards all of its state."""
+
+    def __init__(self, options: Options, router: Router, shutdown: Shutdown, clock: Clock) -> None:
         self.wants_mail = threading.Event()
         """Set when it may be worth receiving more."""
         self._options = options
-        self._routes = routes
+        self._router = router
+        self._shutdown = shutdown
+        self._clock = clock
         self._changed = threading.Condition()
         self._lanes = Lanes()
         self._running: dict[str, Attempt] = {}
         self._waiting_on_same_id: list[LeasedMail] = []
-        self._bytes = 0
+        self._memory = 0
         self._is_one_alone = False
         self._next_start = 0.0
-        self._probes = 0
-        self._has_probed = False
         self._finishes: deque[float] = deque(maxlen=2 * options.batch_size)
-        self._is_closed = False
 
     def add(self, mails: Sequence[LeasedMail]) -> None:
         with self._changed:
-            for held in mails:
-                self._lanes.of[held.header.priority].append(held)
-            self._changed.notify()
+            for mail in mails:
+                self._lanes.of[mail.header.priority].append(mail)
+            if mails:
+                self._changed.notify()
 
     def take(self) -> Attempt | None:
-        """Block until a mail may start. None once the scheduler is closed."""
+        """Block until a mail may start. None once the shutdown has begun."""
         with self._changed:
-            while not self._is_closed:
-                found = self._next()
+            while not self._shutdown.has_begun:
+                found = self.poll()
                 if isinstance(found, Attempt):
                     if self._lanes:
                         self._changed.notify()
@@ -56,18 +60,30 @@ class Scheduler:
                 self._changed.wait(None if found == math.inf else found)
             return None
 
-    def done(self, job: Attempt) -> None:
-        """A mail that goes again returns to the front of its lane. The caller's next `take` wakes the others."""
+    def poll(self) -> Attempt | float:
+        """Start the next mail, or return how long to wait at most before asking again."""
         with self._changed:
-            header = job.held.header
+            while self._lanes and not self._is_one_alone:
+                mail = self._candidate()
+                if mail.header.id not in self._running:
+                    return self._try_to_start(mail)
+                # It came back while its first lease was lapsed. Let that one end first.
+                self._lanes.of[mail.header.priority].remove(mail)
+                self._waiting_on_same_id.append(mail)
+            return math.inf
+
+    def done(self, attempt: Attempt) -> None:
+        """End the attempt. A mail that goes again returns to the front. The caller's next `take` wakes the others."""
+        with self._changed:
+            header = attempt.mail.header
             del self._running[header.id]
-            self._bytes -= header.size if job.needs_memory else 0
-            self._is_one_alone = self._is_one_alone and not job.is_alone
-            self._finishes.append(time.monotonic())
-            for held in (*self._waiting_on_same_id, *([job.held] if job.goes_again else [])):
-                self._lanes.of[held.header.priority].appendleft(held)
+            self._memory -= attempt.memory
+            self._is_one_alone = self._is_one_alone and not attempt.is_alone
+            self._finishes.append(self._clock.monotonic())
+            for mail in (*self._waiting_on_same_id, *([attempt.mail] if attempt.goes_again else [])):
+                self._lanes.of[mail.header.priority].appendleft(mail)
             self._waiting_on_same_id.clear()
-            if job.goes_again or len(self._lanes.of[header.priority]) <= self._options.batch_size:
+            if attempt.goes_again or len(self._lanes.of[header.priority]) <= self._options.batch_size:
                 self.wants_mail.set()
 
     def relay_is_free(self) -> None:
@@ -75,26 +91,35 @@ class Scheduler:
             if self._lanes and len(self._running) < self._options.threads:
                 self._changed.notify()
 
+    def wake_all(self) -> None:
+        """Let every waiting thread see that the shutdown has begun."""
+        with self._changed:
+            self._changed.notify_all()
+        self.wants_mail.set()
+
     def wanted(self, priority: Priority) -> int:
-        """Enough for the idle threads and the next two seconds' work. What is held cannot go to another process."""
-        options = self._options
+        """Ask for enough for the idle threads and the next two seconds. What is held cannot go to another process."""
+        options, router = self._options, self._router
         with self._changed:
             in_lane = len(self._lanes.of[priority])
-            if self._routes.are_all_paused:
-                if self._routes.is_searching:
-                    return options.batch_size if in_lane < _SEARCH_DEPTH else 0
-                return 0 if in_lane or self._routes.wait() > 1 else options.batch_size
-            while self._finishes and self._finishes[0] < time.monotonic() - _LOOK_AHEAD:
+            if router.are_all_unavailable:
+                if priority == "high" and router.takes_urgent_mail:
+                    return options.batch_size - in_lane
+                return 0 if in_lane or router.wait() > _LONGEST_SLEEP else options.batch_size
+            while self._finishes and self._finishes[0] < self._clock.monotonic() - _LOOK_AHEAD:
                 self._finishes.popleft()
             depth = max(1, len(self._finishes))
-            slots = min(options.threads, self._routes.capacity, (options.rate or math.inf) * _LOOK_AHEAD)
+            slots = min(options.threads, router.capacity, (options.rate or math.inf) * _LOOK_AHEAD)
             idle = int(slots) - len(self._running) - len(self._lanes)
             return min(options.batch_size, max(idle, depth - in_lane if in_lane <= depth // 2 else 0))
 
-    def holdings(self) -> tuple[list[Attempt], list[LeasedMail]]:
-        """What is running, and what waits."""
+    def running(self) -> list[Attempt]:
         with self._changed:
-            return list(self._running.values()), [*self._lanes, *self._waiting_on_same_id]
+            return list(self._running.values())
+
+    def waiting(self) -> list[LeasedMail]:
+        with self._changed:
+            return [*self._lanes, *self._waiting_on_same_id]
 
     @property
     def is_empty(self) -> bool:
@@ -102,60 +127,40 @@ class Scheduler:
             return not self._running and not self._lanes
 
     def evict(self) -> list[LeasedMail]:
+        """Take out all that waits in the lanes."""
         with self._changed:
             return self._lanes.take_all()
 
-    def surplus(self) -> list[LeasedMail]:
-        """In a long pause, all that waits. A search gives it up once for each probe, and then looks further on."""
-        with self._changed:
-            if not SHORT_WAIT < self._routes.wait() < math.inf:
-                return []
-            if self._routes.is_searching and (self._lanes.has_untried or not self._has_probed):
-                return []
-            self._has_probed = False
-            return self._lanes.take_all()
+    def _candidate(self) -> LeasedMail:
+        if self._router.are_all_unavailable:
+            return self._lanes.best_probe()
+        in_turn = self._lanes.next_in_turn()
+        if not in_turn.is_first_try and self._router.is_probing_a_suspect:  # Repeats may wait for that probe.
+            return next((mail for mail in self._lanes if mail.is_first_try), in_turn)
+        return in_turn
 
-    def close(self) -> None:
-        with self._changed:
-            self._is_closed = True
-            self._changed.notify_all()
-        self.wants_mail.set()
+    def _try_to_start(self, mail: LeasedMail) -> Attempt | float:
+        header = mail.header
+        choice = None if policy.without_a_relay(header, self._clock.time()) else self._router.choose(mail)
+        if choice is None:
+            return self._start(Attempt(mail))
+        if not isinstance(choice, Choice):
+            return min(choice, _LONGEST_SLEEP)
+        is_alone = policy.must_go_alone(header.progress)
+        if (is_alone and self._running) or (self._memory and self._memory + header.size > MEMORY_BUDGET):
+            return math.inf
+        now = self._clock.monotonic()
+        if now < self._next_start:
+            return self._next_start - now
+        self._next_start = now + 1 / self._options.rate if self._options.rate else 0
+        return self._start(Attempt(mail, self._router.begin(choice), is_alone=is_alone))
 
-    def _next(self) -> Attempt | float:
-        """A job, or how long to wait at most before asking again."""
-        while (lane := self._lanes.whose_turn()) and not self._is_one_alone:
-            is_probe = self._routes.are_all_paused and not lane[0].tried
-            if is_probe and self._lanes.has_untried:
-                self._routes.hurry()
-            held = self._lanes.probe(self._probes) if is_probe else lane[0]
-            header = held.header
-            if header.id in self._running:  # It came back while its first lease was lapsed. Let that one end first.
-                self._lanes.of[header.priority].remove(held)
-                self._waiting_on_same_id.append(held)
-                continue
-            if policy.without_a_relay(header, time.time()):
-                return self._start(Attempt(held, None, needs_memory=False))
-            is_alone = policy.must_go_alone(header.progress)
-            if (is_alone and self._running) or (self._bytes and self._bytes + header.size > MEMORY_BUDGET):
-                break
-            now = time.monotonic()
-            if now < self._next_start:
-                return self._next_start - now
-            call = self._routes.begin(held.tried, header.progress.attempts)
-            if call is None:
-                return min(self._routes.wait() or 1, 1)
-            self._probes = self._probes + 1 if call.is_probe else 0
-            self._has_probed = call.is_probe
-            self._next_start = now + 1 / self._options.rate if self._options.rate else 0
-            return self._start(Attempt(held, call, is_alone=is_alone))
-        return math.inf
-
-    def _start(self, job: Attempt) -> Attempt:
-        header = job.held.header
-        self._lanes.take(job.held)
-        self._running[header.id] = job
-        self._bytes += header.size if job.needs_memory else 0
-        self._is_one_alone = job.is_alone
+    def _start(self, attempt: Attempt) -> Attempt:
+        header = attempt.mail.header
+        self._lanes.take(attempt.mail)
+        self._running[header.id] = attempt
+        self._memory += attempt.memory
+        self._is_one_alone = attempt.is_alone
         if not self._lanes.of[header.priority]:
             self.wants_mail.set()
-        return job
+        return attempt

@@ -3,15 +3,15 @@
 import logging
 import math
 import threading
-import time
 from dataclasses import dataclass
 
+from cloudmail.dispatch.clock import Clock
 from cloudmail.errors import ConfigurationError, StoreError
 
 logger = logging.getLogger("cloudmail")
 
 STORE_ERRORS = (StoreError, ConfigurationError)
-"""A store that a later release has upgraded under us is as good as away."""
+"""Errors that count as a store outage. A newer schema is one of them."""
 
 _FORGOTTEN_AFTER = 30
 
@@ -29,7 +29,8 @@ class Trouble:
 class StoreHealth:
     """Kinds of call are followed apart, because Azure's queues can be up while its table or blobs are down."""
 
-    def __init__(self, visibility_timeout: float) -> None:
+    def __init__(self, visibility_timeout: float, clock: Clock) -> None:
+        self._clock = clock
         self.leases_may_have_lapsed = threading.Event()
         """Set when the store has answered nothing for longer than a lease is sure to last."""
         self._safe_silence = visibility_timeout / 2
@@ -53,7 +54,7 @@ class StoreHealth:
             if not self._troubles:
                 logger.warning("the store is unavailable, and the dispatcher keeps trying: %s", error)
             since = self._troubles[activity].since if activity in self._troubles else started_at
-            self._troubles[activity] = Trouble(error, since, time.monotonic())
+            self._troubles[activity] = Trouble(error, since, self._clock.monotonic())
 
     def worked(self, activity: str) -> None:
         self.answered()
@@ -73,19 +74,19 @@ class StoreHealth:
     def answered(self) -> None:
         with self._lock:
             self._weigh_silence()
-            self._answered_at, self._silent_since = time.monotonic(), math.inf
+            self._answered_at, self._silent_since = self._clock.monotonic(), math.inf
 
     def worst(self, since: float = -math.inf) -> Trouble | None:
-        """The longest of the troubles that have shown themselves after `since`."""
+        """Return the longest of the troubles that have shown themselves after `since`."""
         with self._lock:
             self._forget_old()
             recent = (trouble for trouble in self._troubles.values() if trouble.last_seen >= since)
             return max(recent, key=lambda trouble: trouble.lasted(since), default=None)
 
     def _weigh_silence(self) -> None:
-        if self.has_ever_answered and time.monotonic() - self._silent_since > self._safe_silence:
+        if self.has_ever_answered and self._clock.monotonic() - self._silent_since > self._safe_silence:
             self.leases_may_have_lapsed.set()
 
     def _forget_old(self) -> None:
-        horizon = time.monotonic() - _FORGOTTEN_AFTER
+        horizon = self._clock.monotonic() - _FORGOTTEN_AFTER
         self._troubles = {name: trouble for name, trouble in self._troubles.items() if trouble.last_seen > horizon}

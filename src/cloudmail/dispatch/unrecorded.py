@@ -1,4 +1,4 @@
-"""Acceptances that the store may not know of. They last as long as the dispatcher, across its stops and drains."""
+"""What this dispatcher knows of a mail and the store may not. It lasts across the dispatcher's stops and drains."""
 
 import threading
 
@@ -9,13 +9,15 @@ _REMEMBERED = 10_000
 
 
 class Unrecorded:
+    """Keeps acceptances, and that this process has outlived handling a mail alone. It is thread-safe."""
+
     def __init__(self) -> None:
         self._known: dict[tuple[str, float], Progress] = {}
         self._lock = threading.Lock()
 
     def remember(self, header: Header, progress: Progress) -> None:
         with self._lock:
-            self._known[_key(header)] = progress.with_accepted(self._known.get(_key(header), progress))
+            self._known[_key(header)] = _combined(progress, self._known.get(_key(header), progress))
             if len(self._known) > _REMEMBERED:
                 del self._known[next(iter(self._known))]
 
@@ -27,7 +29,11 @@ class Unrecorded:
 
     def added_to(self, header: Header) -> Header:
         known = self._known.get(_key(header))
-        return header if known is None else header.with_progress(header.progress.with_accepted(known))
+        return header if known is None else header.with_progress(_combined(header.progress, known))
+
+
+def _combined(progress: Progress, known: Progress) -> Progress:
+    return progress.with_accepted(known).but(alone=min(progress.alone, known.alone))
 
 
 def _key(header: Header) -> tuple[str, float]:

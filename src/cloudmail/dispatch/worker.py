@@ -1,156 +1,175 @@
 """One mail's way from its lease, through a relay, to its recorded outcome."""
 
-import random
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from random import Random
 
-from cloudmail.dispatch import answers, policy
+from cloudmail.dispatch import answers, policy, rounds
 from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.leased import Attempt, LeasedMail
+from cloudmail.dispatch.attempt import Attempt
+from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.policy import Decision
-from cloudmail.dispatch.preparing import Prepared, prepare
+from cloudmail.dispatch.preparing import Prepared, RenderTimeoutError, prepare
 from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
-from cloudmail.dispatch.router import SHORT_WAIT, Call, Router
+from cloudmail.dispatch.rounds import Round, Verdict
+from cloudmail.dispatch.route import Route
+from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
-from cloudmail.errors import InvalidMessageError, LeaseLostError, UnreadableMailError
-from cloudmail.model.progress import Progress
+from cloudmail.dispatch.supervise import log_unexpected
+from cloudmail.errors import InvalidMessageError, LeaseLostError, SingleMailError, UnreadableMailError
+from cloudmail.model.record import MailState
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.scrub import scrub
 
 _SLOWEST_UPLOAD = 100_000  # Bytes a second, below which a relay counts as hung.
-_SPARE_TRIES = 3
 
 
 @dataclass(frozen=True)
 class Worker:
+    """What each worker thread runs. It has no state of its own."""
+
     options: Options
     scheduler: Scheduler
-    routes: Router
+    router: Router
     recorder: Recorder
     reporter: Reporter
     renderer: Renderer
-    watch: StoreHealth
+    health: StoreHealth
+    clock: Clock
+    random: Random
 
     def work(self) -> None:
-        """Until the scheduler closes, or this thread comes back from a hung call to find its place taken."""
-        while job := self.scheduler.take():
-            try:
-                self._attempt(job)
-            finally:
-                if not job.is_hung:
-                    self._let_go(job)
-            if job.is_hung:
+        """Handle mail until the shutdown, or until this thread comes back from a hung call to find its place taken."""
+        while attempt := self.scheduler.take():
+            self.handle(attempt)
+            if attempt.is_abandoned:
                 return
 
-    def take_over(self, job: Attempt) -> None:
-        """Python cannot end a thread, so a hung one is left behind and another concludes its job."""
-        reason = f"the relay did not answer within {self.options.relay_timeout:g} seconds"
+    def handle(self, attempt: Attempt) -> None:
         try:
-            self._conclude(job, Answer(Kind.TRANSIENT, reason, may_have_arrived=True))
+            self._attempt(attempt)
         finally:
-            self._let_go(job)
+            if not attempt.is_abandoned:
+                self._let_go(attempt)
 
-    def _attempt(self, job: Attempt) -> None:
-        held, call = job.held, job.call
-        if self.recorder.catch_up(held):
+    def take_over(self, attempt: Attempt) -> None:
+        """Conclude an attempt whose own thread is stuck in the relay."""
+        assert attempt.call is not None
+        try:
+            self.router.count_stuck(attempt.call.route, +1)
+            self._conclude(attempt, answers.timed_out(self._time_limit(attempt.call.route)))
+        finally:
+            self._let_go(attempt)
+
+    def _attempt(self, attempt: Attempt) -> None:
+        mail, call = attempt.mail, attempt.call
+        if self.recorder.catch_up(mail):
             return
-        if decision := policy.without_a_relay(held.header, time.time()):
-            self._settle(held, decision)
-        elif call is None:  # The clock has stepped back since the mail was found expired.
-            job.goes_again = True
-        elif prepared := self._prepare(job):
-            answer = self._call(job, call, prepared)
-            recipients, subject = prepared.recipients, prepared.late_subject
+        if decision := policy.without_a_relay(mail.header, self.clock.time()):
+            self._settle(mail, decision)
+        elif call is None:
+            self._end_round(mail)
+        elif prepared := self._prepare(attempt):
+            answer = self._call(attempt, call.route, prepared)
             del prepared  # Recording may take long, and needs none of the content.
-            if not job.is_hung:
-                self._conclude(job, answer, recipients, subject)
-            elif answer.result is not None:
-                self._settle_late(held, policy.answered(held.header.progress, recipients, answer.result), subject)
+            if attempt.is_abandoned:
+                self._return_late(mail, call.route, answer)
+            else:
+                self._conclude(attempt, answer)
 
-    def _prepare(self, job: Attempt) -> Prepared | None:
-        """None if there is to be no relay call: the mail has been settled, or is no longer ours."""
-        held, header, progress, started_at = job.held, job.held.header, job.held.header.progress, time.monotonic()
+    def _prepare(self, attempt: Attempt) -> Prepared | None:
+        """Load the mail. None if there is to be no relay call: the mail has been settled, or is no longer ours."""
+        mail, header, started_at = attempt.mail, attempt.mail.header, self.clock.monotonic()
         activity = f"load {header.id}"  # That another mail loads proves nothing: it may have needed no blob.
         try:
-            if job.is_alone:
-                held.renew(progress.but(alone=progress.alone + 1))
-            prepared = prepare(held, self.renderer)
-            held.confirm()
+            if attempt.is_alone:
+                self.recorder.mark_alone(mail)
+            prepared = prepare(mail, self.renderer, self.options.time_limit(), attempt.cancellation)
+            mail.confirm()
         except LeaseLostError:
+            if mail.is_marked_alone:
+                self.recorder.record(mail, Decision(MailState.PENDING, header.progress))
             return None
         except (UnreadableMailError, InvalidMessageError) as error:
-            decision = policy.set_aside(progress, scrub(str(error)))
+            decision = policy.failed(header.progress, str(error))
         except STORE_ERRORS as error:
-            self.watch.failed(activity, error, started_at)
-            delay = max(1, min(self.options.retry_delay, 10))
-            decision = policy.later(header, progress.but(last_error=scrub(str(error))), delay, time.time())
+            delay = max(self.options.retry_delay, self.options.visibility_timeout)
+            if not isinstance(error, SingleMailError):
+                self.health.failed(activity, error, started_at)
+                delay = max(1, min(self.options.retry_delay, 10))
+            decision = policy.later(header, header.progress.but(last_error=scrub(str(error))), delay, self.clock.time())
+        except RenderTimeoutError as error:
+            decision = self._count_against(mail, str(error), min(self.options.max_attempts, policy.MAX_HUNG_RENDERS))
+        except Exception as error:
+            log_unexpected(error)
+            reason = f"preparing the mail raised {type(error).__name__}"
+            decision = self._count_against(mail, reason, self.options.max_attempts)
         else:
-            self.watch.ended(activity)
-            if (expired := policy.without_a_relay(header, time.time())) is None:
+            self.health.ended(activity)
+            if (expired := policy.without_a_relay(header, self.clock.time())) is None:
                 return prepared
             decision = expired
-        self._settle(held, decision)
+        self._settle(mail, decision)
         return None
 
-    def _call(self, job: Attempt, call: Call, prepared: Prepared) -> Answer:
-        started_at = time.monotonic()
-        with job.time_limit(self.options.relay_timeout + job.held.header.size / _SLOWEST_UPLOAD):
-            answer = answers.call(call.route.relay, prepared.mail, prepared.trace)
-        self.reporter.relay_call(call.route.name, time.monotonic() - started_at)
-        return answer
+    def _call(self, attempt: Attempt, route: Route, prepared: Prepared) -> Answer:
+        started_at, limit = self.clock.monotonic(), self._time_limit(route)
+        with attempt.until(started_at + limit + attempt.mail.header.size / _SLOWEST_UPLOAD):
+            answer = answers.call(route.relay, route.profile, prepared.outgoing, prepared.trace)
+        self.reporter.relay_call(route.profile.name, self.clock.monotonic() - started_at)
+        return answers.timed_out(limit, answer) if attempt.has_timed_out else answer
 
-    def _conclude(
-        self, job: Attempt, answer: Answer, recipients: tuple[str, ...] = (), subject: str | None = None
-    ) -> None:
-        held, call, job.call = job.held, job.call, None
+    def _conclude(self, attempt: Attempt, answer: Answer) -> None:
+        mail, call, attempt.call = attempt.mail, attempt.call, None
         assert call is not None
-        progress, now = held.header.progress, time.time()
-        is_about_mail = self.routes.end(call, answer, held.header.id, progress.unavailable_at)
+        verdict = self.router.end(call, mail, answer)
         self.scheduler.relay_is_free()
-
-        if answer.result is not None:
-            self._settle(held, self._spend(held, policy.answered(progress, recipients, answer.result)), subject)
+        mail.round, progress = rounds.after_call(
+            mail.round, mail.header.progress, answer, verdict, len(self.router.routes)
+        )
+        mail.header = mail.header.with_progress(progress)
+        if not mail.round.goes_on:
+            self._end_round(mail)
             return
-        progress = policy.turned_down(progress, answer, now)
-        if answer.kind is Kind.PERMANENT:
-            self._settle(held, policy.failed_for_good(progress), subject)
-        elif is_about_mail:
-            self._settle(held, self._spend(held, progress), subject)
+        if answer.kind is Kind.ACCEPTED:  # For some, and a crash in the next call must not repeat that too.
+            self.recorder.record(mail, Decision(MailState.PROCESSING, progress))
+        attempt.goes_again = True
+
+    def _end_round(self, mail: LeasedMail) -> None:
+        header, now = mail.header, self.clock.time()
+        if mail.round.calls:
+            decision = policy.after_round(header, mail.round, self.options, now, self.random.uniform(-1, 1))
+            self._settle(mail, decision, is_quiet=decision.state is MailState.PENDING and not mail.round.counts)
         else:
-            held.tried.append(call.route)
-            self._wait_for_a_relay(job, answer, progress)
+            delay = self.router.postponement(mail, self.options)
+            self.recorder.record(mail, policy.later(header, header.progress, delay, now))
 
-    def _wait_for_a_relay(self, job: Attempt, answer: Answer, progress: Progress) -> None:
-        """The mail stays here if another relay is up or the throttle is short. Otherwise it goes back, unharmed."""
-        held = job.held
-        is_short_throttle = answer.retry_after is not None and answer.retry_after <= SHORT_WAIT
-        has_tries_left = len(held.tried) < len(self.routes.all) + _SPARE_TRIES
-        if has_tries_left and (is_short_throttle or self.routes.wait(avoid=held.tried) == 0):
-            # The next relay must not take this rebuff for one of its own.
-            held.header = held.header.with_progress(progress.but(unavailable_at=held.header.progress.unavailable_at))
-            job.goes_again = True
-        else:
-            delay = self.options.retry_delay if answer.retry_after is None else answer.retry_after
-            self._settle(held, policy.later(held.header, progress, delay, time.time()), is_quiet=True)
+    def _return_late(self, mail: LeasedMail, route: Route, answer: Answer) -> None:
+        """Of a call that was abandoned, only an acceptance still matters: it can spare a second copy."""
+        self.router.count_stuck(route, -1)
+        if answer.kind is Kind.ACCEPTED:
+            verdict = Verdict(route.position, counts=True)
+            late, progress = rounds.after_call(Round(), mail.header.progress, answer, verdict, len(self.router.routes))
+            header = mail.header.with_progress(progress)
+            self._settle(mail, policy.after_round(header, late, self.options, self.clock.time(), 0))
 
-    def _spend(self, held: LeasedMail, progress: Progress) -> Decision:
-        return policy.after_attempt(held.header, progress, self.options, time.time(), random.uniform(-1, 1))
+    def _count_against(self, mail: LeasedMail, reason: str, max_attempts: int) -> Decision:
+        """Count an attempt that reached no relay."""
+        header = mail.header.with_progress(mail.header.progress.but(last_error=scrub(reason)))
+        options = replace(self.options, max_attempts=max_attempts)
+        return policy.after_round(header, Round(counts=True), options, self.clock.time(), self.random.uniform(-1, 1))
 
-    def _settle(
-        self, held: LeasedMail, decision: Decision, subject: str | None = None, *, is_quiet: bool = False
-    ) -> None:
-        if self.recorder.record(held, decision, subject):
-            self.reporter.outcome(held.header, decision, is_quiet=is_quiet)
+    def _settle(self, mail: LeasedMail, decision: Decision, *, is_quiet: bool = False) -> None:
+        if self.recorder.record(mail, decision):
+            self.reporter.outcome(mail.header, decision, self.clock.time(), is_quiet=is_quiet)
 
-    def _settle_late(self, held: LeasedMail, progress: Progress, subject: str | None) -> None:
-        """Of a call that was given up, only an acceptance still matters: it can spare a second copy."""
-        if policy.has_new_acceptance(held.header, progress):
-            self._settle(held, self._spend(held, progress), subject)
+    def _time_limit(self, route: Route) -> float:
+        return self.options.time_limit(route.profile.longest_call)
 
-    def _let_go(self, job: Attempt) -> None:
-        if job.call is not None:
-            self.routes.abandon(job.call)
-        self.scheduler.done(job)
+    def _let_go(self, attempt: Attempt) -> None:
+        if attempt.call is not None:
+            self.router.withdraw(attempt.call)
+        self.scheduler.done(attempt)

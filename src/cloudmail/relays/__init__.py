@@ -1,1 +1,1 @@
-"""Relays hand mail to a provider, and translate its replies into three errors. They know no store."""
+"""Relays hand mail to a provider, and sort its refusals into the errors of `errors.py`. They know no store."""

@@ -4,23 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
+from cloudmail.errors import CloudMailError
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.wire import Stamp, Wire
 from cloudmail.mail.mime.writer import compose
+from cloudmail.relays.cancellation import Cancellation
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutgoingMail:
-    """One attempt at one mail. `recipients` are those who are still owed it, whatever its headers say."""
+    """One attempt at one mail. `recipients` are those who remain to be sent it, whatever its headers say."""
 
     id: str
     message: MailMessage
     envelope_sender: str
     recipients: tuple[str, ...]
     _stamp: Stamp = field(repr=False)
+    _cancellation: Cancellation = field(default_factory=Cancellation, repr=False, compare=False)
 
     def as_bytes(self) -> bytes:
-        """The mail as MIME with CRLF line ends, the same on every attempt."""
+        """The mail as MIME with CRLF line ends, the same on every attempt.
+
+        Raises `TransientRelayError` once the dispatcher has given this call up, so that it cannot send a late copy.
+        """
+        self._cancellation.check()
         return bytes(self._wire())
 
     def _wire(self, *, utf8: bool = True, eight_bit: bool = True) -> Wire:
@@ -34,6 +41,8 @@ class RelayResult:
     provider_id: str | None = None
     refused: Mapping[str, str] = field(default_factory=dict)
     deferred: Mapping[str, str] = field(default_factory=dict)
+    _causes: Mapping[str, type[CloudMailError]] = field(default_factory=dict, repr=False, compare=False)
+    """From built-in relays: the kind of error for an address. One that has none is at fault for certain."""
 
 
 @runtime_checkable
@@ -43,5 +52,5 @@ class IEmailRelay(Protocol):
     def relay(self, mail: OutgoingMail) -> RelayResult | None:
         """Return once the provider has accepted the mail.
 
-        Otherwise raise `PermanentRelayError`, `TransientRelayError` or `RelayUnavailableError`.
+        Otherwise raise `PermanentRelayError`, `TransientRelayError`, `NoAnswerError` or `RelayUnavailableError`.
         """

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.relays.base import OutgoingMail, RelayResult
+from cloudmail.relays.profile import Profile
 
 
 class FolderRelay:
@@ -17,10 +18,15 @@ class FolderRelay:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
 
+    @property
+    def _profile(self) -> Profile:
+        return Profile(name=str(self), account=str(self), drops_repeats=True, check=self._check)
+
     def relay(self, mail: OutgoingMail) -> RelayResult:
         # The id comes out of the store, and must not be able to name another folder.
         name = f"{quote(mail.id, safe='')}.eml"
         with self._draft(mail._wire()) as draft:
+            mail._cancellation.check()
             draft.replace(self.path / name)
             _sync_folder(self.path)
         return RelayResult(provider_id=name)

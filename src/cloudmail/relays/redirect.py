@@ -9,6 +9,7 @@ from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.headers import address_header
 from cloudmail.mail.mime.raw import without_headers
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.relays.profile import profile_of
 
 _RECIPIENT_HEADERS = {"to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc"}
 
@@ -25,6 +26,7 @@ class RedirectRelay:
             raise ConfigurationError("--redirect-to needs at least one address")
         self.inner = relay
         self.recipients = distinct_emails(self._addresses)
+        self._profile = profile_of(relay)
 
     def relay(self, mail: OutgoingMail) -> RelayResult | None:
         result = self.inner.relay(replace(mail, message=self._readdressed(mail), recipients=self.recipients))
@@ -35,15 +37,14 @@ class RedirectRelay:
             return RelayResult(provider_id=result.provider_id)
         address, reason = next(iter((result.deferred or result.refused).items()))
         reasons = dict.fromkeys(mail.recipients, f"redirected to {address}: {reason}")
-        return RelayResult(deferred=reasons) if result.deferred else RelayResult(refused=reasons)
+        causes = dict.fromkeys(mail.recipients, result._causes[address]) if address in result._causes else {}
+        if result.deferred:
+            return RelayResult(deferred=reasons, _causes=causes)
+        return RelayResult(refused=reasons, _causes=causes)
 
     def close(self) -> None:
         if close := getattr(self.inner, "close", None):
             close()
-
-    def _check(self) -> str:
-        check = getattr(self.inner, "_check", None)
-        return str(check()) if check else "not checked: it is your own relay"
 
     def _readdressed(self, mail: OutgoingMail) -> MailMessage:
         message = mail.message

@@ -14,7 +14,6 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.folder import FolderRelay
-from cloudmail.relays.redirect import RedirectRelay
 from cloudmail.relays.resend.relay import ResendRelay
 from cloudmail.relays.smtp.relay import SmtpRelay
 from cloudmail.scrub import scrub
@@ -38,13 +37,6 @@ def relay_from_url(url: str) -> IEmailRelay:
     raise ConfigurationError(f"{f'{scheme}:// is no known' if is_scheme else 'that is not a'} relay URL: use {_FORMS}")
 
 
-def describe(relay: IEmailRelay) -> str:
-    """A short name for logs, with no secret in it."""
-    if isinstance(relay, RedirectRelay):
-        return describe(relay.inner)
-    return str(relay) if isinstance(relay, SmtpRelay | ResendRelay | FolderRelay) else type(relay).__name__
-
-
 def _smtp(scheme: str, rest: str) -> SmtpRelay:
     try:
         url = urlsplit(f"{scheme}:{rest}")
@@ -58,14 +50,17 @@ def _smtp(scheme: str, rest: str) -> SmtpRelay:
         port = url.port
     except ValueError:
         raise ConfigurationError("the SMTP relay's port must be a number from 1 to 65535, after HOST:") from None
-    options = _options(url.query, {"tls": str.lower, "cafile": str, "connections": int, "timeout": float})
+    options = _options(
+        url.query, {"tls": str.lower, "auth": str.lower, "cafile": str, "connections": int, "timeout": float}
+    )
     if scheme == "smtps" and options.setdefault("tls", "implicit") != "implicit":
         raise ConfigurationError("smtps:// is always TLS from the start: use smtp:// with ?tls=")
     return SmtpRelay(
         url.hostname,
         (465 if scheme == "smtps" else 587) if port is None else port,
         _credential(url.username, "CLOUDMAIL_SMTP_USERNAME"),
-        _credential(url.password, "CLOUDMAIL_SMTP_PASSWORD"),
+        # The variable applies to every SMTP URL, and may be meant for another.
+        url.password if options.get("auth") == "entra" else _credential(url.password, "CLOUDMAIL_SMTP_PASSWORD"),
         **options,
     )
 

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 class Renderer:
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
         self._folder = given_or_environment("templates", folder)
-        self._templates = None if self._folder is None else self._load()  # A wrong folder is an error at start-up.
+        self._templates: Templates | None = None
+        if self._folder is not None:
+            self.load()  # A wrong folder is an error at start-up.
 
     def render(self, message: MailMessage, *, draft: bool = False) -> MailMessage:
         if message.template is None:
             return message
-        self._templates = self._templates or self._load()
-        rendered = self._templates.render(message.template, message.language, message.context, draft=draft)
+        rendered = self.load().render(message.template, message.language, message.context, draft=draft)
         return message._with(
             subject=checked_line("subject", rendered.subject),
             html=checked_text("html", rendered.html),
@@ -33,7 +34,9 @@ class Renderer:
             language=None,
         )
 
-    def _load(self) -> Templates:
-        from cloudmail.rendering.templates import Templates  # Jinja and the inliner are slow to import.
+    def load(self) -> Templates:
+        if self._templates is None:
+            from cloudmail.rendering.templates import Templates  # Jinja and the inliner are slow to import.
 
-        return Templates(self._folder)
+            self._templates = Templates(self._folder)
+        return self._templates

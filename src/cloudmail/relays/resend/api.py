@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 import requests
-from requests.adapters import HTTPAdapter
 from resend.exceptions import ResendError
 from resend.request import Request, RequestVerb
 from resend.version import get_version
@@ -13,12 +12,14 @@ from urllib3.exceptions import MaxRetryError
 
 from cloudmail.errors import (
     CloudMailError,
-    MailDeferredError,
     NoAnswerError,
     PermanentRelayError,
+    ProbablyDeliveredError,
     RelayUnavailableError,
     TransientRelayError,
 )
+from cloudmail.relays.base import OutgoingMail
+from cloudmail.relays.resend.adapter import InterruptibleAdapter, cancellable
 from cloudmail.scrub import scrub
 
 _CONNECT_TIMEOUT = 15
@@ -29,24 +30,31 @@ _NOT_RESEND = "unrecognised_reply"  # From a proxy or a firewall on the way.
 
 
 class Api:
-    """One key's connections. Its methods raise the three relay errors."""
+    """One key's connections. Its methods raise the relay errors."""
 
     def __init__(self, key: str, url: str, timeout: float) -> None:
         self.url = url
         self._key = key
         self._timeout = timeout
         self._session = requests.Session()
-        self._session.mount(url, HTTPAdapter(pool_maxsize=_KEPT_CONNECTIONS))
+        self._session.mount(url, InterruptibleAdapter(pool_maxsize=_KEPT_CONNECTIONS))
         self._session.headers.update({"Accept": "application/json", "User-Agent": f"resend-python:{get_version()}"})
         self._session.auth = self._authorise  # A plain header would give way to an entry in ~/.netrc.
 
-    def send(self, fields: dict[str, Any], idempotency_key: str) -> str:
+    def send(self, mail: OutgoingMail, fields: dict[str, Any]) -> str:
+        """Return Resend's id for the mail."""
         try:
-            answer = _Request(self, "post", "/emails", fields, {"Idempotency-Key": idempotency_key}).perform()
+            with cancellable(mail._cancellation):
+                answer = _Request(self, "post", "/emails", fields, {"Idempotency-Key": mail.id}).perform()
         except ResendError as error:
+            if int(error.code) == 413:
+                size = f"{mail._wire().size:,} bytes on the wire"
+                raise PermanentRelayError(
+                    f"Resend refused the mail as too large ({size}): {self._reply(error)}"
+                ) from None
             raise self._meaning(error) from None
         if not answer or not answer.get("id"):
-            raise TransientRelayError(f"{self.url} answered without an id, so it may not have taken the mail")
+            raise NoAnswerError(f"{self.url} answered without an id, so it may or may not have taken the mail")
         return self._clean(answer["id"])
 
     def check_key(self) -> None:
@@ -86,7 +94,7 @@ class Api:
 
     def _meaning(self, error: ResendError) -> CloudMailError:
         status, name = int(error.code), error.error_type
-        reply = self._clean(f"{status} {name}: {error.message}")
+        reply = self._reply(error)
         wait = _seconds(error.headers.get("retry-after"))
         if name.endswith("quota_exceeded"):
             wait = max(wait or 0, _QUOTA_WAIT)
@@ -96,14 +104,21 @@ class Api:
         if status == 401 or name.endswith("_api_key") or (status == 400 and "api key" in error.message.lower()):
             return RelayUnavailableError(f"Resend refused the API key; check RESEND_API_KEY: {reply}")
         if (status, name) == (403, "validation_error"):
-            return MailDeferredError(f"Resend will not send this mail yet; verify the sender's domain: {reply}")
+            return TransientRelayError(f"Resend will not send this mail yet; verify the sender's domain: {reply}")
         if name == "invalid_idempotent_request":
-            return PermanentRelayError(f"probably delivered: Resend has had this mail's id with other content: {reply}")
-        if status == 413 or (status in (400, 422) and name != _NOT_RESEND):
+            return ProbablyDeliveredError(
+                f"probably delivered: Resend has had this mail's id with other content: {reply}"
+            )
+        if status in (400, 422) and name != _NOT_RESEND:
             return PermanentRelayError(f"Resend refused the mail: {reply}")
-        if 300 <= status < 400 or status in (403, 404, 405, 407):
+        if status < 300 or status >= 500 or status == 409:  # 409: an earlier request with this key is still running.
+            return NoAnswerError(f"Resend did not say whether it took the mail: {reply}")
+        if 300 <= status < 400 or status in (404, 405, 407) or (status, name) == (403, _NOT_RESEND):
             return RelayUnavailableError(f"{self.url} turns requests away; check RESEND_API_URL and any proxy: {reply}")
-        return TransientRelayError(f"Resend put off the mail: {reply}")
+        return TransientRelayError(f"Resend did not take the mail: {reply}")
+
+    def _reply(self, error: ResendError) -> str:
+        return self._clean(f"{error.code} {error.error_type}: {error.message}")
 
     def _clean(self, text: object) -> str:
         return scrub(str(text), [self._key])[:_REPLY_CHARACTERS]

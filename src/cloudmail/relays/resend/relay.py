@@ -3,9 +3,10 @@
 import os
 import re
 
-from cloudmail.errors import ConfigurationError
+from cloudmail.errors import CannotCarryError, ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.options import checked_timeout
+from cloudmail.relays.profile import Profile
 from cloudmail.relays.resend.fields import fields
 
 _API_URL = "https://api.resend.com"
@@ -23,13 +24,22 @@ class ResendRelay:
     def __init__(self, api_key: str | None = None, *, api_url: str | None = None, timeout: float = 60) -> None:
         from cloudmail.relays.resend.api import Api  # Loads the SDK.
 
-        self._api = Api(_checked_key(api_key), _checked_url(api_url), checked_timeout(timeout))
+        key = _checked_key(api_key)
+        self._api = Api(key, _checked_url(api_url), checked_timeout(timeout))
+        self._profile = Profile(
+            name=str(self),
+            account=f"{self._api.url} {key}",
+            secrets=(key,),
+            longest_call=2 * timeout,
+            drops_repeats=True,
+            check=self._check,
+        )
 
     def relay(self, mail: OutgoingMail) -> RelayResult:
         refused = {address: _NOT_ASCII for address in mail.recipients if not address.isascii()}
-        if not (recipients := [address for address in mail.recipients if address not in refused]):
-            return RelayResult(refused=refused)
-        return RelayResult(provider_id=self._api.send(fields(mail, recipients), mail.id), refused=refused)
+        recipients = [address for address in mail.recipients if address not in refused]
+        provider_id = self._api.send(mail, fields(mail, recipients)) if recipients else None
+        return RelayResult(provider_id=provider_id, refused=refused, _causes=dict.fromkeys(refused, CannotCarryError))
 
     def close(self) -> None:
         self._api.close()

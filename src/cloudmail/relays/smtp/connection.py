@@ -4,51 +4,34 @@ import re
 import smtplib
 import socket
 import ssl
-from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal
 
 from cloudmail.errors import RelayUnavailableError
+from cloudmail.relays.cancellation import Cancellation
+from cloudmail.relays.smtp.account import Account
+from cloudmail.relays.smtp.login import Login
 from cloudmail.relays.smtp.replies import Reply
 from cloudmail.scrub import scrub
 
-_CONNECT_TIMEOUT = 15
 _QUIT_TIMEOUT = 1
 _WRITE_BYTES = 64 * 1024
 _REPLY_CHARACTERS = 300  # Some servers quote the mail that they refuse.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Account:
-    """Where to connect, how safely, and as whom."""
-
-    host: str
-    port: int
-    tls: Literal["starttls", "implicit", "off", "if offered"]
-    context: Callable[[], ssl.SSLContext]
-    timeout: float
-    username: str | None
-    password: str | None = field(repr=False)
-    token: Callable[[], str] | None = field(repr=False)
-
-    def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'smtps' if self.tls == 'implicit' else 'smtp'}://{host}:{self.port}"
-
-
 class Connection:
     """Making one connects and logs in, or raises `RelayUnavailableError`. After that, a broken line is an `OSError`."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, cancellation: Cancellation) -> None:
         self.account = account
         self.transactions = 0
         self.is_open = False
         self._secrets = [account.password]
+        self._timeout = account.timeouts.connect
         try:
-            self._smtp = _dial(account)
+            self._use(socket.create_connection((account.host, account.port), self._timeout))
             self.is_open = True
+            cancellation.watch(self.sock)
             self._introduce()
         except OSError as error:
             self.abort()
@@ -58,8 +41,14 @@ class Connection:
             raise
 
     @property
+    def sock(self) -> socket.socket:
+        if self._smtp.sock is None:
+            raise ConnectionError("the connection is closed")
+        return self._smtp.sock
+
+    @property
     def tls_version(self) -> str | None:
-        return self._socket.version() if isinstance(self._socket, ssl.SSLSocket) else None
+        return self.sock.version() if isinstance(self.sock, ssl.SSLSocket) else None
 
     @property
     def size_limit(self) -> int | None:
@@ -71,17 +60,19 @@ class Connection:
 
     def ask(self, command: str) -> Reply:
         self.send([command])
-        return self.reply()
+        return self.reply(self.account.timeouts.command)
 
     def send(self, commands: Iterable[str]) -> None:
-        self._socket.sendall("".join(f"{command}\r\n" for command in commands).encode())
+        self.sock.sendall("".join(f"{command}\r\n" for command in commands).encode())
 
     def send_data(self, pieces: Iterable[bytes]) -> None:
-        """The message and its final dot."""
+        """Send the message and its final dot."""
+        self._wait_at_most(self.account.timeouts.data_block)
         for block in _blocks(pieces):
-            self._socket.sendall(block)
+            self.sock.sendall(block)
 
-    def reply(self) -> Reply:
+    def reply(self, timeout: float) -> Reply:
+        self._wait_at_most(timeout)
         code, text = self._smtp.getreply()
         if not 200 <= code < 600:
             raise ConnectionError("its answer is not SMTP")
@@ -89,15 +80,16 @@ class Connection:
 
     def why_lost(self, error: OSError) -> str:
         if _is_timeout(error):
-            return f"did not answer within {self.account.timeout:g} s"
+            return f"did not answer within {self._timeout:g} s"
         return f"dropped the connection ({self._clean(str(error))})"
 
     def close(self) -> None:
         """Say goodbye. The answer changes nothing: what was accepted stays accepted."""
         if self.is_open:
             with suppress(OSError):
-                self._socket.settimeout(_QUIT_TIMEOUT)
-                self.ask("QUIT")
+                self._wait_at_most(_QUIT_TIMEOUT)
+                self.send(["QUIT"])
+                self.reply(_QUIT_TIMEOUT)
             self.abort()
 
     def abort(self) -> None:
@@ -105,72 +97,53 @@ class Connection:
             self.is_open = False
             self._smtp.close()
 
-    @property
-    def _socket(self) -> socket.socket:
-        if self._smtp.sock is None:
-            raise ConnectionError("the connection is closed")
-        return self._smtp.sock
+    def _use(self, sock: socket.socket) -> None:
+        """Start afresh on this socket. smtplib only reads replies, since its own connecting cannot be interrupted."""
+        self._smtp = smtplib.SMTP(local_hostname="localhost")  # Given no name, it asks DNS, which can take seconds.
+        self._smtp.sock = sock
+
+    def _wait_at_most(self, seconds: float) -> None:
+        if seconds != self._timeout:
+            self.sock.settimeout(seconds)
+            self._timeout = seconds
 
     def _introduce(self) -> None:
         account = self.account
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.settimeout(account.timeout)
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if account.tls == "implicit":
+            self._start_tls()
+        self._expect_ready(account.timeouts.greeting)
         self._hello()
         if account.tls in ("starttls", "if offered") and self.offers("starttls"):
-            self._smtp.starttls(context=account.context())
+            self.send(["STARTTLS"])
+            self._expect_ready(account.timeouts.command)
+            self._start_tls()
             self._hello()
         elif account.tls == "starttls":
             raise RelayUnavailableError(f"{account} offers no STARTTLS: use its TLS port, or ?tls=off for plain text")
         if account.username is not None:
-            self._log_in(account.username)
+            Login(account, self.ask, self._secrets).run(self._smtp.esmtp_features.get("auth", "").upper().split())
+
+    def _expect_ready(self, timeout: float) -> None:
+        self._wait_at_most(timeout)
+        code, text = self._smtp.getreply()
+        if code != 220:
+            raise smtplib.SMTPResponseException(code, text)
+
+    def _start_tls(self) -> None:
+        """Shake hands, and forget all that was read before, which anyone on the way could have written."""
+        if self._smtp.file is not None:
+            self._smtp.file.close()
+        self._use(self.account.context().wrap_socket(self.sock, server_hostname=self.account.host))
 
     def _hello(self) -> None:
-        name = _own_name(self._socket)
+        self._wait_at_most(self.account.timeouts.command)
+        name = _own_name(self.sock)
         code, text = self._smtp.ehlo(name)
         if code >= 500:
             code, text = self._smtp.helo(name)
         if code != 250:
             raise smtplib.SMTPHeloError(code, text)
-
-    def _log_in(self, username: str) -> None:
-        """smtplib's own login takes only ASCII, and quotes the password in its complaint."""
-        account = self.account
-        offered = self._smtp.esmtp_features.get("auth", "").upper().split()
-        if account.token and "XOAUTH2" in offered:
-            token = self._fetch_token(account.token)
-            reply = self.ask("AUTH XOAUTH2 " + self._encoded(f"user={username}\1auth=Bearer {token}\1\1"))
-            if reply.code == 334:  # The details of a failure, which want an empty line before the verdict comes.
-                reply = self.ask("")
-        elif account.password and "PLAIN" in offered:
-            reply = self.ask("AUTH PLAIN " + self._encoded(f"\0{username}\0{account.password}"))
-        elif account.password and "LOGIN" in offered:
-            reply = self.ask("AUTH LOGIN")
-            for answer in (username, account.password):
-                if reply.code == 334:
-                    reply = self.ask(b64encode(answer.encode()).decode())
-        else:
-            raise RelayUnavailableError(
-                f"{account} offers no login by {'XOAUTH2' if account.token else 'PLAIN or LOGIN'} "
-                f"(it offers {self._clean(' '.join(offered)) or 'none'}): check the port, or leave out the credentials"
-            )
-        if not reply.is_success:
-            secret = "token" if account.token else "password"
-            raise RelayUnavailableError(f"{account} refused the login; check the username and {secret}: {reply}")
-
-    def _fetch_token(self, callback: Callable[[], str]) -> str:
-        try:
-            token = callback()
-        except Exception as error:
-            # Its text is left out, since it may quote a client secret that we do not know and cannot scrub.
-            raise RelayUnavailableError(f"the token callback of {self.account} raised {type(error).__name__}") from None
-        if not isinstance(token, str) or not token:
-            raise RelayUnavailableError(f"the token callback of {self.account} must return the access token as a str")
-        self._secrets.append(token)
-        return token
-
-    def _encoded(self, credentials: str) -> str:
-        self._secrets.append(credentials)
-        return b64encode(credentials.encode()).decode()
 
     def _clean(self, text: bytes | str) -> str:
         line = scrub(text if isinstance(text, str) else text.decode(errors="replace"), self._secrets)
@@ -193,14 +166,6 @@ class Connection:
         if isinstance(error, smtplib.SMTPServerDisconnected):
             return f"dropped the connection before any mail was offered: check the port; {ports}"
         return f"cannot be reached ({self._clean(error.strerror or str(error))}): check the host and port"
-
-
-def _dial(account: Account) -> smtplib.SMTP:
-    # Given no name of ours, smtplib asks DNS for one, which can take seconds. The real one is sent with EHLO.
-    timeout = min(account.timeout, _CONNECT_TIMEOUT)
-    if account.tls == "implicit":
-        return smtplib.SMTP_SSL(account.host, account.port, "localhost", timeout=timeout, context=account.context())
-    return smtplib.SMTP(account.host, account.port, "localhost", timeout=timeout)
 
 
 def _own_name(sock: socket.socket) -> str:

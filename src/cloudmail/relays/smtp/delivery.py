@@ -4,6 +4,7 @@ import ssl
 from contextlib import suppress
 
 from cloudmail.errors import (
+    CannotCarryError,
     CloudMailError,
     NoAnswerError,
     PermanentRelayError,
@@ -13,6 +14,7 @@ from cloudmail.errors import (
 from cloudmail.mail.message import MimeMessage
 from cloudmail.mail.mime.wire import Wire
 from cloudmail.relays.base import OutgoingMail, RelayResult
+from cloudmail.relays.smtp.blame import TOO_LARGE, Stage, blame
 from cloudmail.relays.smtp.connection import Connection
 from cloudmail.relays.smtp.pipeline import Pipeline
 from cloudmail.relays.smtp.pool import Pool
@@ -20,46 +22,56 @@ from cloudmail.relays.smtp.replies import Reply
 
 
 class _StaleConnectionError(Exception):
-    """A kept connection turned out to be spent, before any of the mail was sent on it."""
+    """A kept connection turned out to be closed, before any of the mail was sent on it."""
 
 
 class Delivery:
+    """One relay call: who has the mail so far, and the error for each recipient who will not get it now."""
+
     def __init__(self, mail: OutgoingMail) -> None:
         self._mail = mail
         self._sent: set[str] = set()
-        self._refused: dict[str, str] = {}
-        self._deferred: dict[str, str] = {}
+        self._errors: dict[str, CloudMailError] = {}
         self._provider_id: str | None = None
 
     def through(self, pool: Pool) -> RelayResult:
         fresh = False
         while self._remaining():
             try:
-                with pool.connection(fresh=fresh) as connection:
+                with pool.connection(self._mail._cancellation, fresh=fresh) as connection:
                     self._transaction(connection)
                 fresh = False
             except _StaleConnectionError:
                 fresh = True
             except CloudMailError as error:
                 self._settle_the_rest(error)
-        return RelayResult(provider_id=self._provider_id, refused=self._refused, deferred=self._deferred)
+        errors = self._errors.items()
+        return RelayResult(
+            provider_id=self._provider_id,
+            refused={address: str(error) for address, error in errors if isinstance(error, PermanentRelayError)},
+            deferred={address: str(error) for address, error in errors if not isinstance(error, PermanentRelayError)},
+            _causes={address: type(error) for address, error in errors},
+        )
 
     def _remaining(self) -> list[str]:
-        settled = (self._sent, self._refused, self._deferred)
-        return [address for address in self._mail.recipients if not any(address in group for group in settled)]
+        return [
+            address for address in self._mail.recipients if address not in self._sent and address not in self._errors
+        ]
 
     def _settle_the_rest(self, error: CloudMailError) -> None:
         """An exception speaks for every recipient, so it must not erase what is known of some."""
-        has_answers = self._refused or self._deferred
-        if not self._sent and (isinstance(error, RelayUnavailableError | NoAnswerError) or not has_answers):
+        if not self._sent and (isinstance(error, RelayUnavailableError | NoAnswerError) or not self._errors):
             raise error from None
-        is_final = isinstance(error, PermanentRelayError) and not self._sent
-        (self._refused if is_final else self._deferred).update(dict.fromkeys(self._remaining(), str(error)))
+        if self._sent and isinstance(error, PermanentRelayError):  # The same mail has just been taken for others.
+            error = TransientRelayError(str(error))
+        self._errors.update(dict.fromkeys(self._remaining(), error))
 
     def _transaction(self, connection: Connection) -> None:
         if not connection.offers("smtputf8"):
             reason = f"{connection.account} lacks SMTPUTF8, which an address with non-ASCII letters before the @ needs"
-            self._refused.update((address, reason) for address in self._remaining() if not address.isascii())
+            self._errors |= {
+                address: CannotCarryError(reason) for address in self._remaining() if not address.isascii()
+            }
         if not (recipients := self._remaining()):
             return
         wire = self._mail._wire(utf8=connection.offers("smtputf8"), eight_bit=connection.offers("8bitmime"))
@@ -67,7 +79,8 @@ class Delivery:
         connection.transactions += 1
         conversation = Pipeline(connection, [command, *(f"RCPT TO:<{address}>" for address in recipients)])
         try:
-            accepted = self._envelope(connection, conversation, recipients)
+            accepted = self._envelope(connection, conversation, wire, recipients)
+            self._mail._cancellation.check()
         except OSError as error:
             connection.abort()
             if connection.transactions > 1:
@@ -77,7 +90,8 @@ class Delivery:
             conversation.abandon()
             raise
         if accepted:
-            queue_id = _data(connection, conversation, wire).queue_id
+            stage = Stage.CONTENT_FOR_ONE if len(self._remaining()) == 1 else Stage.CONTENT
+            queue_id = _data(connection, conversation, wire, stage).queue_id
             self._provider_id = self._provider_id or queue_id
             self._sent.update(accepted)
         else:
@@ -88,7 +102,9 @@ class Delivery:
         command = f"MAIL FROM:<{sender}>"
         if connection.offers("size"):
             if (limit := connection.size_limit) and wire.size > limit:
-                raise PermanentRelayError(f"the mail has {wire.size:,} bytes, and {server} takes at most {limit:,}")
+                raise CannotCarryError(
+                    f"the mail has {wire.size:,} bytes on the wire, and {server} takes at most {limit:,}"
+                )
             command += f" SIZE={wire.size}"
         is_8bit = not wire.is_ascii
         if is_8bit and connection.offers("8bitmime"):
@@ -98,71 +114,74 @@ class Delivery:
             if utf8_headers or not all(address.isascii() for address in (sender, *recipients)):
                 command += " SMTPUTF8"
         elif not sender.isascii() or (utf8_headers and not isinstance(self._mail.message, MimeMessage)):
-            raise PermanentRelayError(
+            raise CannotCarryError(
                 f"{server} lacks SMTPUTF8, which a sender or reply address with non-ASCII letters before the @ needs"
             )
         return command
 
-    def _envelope(self, connection: Connection, conversation: Pipeline, recipients: list[str]) -> list[str]:
-        """Those whom the server takes in this transaction. Whoever did not fit in it stays owed."""
+    def _envelope(self, connection: Connection, conversation: Pipeline, wire: Wire, recipients: list[str]) -> list[str]:
+        """Return those whom the server takes in this transaction. Whoever did not fit in it remains for the next."""
         replies = iter(conversation)
         reply = next(replies)
         if not reply.is_success:
             # This is also how servers say that a connection has carried enough, or that its login has expired.
             if connection.transactions > 1 and (reply.code < 500 or reply.code == 530):
                 raise _StaleConnectionError
-            raise _error(connection, reply, f"the sender {self._mail.envelope_sender}")
+            raise _error(connection, wire, reply, Stage.SENDER, f"the sender {self._mail.envelope_sender}")
 
         accepted: list[str] = []
-        faults: dict[str, CloudMailError] = {}
+        account_faults: dict[str, CloudMailError] = {}
         for address, reply in zip(recipients, replies, strict=False):
             if reply.is_success:
                 accepted.append(address)
-            elif reply.code == 421:
+                continue
+            error = _error(connection, wire, reply, Stage.RECIPIENT, address)
+            if reply.code == 421:
                 connection.abort()
-                raise _StaleConnectionError if connection.transactions > 1 else _error(connection, reply, address)
-            elif accepted and reply.may_mean_too_many_recipients:
+                raise _StaleConnectionError if connection.transactions > 1 else error
+            if accepted and reply.may_mean_too_many_recipients:
                 conversation.stop_asking()
-            elif isinstance(error := _error(connection, reply, address), RelayUnavailableError):
-                faults[address] = error
+            elif isinstance(error, RelayUnavailableError):
+                account_faults[address] = error
             else:
-                (self._refused if reply.is_permanent else self._deferred)[address] = str(reply)
-        if faults and not accepted:
-            raise next(iter(faults.values()))
-        self._deferred.update((address, str(fault)) for address, fault in faults.items())
+                self._errors[address] = type(error)(str(reply))
+        if account_faults and not accepted:
+            raise next(iter(account_faults.values()))
+        self._errors |= account_faults
         return accepted
 
 
-def _data(connection: Connection, conversation: Pipeline, wire: Wire) -> Reply:
+def _data(connection: Connection, conversation: Pipeline, wire: Wire, stage: Stage) -> Reply:
+    """Send the content, and return the reply that accepts it."""
     is_all_sent = False
     try:
         reply = conversation.reply_to_data()
-        if reply.code != 354:
-            raise _error(connection, reply, "the mail")
-        _send_body(connection, wire)
-        is_all_sent = True
-        reply = connection.reply()
+        if reply.code == 354:
+            refusal = _send_body(connection, wire)
+            is_all_sent = refusal is None
+            reply = refusal or connection.reply(connection.account.timeouts.data_end)
     except OSError as error:
         connection.abort()
         lost = f"{connection.account} {connection.why_lost(error)}"
         if is_all_sent:
             raise NoAnswerError(f"{lost} after the whole mail was sent, so it may have it") from None
         raise TransientRelayError(f"{lost} while the mail was being sent") from None
-    if not reply.is_success:
-        raise _error(connection, reply, "the mail")
+    if not (is_all_sent and reply.is_success):
+        raise _error(connection, wire, reply, stage, "the mail")
     return reply
 
 
-def _send_body(connection: Connection, wire: Wire) -> None:
+def _send_body(connection: Connection, wire: Wire) -> Reply | None:
+    """Return the refusal of a server that hung up without reading it all, as one may if it finds a mail too large."""
     try:
         connection.send_data(wire)
     except (ConnectionError, ssl.SSLError):
-        # A server that finds a mail too large may say so and hang up without reading the rest.
-        farewell = connection.reply()
-        if farewell.code < 400:
+        refusal = connection.reply(connection.account.timeouts.data_block)
+        if refusal.code < 400:
             raise
         connection.abort()
-        raise _error(connection, farewell, "the mail") from None
+        return refusal
+    return None
 
 
 def _reset(connection: Connection, conversation: Pipeline) -> None:
@@ -174,5 +193,7 @@ def _reset(connection: Connection, conversation: Pipeline) -> None:
     connection.abort()
 
 
-def _error(connection: Connection, reply: Reply, what: str) -> CloudMailError:
-    return reply.as_error(str(connection.account), what, logged_in=connection.account.username is not None)
+def _error(connection: Connection, wire: Wire, reply: Reply, stage: Stage, what: str) -> CloudMailError:
+    found = blame(reply, stage, logged_in=connection.account.username is not None)
+    size = f" ({wire.size:,} bytes on the wire)" if found is TOO_LARGE else ""
+    return found.error(f"{connection.account} {found.verdict.format(what)}{size}: {reply}")

@@ -29,10 +29,12 @@ class Pipeline:
             self._unread = len(batch)
             while self._unread:
                 self._unread -= 1
-                yield self._connection.reply()
+                yield self._connection.reply(self._connection.account.timeouts.command)
 
     def reply_to_data(self) -> Reply:
-        return self._connection.reply() if self.has_sent_data else self._connection.ask("DATA")
+        if not self.has_sent_data:
+            self._connection.send(["DATA"])
+        return self._connection.reply(self._connection.account.timeouts.data_start)
 
     def stop_asking(self) -> None:
         self._unsent = []

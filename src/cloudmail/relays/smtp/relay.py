@@ -1,19 +1,28 @@
 """Relaying through an SMTP server."""
 
 import ipaddress
+import math
 import os
 import re
 import ssl
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Literal
 
+from cloudmail.entra import EntraTokens
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
+from cloudmail.relays.cancellation import Cancellation
 from cloudmail.relays.options import checked_timeout
-from cloudmail.relays.smtp.connection import Account
+from cloudmail.relays.profile import Profile
+from cloudmail.relays.smtp.account import Account, Timeouts
+from cloudmail.relays.smtp.connection import Connection
 from cloudmail.relays.smtp.delivery import Delivery
 from cloudmail.relays.smtp.pool import Pool
+
+_MICROSOFT_365_SCOPE = "https://outlook.office365.com/.default"
+_CHECK_TIMEOUT = 30
 
 
 class SmtpRelay:
@@ -22,7 +31,9 @@ class SmtpRelay:
     Unless `tls` says otherwise, port 465 is TLS from the start and any other port must offer STARTTLS; only a server
     on loopback may do without. Certificates are always verified, against `cafile` if it is given. `token` takes the
     place of `password`: it is called for each new connection, and returns an OAuth access token for XOAUTH2.
-    `connections` limits how many are open at once, and `timeout` is the seconds to wait for any one reply.
+    `auth` names the one way to log in, and "entra" takes that token from azure-identity, for Microsoft 365.
+    `connections` limits how many are open at once. `timeout` is the seconds to wait at any one stage, in place of
+    those that RFC 5321 gives for each.
     """
 
     def __init__(
@@ -34,11 +45,14 @@ class SmtpRelay:
         *,
         tls: Literal["starttls", "implicit", "off"] | None = None,
         cafile: str | os.PathLike[str] | None = None,
+        auth: Literal["plain", "login", "entra"] | None = None,
         token: Callable[[], str] | None = None,
         connections: int | None = None,
-        timeout: float = 60,
+        timeout: float | None = None,
     ) -> None:
         _check_address(host, port)
+        _check_auth(auth, username, password, token)
+        token = EntraTokens(_MICROSOFT_365_SCOPE) if auth == "entra" else token
         _check_credentials(username, password, token)
         if tls not in ("starttls", "implicit", "off", None):
             raise ConfigurationError("the SMTP relay's tls must be starttls, implicit or off")
@@ -50,12 +64,26 @@ class SmtpRelay:
             port=port,
             tls=tls or ("implicit" if port == 465 else "if offered" if _is_loopback(host) else "starttls"),
             context=_context(cafile),
-            timeout=checked_timeout(timeout),
+            timeouts=Timeouts() if timeout is None else Timeouts.all_of(checked_timeout(timeout)),
             username=username or None,
             password=password or None,
             token=token,
+            mechanisms=["XOAUTH2"] if token else [auth.upper()] if auth else ["PLAIN", "LOGIN"],
         )
         self._pool = Pool(self._account, connections)
+        self._check_timeouts = Timeouts.all_of(timeout or _CHECK_TIMEOUT)
+
+    @property
+    def _profile(self) -> Profile:
+        account = self._account
+        return Profile(
+            name=str(self),
+            account=f"{account} {account.username or ''}",
+            secrets=(account.password or "",),
+            capacity=self.connections or math.inf,
+            longest_call=2 * account.timeouts.data_end,
+            check=self._check,
+        )
 
     def relay(self, mail: OutgoingMail) -> RelayResult:
         return Delivery(mail).through(self._pool)
@@ -70,9 +98,13 @@ class SmtpRelay:
         return str(self._account)
 
     def _check(self) -> str:
-        with self._pool.connection(fresh=True) as connection:
-            tls = f"{connection.tls_version} with a trusted certificate" if connection.tls_version else "no TLS"
-            connection.close()
+        cancellation = Cancellation()
+        try:
+            connection = Connection(replace(self._account, timeouts=self._check_timeouts), cancellation)
+        finally:
+            cancellation.unwatch()
+        tls = f"{connection.tls_version} with a trusted certificate" if connection.tls_version else "no TLS"
+        connection.close()
         return f"connected, {tls}, {'login accepted' if self._account.username else 'no login'}"
 
 
@@ -82,6 +114,15 @@ def _check_address(host: str, port: int) -> None:
         raise ConfigurationError("the SMTP relay's host must be a bare name or address, such as smtp.example.com")
     if not isinstance(port, int) or not 0 < port < 65536:
         raise ConfigurationError("the SMTP relay's port must be a number from 1 to 65535")
+
+
+def _check_auth(auth: str | None, username: str | None, password: str | None, token: object) -> None:
+    if auth not in ("plain", "login", "entra", None):
+        raise ConfigurationError("the SMTP relay's auth must be plain, login or entra")
+    if auth == "entra" and (not username or password or token):
+        raise ConfigurationError("the SMTP relay's auth=entra takes the mailbox as its username, and no other secret")
+    if auth in ("plain", "login") and not password:
+        raise ConfigurationError(f"the SMTP relay's auth={auth} needs a username and a password")
 
 
 def _check_credentials(username: str | None, password: str | None, token: Callable[[], str] | None) -> None:

@@ -1,0 +1,109 @@
+"""One relay, and what its answers have shown of it. The router's lock guards it."""
+
+import logging
+import math
+from dataclasses import dataclass, field
+
+from cloudmail.dispatch.answers import Answer, Kind
+from cloudmail.dispatch.breaker import CircuitBreaker
+from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.rounds import Verdict
+from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.relays.base import IEmailRelay
+from cloudmail.relays.profile import Profile
+
+logger = logging.getLogger("cloudmail")
+
+MAX_STUCK_CALLS = 16
+"""Python cannot end a thread, so a relay that keeps this many for ever gets no more."""
+
+_WAIT_WHILE_STUCK = 60
+_QUIET_BETWEEN_PAUSE_LINES = 60
+
+
+@dataclass(eq=False)
+class Route:
+    """A relay is paused while it is unavailable, which is certain, or suspect, which is inferred.
+
+    `now` is by the monotonic clock, and `wall` by the clock that workers share.
+    """
+
+    position: int
+    relay: IEmailRelay
+    profile: Profile
+    breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
+    suspicion: Suspicion = field(default_factory=Suspicion)
+    calls: int = 0
+    stuck_calls: int = 0
+    probe_began_at: float | None = None
+    """While a probe of the suspicion is out."""
+    probe_jitter: float | None = None
+    """None until this process has probed. Its first probe is free, so that every cron run gets one."""
+    _announced_at: float = -math.inf
+    _is_announced: bool = False
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.stuck_calls >= MAX_STUCK_CALLS
+
+    @property
+    def is_unavailable(self) -> bool:
+        return self.breaker.reason is not None or self.is_stuck
+
+    def wait(self, now: float) -> float:
+        """Return the seconds until the relay may be called, suspect or not."""
+        return _WAIT_WHILE_STUCK if self.is_stuck else self.breaker.wait(now)
+
+    def takes_urgent_mail(self, now: float) -> bool:
+        return not self.is_stuck and not self.breaker.is_told_to_wait(now)
+
+    def is_probe_due(self, wall: float) -> bool:
+        is_due = self.probe_jitter is None or self.suspicion.is_probe_due(wall, self.probe_jitter)
+        return is_due and self.probe_began_at is None
+
+    def why_paused(self, wall: float) -> str | None:
+        if self.is_stuck:
+            return f"{self.stuck_calls} calls to it have never returned"
+        if self.breaker.reason is None and self.suspicion.is_suspect(wall):
+            return f"it is suspect, after five new mails in a row that it did not take: {self.suspicion.reason}"
+        return self.breaker.reason
+
+    def learn(self, mail: LeasedMail, answer: Answer, now: float, wall: float, *, is_probe: bool) -> Verdict:
+        """Add the answer to what is known of the relay, and judge it by what was known before."""
+        is_singled_out = answer.kind is Kind.UNAVAILABLE and self._singles_out(mail, answer)
+        counts = answer.kind not in (Kind.UNAVAILABLE, Kind.UNSUPPORTED)
+        if counts:
+            self.breaker.close(now)
+        if answer.kind is Kind.ACCEPTED:
+            self.suspicion = self.suspicion.after_acceptance(wall)
+        elif answer.kind in (Kind.UNCLEAR, Kind.UNANSWERED) or is_singled_out:
+            counts = not answer.is_throttle and not self._excuses(mail, wall)
+            self.suspicion = self.suspicion.after_refusal(
+                mail.header.id, answer.reason, wall, is_first_try=mail.is_first_try
+            )
+        elif answer.kind is Kind.UNAVAILABLE:
+            self.breaker.open(mail.header.id, answer.reason, answer.retry_after, now, is_probe=is_probe)
+        return Verdict(self.position, counts, is_singled_out, self.profile.drops_repeats)
+
+    def announce(self, now: float, wall: float) -> None:
+        """Log one line when a pause begins and one when it ends, and no more than that a minute under a throttle."""
+        reason = self.why_paused(wall)
+        if reason is None and self._is_announced:
+            self._is_announced = False
+            state = "has refused nothing for two hours" if self.suspicion.has_lapsed(wall) else "works again"
+            logger.info("relay %s %s", self.profile.name, state)
+        elif reason is not None and not self._is_announced and now - self._announced_at > _QUIET_BETWEEN_PAUSE_LINES:
+            self._is_announced, self._announced_at = True, now
+            logger.warning("relay %s is paused, and its errors count as no attempts: %s", self.profile.name, reason)
+
+    def _excuses(self, mail: LeasedMail, wall: float) -> bool:
+        """Tell whether the relay is suspect, and has accepted nothing since this mail's previous try."""
+        refusals = mail.header.progress.refusals
+        has_accepted_since = refusals is not None and self.suspicion.accepted_at > refusals.last_at
+        return self.suspicion.is_suspect(wall) and not has_accepted_since
+
+    def _singles_out(self, mail: LeasedMail, answer: Answer) -> bool:
+        """Tell whether the mail found a relay unavailable before, and this one has accepted other mail since."""
+        before = mail.header.progress.unavailable_at
+        is_out_of_the_blue = answer.retry_after is None and self.breaker.reason is None
+        return is_out_of_the_blue and before is not None and self.suspicion.accepted_at > before

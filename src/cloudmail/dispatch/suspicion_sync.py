@@ -1,0 +1,88 @@
+"""Sharing the evidence against each relay through the store, so that it outlives a process and serves all workers."""
+
+import logging
+import math
+from contextlib import suppress
+from hashlib import sha256
+
+import msgspec
+
+from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.route import Route
+from cloudmail.dispatch.router import Router
+from cloudmail.dispatch.store_health import STORE_ERRORS
+from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.errors import NotSetUpError
+from cloudmail.scrub import scrub
+from cloudmail.stores.base import Document, Documents
+
+logger = logging.getLogger("cloudmail")
+
+_WHILE_BUSY = 2.0
+_WHILE_IDLE = 60.0
+_BUSY_FOR = 10.0
+_TRIES = 3
+
+
+class SuspicionSync:
+    """Reads one document for each relay. While no relay has refused a first try, it writes nothing."""
+
+    def __init__(self, documents: Documents, queue: str, router: Router, clock: Clock) -> None:
+        self._documents = documents
+        self._router = router
+        self._clock = clock
+        self._keys = {route: _key(queue, route, router.routes) for route in router.routes}
+        self._synced_at = -math.inf
+        self._not_before = -math.inf
+        self._has_warned = False
+
+    def sync_if_due(self) -> None:
+        now = self._clock.monotonic()
+        is_busy = now - self._router.used_at < _BUSY_FOR
+        if now >= self._not_before and now - self._synced_at >= (_WHILE_BUSY if is_busy else _WHILE_IDLE):
+            self.sync()
+
+    def sync(self) -> None:
+        """Merge what is stored with what this process knows. If the store cannot keep it, memory does."""
+        began_at = self._clock.monotonic()
+        try:
+            for route, key in self._keys.items():
+                self._sync(route, key)
+        except NotSetUpError as error:
+            has_evidence = any(route.suspicion.first_tries for route in self._keys)
+            if not self._has_warned and (self._synced_at == -math.inf or has_evidence):
+                self._has_warned = True
+                logger.warning("a suspect relay is remembered only until this process ends: %s", error)
+        except STORE_ERRORS as error:
+            logger.debug("the state of the relays was not shared: %s", error)
+            now = self._clock.monotonic()
+            self._not_before = now + _WHILE_BUSY + 4 * (now - began_at)  # Waiting for a dead table holds up mail.
+            return
+        self._synced_at = began_at
+
+    def _sync(self, route: Route, key: str) -> None:
+        for _ in range(_TRIES):
+            document = self._documents.get(key)
+            stored = _decode(document)
+            merged = self._router.merge(route, stored)
+            if merged == stored or not (merged.first_tries or stored.first_tries):
+                return
+            if self._documents.put(key, msgspec.json.encode(merged).decode(), document):
+                return
+
+
+def _key(queue: str, route: Route, routes: list[Route]) -> str:
+    """Name the relay's document, whatever its position. Two relays that declare one account go by their order."""
+    account = route.profile.account
+    twins_before = sum(other.profile.account == account for other in routes[: route.position])
+    digest = sha256(f"{account} {twins_before}".encode(errors="replace")).hexdigest()
+    return f"relay:{queue}:{digest[:16]}"
+
+
+def _decode(document: Document | None) -> Suspicion:
+    """A document that was edited beyond reading is no evidence, and is replaced by the next."""
+    if document is not None:
+        with suppress(msgspec.DecodeError):
+            stored = msgspec.json.decode(document.text, type=Suspicion)
+            return msgspec.structs.replace(stored, reason=scrub(stored.reason))
+    return Suspicion()

@@ -1,0 +1,38 @@
+"""What a relay declares about itself, so that nothing else needs to know its provider."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cloudmail.relays.base import IEmailRelay
+
+# A relay of the user's own declares no secrets, and may well use these.
+_SECRET_VARIABLES = ("CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """A built-in relay has one as `_profile`."""
+
+    name: str
+    """For logs and metrics, and free of secrets."""
+    account: str = field(repr=False)
+    """Tells this account from any other, in the same words in every process. Only its hash is ever stored."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    capacity: float = math.inf
+    """The most calls that it can make at once."""
+    longest_call: float = 0
+    """The seconds that its own time-outs allow a sound call."""
+    drops_repeats: bool = False
+    """Whether the provider sends a mail once, however often it is given it."""
+    check: Callable[[], str] | None = None
+    """For `cloudmail doctor`: says what works, or raises. It sends nothing."""
+
+
+def profile_of(relay: IEmailRelay) -> Profile:
+    if isinstance(declared := getattr(relay, "_profile", None), Profile):
+        return declared
+    kind = type(relay)
+    secrets = tuple(os.environ.get(name, "").strip() for name in _SECRET_VARIABLES)
+    return Profile(name=kind.__name__, account=f"{kind.__module__}.{kind.__qualname__}", secrets=secrets)
