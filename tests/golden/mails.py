@@ -5,6 +5,8 @@ from decimal import Decimal
 from uuid import UUID
 
 from cloudmail import Address, Attachment, MailMessage
+from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.model.progress import Refusals
 
 QUEUE = "golden"
 NOW = datetime(2025, 1, 2, 3, 4, 5, tzinfo=UTC)
@@ -42,3 +44,9 @@ TEMPLATE = MailMessage(
 # One mail's payload travels with its header and one's apart from it, one has failed, and one is sent.
 INLINE_ID, APART_ID, FAILED_ID, SENT_ID = (digit * 32 for digit in "1234")
 MAILS = {INLINE_ID: TEMPLATE, APART_ID: MIME, FAILED_ID: FIELDS, SENT_ID: FIELDS}
+
+# From migration 2 on, the first of them has been refused, and a relay is suspect.
+_AT = NOW.timestamp()
+REFUSALS = Refusals(_AT, _AT + 10, uncounted=2, unanswered=1)
+SUSPICION_KEY = "relay:golden:0123456789abcdef"
+SUSPICION = Suspicion({digit * 32: _AT for digit in "12345"}, _AT, REASON, _AT, _AT - 2, _AT - 1, _AT + 1)

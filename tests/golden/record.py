@@ -11,9 +11,11 @@ import tempfile
 from contextlib import closing
 from unittest.mock import patch
 
+import msgspec
+
 from cloudmail import MailState
 from cloudmail.payload.packing import Options, pack
-from cloudmail.stores.azure import ticket
+from cloudmail.stores.azure import documents, ticket
 from cloudmail.stores.sql import schema
 from tests.golden import mails
 from tests.golden.files import CURRENT
@@ -40,6 +42,10 @@ def fill(rig):
     put(rig, mails.INLINE_ID)
     with patch.object(ticket, "fits", return_value=False), patch.object(schema, "INLINE_BYTES", 0):
         put(rig, mails.APART_ID)
+    leases = {lease.header.id: lease for lease in rig.due()}
+    for mail_id, refusals in ((mails.INLINE_ID, mails.REFUSALS), (mails.APART_ID, None)):
+        leases[mail_id].release(leases[mail_id].header.progress.but(refusals=refusals), 0)
+    rig.store.documents.put(mails.SUSPICION_KEY, msgspec.json.encode(mails.SUSPICION).decode(), None)
 
 
 def fill_sql(url):
@@ -67,7 +73,9 @@ def record_azure(folder):
             (folder / file).write_bytes(container.download_blob(blob.name).readall())
             blobs[file] = {"name": blob.name, "metadata": blob.metadata or {}}
         write_json("blobs.json", blobs)
-        write_json("ledger-rows.json", list(account.tables().get_table_client("cloudmail").list_entities()))
+        table = account.tables().get_table_client("cloudmail")
+        for file, partition in (("ledger-rows.json", mails.QUEUE), ("documents.json", documents.PARTITION)):
+            write_json(file, list(table.query_entities(f"PartitionKey eq '{partition}'")))
 
 
 def record_sqlite(folder):

@@ -3,30 +3,38 @@
 import gzip
 import json
 
+import msgspec
 import pytest
 
 from cloudmail import MailState
+from cloudmail.dispatch.suspicion import Suspicion
 from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.payload import frames as stored
 from cloudmail.stores.azure import ticket as tickets
 from tests.golden import mails
-from tests.golden.files import CURRENT, FOLDERS, read, restore_sql
+from tests.golden.files import CURRENT, FIRST, FOLDERS, read, restore_sql
 from tests.stores.rig import ANN, BOB, EVA, deliver, opened
 
 every_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
-def restore_azure(account, rig, folder):
+def restore_azure(account, rig, folder, *, is_live=True):
     rig.client.setup()
+    owners = {}  # Azure gives a restored message a new id, which its row must name.
     with account.queues() as queues, account.blobs() as blobs, account.tables() as tables:
         for name in ("queue-inline.txt", "queue-pointer.txt"):
-            queues.get_queue_client(rig.queue).send_message(read(folder, name))
+            message = queues.get_queue_client(rig.queue).send_message(read(folder, name))
+            owners[tickets.decode(read(folder, name))[0].header.id] = message.id
         for file, blob in json.loads(read(folder, "blobs.json")).items():
             client = blobs.get_blob_client(rig.queue, blob["name"])
             client.upload_blob((folder / file).read_bytes(), metadata=blob["metadata"])
         for row in json.loads(read(folder, "ledger-rows.json")):
+            if is_live and row["RowKey"] in owners:
+                row["json0"] = json.dumps(json.loads(row["json0"]) | {"owner": owners[row["RowKey"]]})
             tables.get_table_client("cloudmail").create_entity(row | {"PartitionKey": rig.queue})
+        for row in json.loads(read(folder, "documents.json")) if folder != FIRST else ():
+            tables.get_table_client("cloudmail").upsert_entity(row)
 
 
 @pytest.fixture
@@ -73,6 +81,17 @@ def test_failed_mail_is_still_listed_and_retried(restored):
     assert opened(lease) == mails.FIELDS
 
 
+@pytest.mark.parametrize("folder", [folder for folder in FOLDERS if folder != FIRST], ids=lambda folder: folder.name)
+def test_refusals_and_suspicion_are_still_read(restored):
+    assert {lease.header.id: lease.header.progress.refusals for lease in restored.due()} == {
+        mails.INLINE_ID: mails.REFUSALS,
+        mails.APART_ID: None,
+    }
+    assert (
+        msgspec.json.decode(restored.store.documents.get(mails.SUSPICION_KEY).text, type=Suspicion) == mails.SUSPICION
+    )
+
+
 def test_tickets_and_payloads_are_written_as_the_golden_ones():
     blobs = json.loads(read(CURRENT, "blobs.json"))
     for text, file in (
@@ -89,7 +108,7 @@ def test_tickets_and_payloads_are_written_as_the_golden_ones():
 
 
 def test_ledger_rows_are_written_as_the_golden_ones(direct, azurite):
-    restore_azure(azurite, direct, CURRENT)
+    restore_azure(azurite, direct, CURRENT, is_live=False)
     ledger = direct.store.resources.ledger
     for row in json.loads(read(CURRENT, "ledger-rows.json")):
         assert ledger._entity(ledger.get(row["RowKey"]).row) == row | {"PartitionKey": direct.queue}

@@ -1,0 +1,112 @@
+"""A store in memory, on the simulation's clock. It settles mail by the same transitions as the real ones."""
+
+import heapq
+import itertools
+import math
+from dataclasses import dataclass
+
+from cloudmail.errors import LeaseLostError, NotSetUpError
+from cloudmail.model import transitions
+from cloudmail.model.header import PRIORITIES, Header
+from cloudmail.model.record import FINAL, MailState
+from cloudmail.model.transitions import Status
+from cloudmail.stores.base import Document, Received
+
+
+@dataclass(eq=False)
+class Row:
+    header: Header
+    payload: bytes
+    state: MailState = MailState.PENDING
+    holder: object = None
+    place: int = 0
+    """Which of its entries in the lane is the current one."""
+    finished_at: float | None = None
+
+    @property
+    def status(self):
+        return Status(self.state, self.header.progress)
+
+
+class MemoryDocuments:
+    def __init__(self):
+        self.is_set_up = True
+        self.writes = 0
+        self._stored = {}
+
+    def get(self, key):
+        if not self.is_set_up:
+            raise NotSetUpError("run `cloudmail setup`")
+        return self._stored.get(key)
+
+    def put(self, key, text, replaces):
+        if self.get(key) != replaces:
+            return False
+        self.writes += 1
+        self._stored[key] = Document(text, str(self.writes))
+        return True
+
+
+class MemoryStore:
+    def __init__(self, clock):
+        self.rows = {}
+        self.documents = MemoryDocuments()
+        self.clock = clock
+        self._lanes = {priority: [] for priority in PRIORITIES}
+        self._places = itertools.count(1)
+
+    def add(self, header, payload):
+        row = self.rows[header.id] = Row(header, payload)
+        self.show_at(row, header.due_at)
+
+    def show_at(self, row, when):
+        row.place = next(self._places)
+        if row.state not in FINAL:
+            heapq.heappush(self._lanes[row.header.priority], (when, row.place, row))
+
+    def next_due(self, priority):
+        lane = self._lanes[priority]
+        while lane and lane[0][1] != lane[0][2].place:
+            heapq.heappop(lane)
+        return lane[0][0] if lane else math.inf
+
+    def due_priorities(self):
+        return [priority for priority in PRIORITIES if self.next_due(priority) <= self.clock.now]
+
+    def receive(self, priority, limit, seconds):
+        leases = []
+        while len(leases) < limit and self.next_due(priority) <= self.clock.now:
+            row = self._lanes[priority][0][2]
+            if row.state is MailState.PROCESSING:
+                row.header = row.header.with_progress(transitions.abandoned(row.header.progress))
+            row.state, row.holder = MailState.PROCESSING, MemoryLease(self, row)
+            self.show_at(row, self.clock.now + seconds)
+            leases.append(row.holder)
+        return Received(leases, is_full=len(leases) == limit)
+
+
+class MemoryLease:
+    def __init__(self, store, row):
+        self.header = row.header
+        self._store = store
+        self._row = row
+
+    def load(self):
+        return self._row.payload
+
+    def renew(self, seconds, progress=None):
+        self._settle(Status(MailState.PROCESSING, progress or self._row.header.progress), seconds)
+
+    def release(self, progress, delay):
+        self._settle(Status(MailState.PENDING, progress), delay)
+
+    def finish(self, state, progress, subject=None):
+        self._settle(Status(state, progress), 0)
+
+    def _settle(self, wanted, seconds):
+        row, now = self._row, self._store.clock.now
+        if row.holder is not self or row.state is not MailState.PROCESSING:
+            raise LeaseLostError
+        row.state, progress = transitions.settle(row.status, wanted)
+        row.header, row.finished_at = row.header.with_progress(progress), now if row.state in FINAL else None
+        self._store.show_at(row, now + seconds if seconds else row.header.due_at)
