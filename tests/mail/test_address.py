@@ -5,6 +5,7 @@ import pytest
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address, distinct_emails, parse_addresses
+from cloudmail.mail.message import MailMessage
 from tests.relays.outgoing import ANN, BOB
 
 
@@ -71,6 +72,22 @@ def test_only_the_domain_is_normalised(given, kept):
 def test_what_is_not_an_address_is_refused_under_its_field(given):
     with pytest.raises(InvalidMessageError, match=r"^cc: "):
         parse_addresses("cc", given)
+
+
+@pytest.mark.parametrize("typo", ["bob.example.com", "bobexample.com", "BOB#EXAMPLE.COM", "bob at example.com"])
+@pytest.mark.parametrize("rest", [f"Ann <{ANN}>", f'"Doe, Ann" <{ANN}>', f"Doe, Ann <{ANN}>", f"<{ANN}>"])
+def test_an_address_without_its_at_sign_does_not_pass_for_a_name(typo, rest):
+    with pytest.raises(InvalidMessageError, match=f"^to: '{typo}' is not a valid address"):
+        parse_addresses("to", f"{BOB}, {typo}, {rest}")
+    with pytest.raises(InvalidMessageError, match=f"'{typo}' is not a valid address"):
+        MailMessage.from_mime(f"From: {BOB}\nTo: {typo}, {rest}\n\nHello".encode())
+
+
+@pytest.mark.parametrize(
+    "name", ["St.John, Ann", "Doe, Ph.D., Ann", "Acme.com, Inc.", "Example.com, Sales", "Ann, acme.com", '"a.com, B"']
+)
+def test_a_name_may_have_dots_and_commas(name):
+    assert parse_addresses("to", f"{name} <{ANN}>") == (Address(ANN, name.strip('"')),)
 
 
 def test_someone_named_twice_gets_one_copy():

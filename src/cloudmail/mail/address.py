@@ -8,10 +8,11 @@ from email import headerregistry
 from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.utils import formataddr
+from itertools import pairwise
 from typing import Self, TypeAlias
 
 from cloudmail.errors import InvalidMessageError
-from cloudmail.mail.limits import MAX_RECIPIENTS, check_count, check_header_size, checked_line, checked_text
+from cloudmail.mail.limits import MAX_RECIPIENTS, check_count, check_header_size, checked_line, checked_text, is_text
 
 ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
@@ -23,6 +24,11 @@ _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _TOKEN = re.compile(rf'{_QUOTED}|<[^<>]*+>|\([^()]*+\)|\\.|[^"<(,;\\]+|.', re.DOTALL)
 _NAMED = re.compile(r"(.*)<([^<>]*+)>", re.DOTALL)
 _COMMENTED = re.compile(r"(\S++)\s++\((.*)\)")
+# What is left of an address that has lost its @, or has it spelled out.
+_MISTYPED = re.compile(r"(?:\S++ (?i:[(\[]?at[)\]]?) )?\S*[^\s.]\.(?:[a-z]{2,}+|[A-Z]{2,}+)")
+_COMPANY_FORM = re.compile(
+    r"(?:inc|llc|llp|ltd|limited|corp|co|plc|gmbh|ag|b\.?v|s\.?a|a\.s|s\.r\.o)\.?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,14 +66,14 @@ def quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def parse_addresses(field: str, value: AddressesLike | None) -> tuple[Address, ...]:
+def parse_addresses(field: str, value: AddressesLike | None, *, check_names: bool = True) -> tuple[Address, ...]:
     if value is None:
         return ()
-    is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+    is_one = is_text(value) or isinstance(value, bytes | Mapping) or not isinstance(value, Iterable)
     found: list[Address] = []
     try:
         for item in [value] if is_one else value:  # type: ignore[union-attr]
-            for address in _parse(item):
+            for address in _parse(item, check_names):
                 found.append(address)
                 check_count("recipients", len(found), MAX_RECIPIENTS)
     except InvalidMessageError as error:
@@ -90,14 +96,30 @@ def distinct_emails(addresses: Iterable[Address]) -> tuple[str, ...]:
     return tuple(emails.values())
 
 
-def _parse(item: object) -> Iterator[Address]:
+def check_no_address_in_name(text: str) -> None:
+    """Refuse `bob.example.com, Alice <…>`, which would pass for a name with a comma and leave Bob without the mail."""
+    for mailbox in _split(text) if "," in text else ():
+        name, bracket, email = mailbox.rpartition("<")
+        parts = [part.strip() for part in re.sub(_QUOTED + r"|\\.", '""', name).split(",")] if bracket else []
+        for part, following in pairwise(parts):
+            is_brand = part[:1].isupper() and email.lower().endswith(f"@{part.lower()}>")
+            if "@" not in part and _MISTYPED.fullmatch(part) and not (is_brand or _COMPANY_FORM.fullmatch(following)):
+                raise InvalidMessageError(
+                    f"{part[:80]!r} is not a valid address: it has no @. If it is part of a name, quote the name"
+                )
+
+
+def _parse(item: object, check_names: bool) -> Iterator[Address]:
     if isinstance(item, Address):
         yield item
     elif isinstance(item, headerregistry.Address):
         yield Address(item.addr_spec, item.display_name)
-    elif isinstance(item, str):
-        check_header_size("the list", len(item))
-        yield from map(_mailbox, _split(checked_text("the address", item)))
+    elif is_text(item):
+        text = checked_text("the address", item)
+        check_header_size("the list", len(text))
+        if check_names:
+            check_no_address_in_name(text)
+        yield from map(_mailbox, _split(text))
     else:
         raise InvalidMessageError(f"an address is a str or an Address, not {type(item).__name__}")
 

@@ -1,5 +1,6 @@
 """A file that travels with a mail."""
 
+import codecs
 import mimetypes
 import os
 import re
@@ -8,11 +9,12 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from cloudmail.errors import InvalidMessageError
-from cloudmail.mail.limits import checked_line, checked_text
+from cloudmail.mail.limits import checked_line, checked_text, is_text
 
 _TOKEN = r"[A-Za-z0-9!#$&^_.+-]+"
 _CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(?: *; *{_TOKEN}=(?:{_TOKEN}|"[ !#-\[\]-~]*"))*')
 _CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
+_CHUNK = 1024 * 1024
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 # Python knows these only where the system has a mime.types file, which a slim container lacks.
 _COMMON_TYPES = {
@@ -47,7 +49,7 @@ class Attachment:
             raise InvalidMessageError("an attachment's filename is empty")
         what = f"attachment {filename[:80]!r}"
         content_type = guess_type(filename) if content_type is None else _checked_type(what, content_type)
-        if isinstance(content, str):
+        if is_text(content):
             content = _encoded(what, checked_text(f"{what}: content", content), content_type)
             if content_type.startswith("text/") and "charset=" not in content_type.lower():
                 content_type += "; charset=utf-8"
@@ -57,7 +59,8 @@ class Attachment:
             content_id = checked_line(f"{what}: content_id", content_id).removeprefix("<").removesuffix(">")
             if not _CONTENT_ID.fullmatch(content_id):
                 raise InvalidMessageError(f"{what}: content_id must be 1 to 250 ASCII characters with no space")
-        self._set(filename, bytes(content), content_type, content_id)
+        content = bytes(content)
+        self._set(filename, content, with_charset(content_type, content), content_id)
 
     @classmethod
     def from_path(
@@ -97,6 +100,22 @@ def guess_type(filename: str) -> str:
     suffix = PurePosixPath(filename).suffix.lower()
     guessed, compression = mimetypes.guess_type(f"file{suffix}")  # For .tgz, the type of what is inside.
     return _COMMON_TYPES.get(suffix) or (None if compression else guessed) or "application/octet-stream"
+
+
+def with_charset(content_type: str, content: bytes) -> str:
+    """Add the charset to a text type that lacks one, if the bytes show it. A reader would assume ASCII, or guess."""
+    if not media_type(content_type).startswith("text/") or "charset=" in content_type.lower() or content.isascii():
+        return content_type
+    charset = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        charset = "utf-32"
+    chunks = (content[start : start + _CHUNK] for start in range(0, len(content), _CHUNK))
+    try:
+        for _ in codecs.iterdecode(chunks, charset):
+            pass
+    except UnicodeError:
+        return content_type
+    return f"{content_type}; charset={charset}"
 
 
 def _encoded(what: str, text: str, content_type: str) -> bytes:

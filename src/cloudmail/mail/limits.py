@@ -22,8 +22,12 @@ def check_count(what: str, count: int, limit: int) -> None:
 
 def check_size(size: int, max_size: int) -> None:
     if size > max_size:
-        limit = f"{max_size // 2**20} MiB" if max_size % 2**20 == 0 else f"{max_size:,} bytes"
+        limit = size_in_words(max_size)
         raise InvalidMessageError(f"the mail is too large: {size:,} bytes, and the limit is {limit} (max_size sets it)")
+
+
+def size_in_words(size: int) -> str:
+    return f"{size // 2**20} MiB" if size % 2**20 == 0 else f"{size:,} bytes"
 
 
 def check_header_size(field: str, size: int) -> None:
@@ -31,7 +35,14 @@ def check_header_size(field: str, size: int) -> None:
         raise InvalidMessageError(f"{field} is too long: the limit is 256 KiB of headers a mail")
 
 
+def is_text(value: object) -> bool:
+    """Whether it is a `str` or stands in for one, as the lazy translations of Django and Flask-Babel do."""
+    return isinstance(value, str) or (not isinstance(value, type) and callable(getattr(value, "casefold", None)))
+
+
 def checked_text(field: str, value: object) -> str:
+    if not isinstance(value, str) and is_text(value):
+        value = str(value)
     if not isinstance(value, str):
         raise InvalidMessageError(f"{field} must be a str, not {type(value).__name__}")
     if not value.isascii():

@@ -9,7 +9,7 @@ from uuid import UUID
 from msgspec import msgpack
 
 from cloudmail.errors import InvalidMessageError, UnreadableMailError
-from cloudmail.mail.limits import checked_text
+from cloudmail.mail.limits import checked_text, is_text
 
 # A type's place here is its msgpack extension code, which is part of the stored format.
 _AS_TEXT: dict[type, Callable[[str], object]] = {
@@ -33,7 +33,8 @@ def _portable(value: Any, path: str, depth: int) -> object:
     kind = type(value)
     if depth > _MAX_DEPTH:
         raise InvalidMessageError(f"context is nested more than {_MAX_DEPTH} deep")
-    if kind is str:
+    # A lazy translation travels as its text. Text that is marked as safe HTML would come back unmarked.
+    if kind is str or (not isinstance(value, str) and is_text(value) and not hasattr(value, "__html__")):
         return checked_text(path, value)
     if value is None or kind in (bool, float) or (kind is int and abs(value) < 2**63):
         return value

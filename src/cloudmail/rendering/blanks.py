@@ -2,8 +2,10 @@
 
 from jinja2 import Undefined
 
+from cloudmail.mail.limits import is_text
+
 
 def is_blank(value: object) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or value is False or isinstance(value, Undefined)
+    if value is None or value is False or isinstance(value, Undefined):
+        return True
+    return is_text(value) and not str(value).strip()

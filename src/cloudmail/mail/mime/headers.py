@@ -27,7 +27,7 @@ _LONGEST_NAME = 400  # Quoting can double it, and it must share a line with the 
 def header(name: str, value: str) -> str:
     """One header and its line end, which a reader decodes to exactly `value`."""
     if ADDRESS_HEADERS.fullmatch(name):
-        return address_header(name, parse_addresses(name, value))
+        return address_header(name, parse_addresses(name, value, check_names=False))  # It may be stored already.
     if _VERBATIM_HEADERS.fullmatch(name):
         return _verbatim_header(name, value)
     words = _FOLDING_POINT.split(value)
@@ -62,6 +62,16 @@ def phrase(name: str) -> Iterable[str]:
 def parameter_header(name: str, value: str, parameters: Iterable[tuple[str, str]]) -> str:
     pieces = [value, *(piece for key, text in parameters for piece in _parameter(key, text))]
     return fold(name, [*(f"{piece};" for piece in pieces[:-1]), pieces[-1]])
+
+
+def file_type_header(content_type: str, filename: str) -> str:
+    """A Content-Type with the file's name, in the form that readers without RFC 2231 know: encoded words in quotes."""
+    if re.search(r"; *name=", content_type, re.IGNORECASE):
+        return fold("Content-Type", [content_type])
+    words = [filename] if _is_quotable(filename) else list(encoded_words(filename))
+    words[0] = f'name="{words[0]}'
+    words[-1] += '"'
+    return fold("Content-Type", [f"{content_type};", *words])
 
 
 def encoded_words(text: str) -> Iterator[str]:
@@ -101,13 +111,17 @@ def _verbatim_header(name: str, value: str) -> str:
 
 def _parameter(key: str, text: str) -> list[str]:
     """RFC 2231, in numbered pieces where the value is long."""
-    if _is_plain(text) and len(text) <= _LONGEST_NAME and not re.search(r'["\\<]', text):
+    if _is_quotable(text):
         return [f"{key}={quote(text)}"]
     pieces = [percent_encode(text[start : start + 60], safe="") for start in range(0, len(text), 60)]
     if len(pieces) == 1:
         return [f"{key}*=utf-8''{pieces[0]}"]
     pieces[0] = f"utf-8''{pieces[0]}"
     return [f"{key}*{number}*={piece}" for number, piece in enumerate(pieces)]
+
+
+def _is_quotable(text: str) -> bool:
+    return _is_plain(text) and len(text) <= _LONGEST_NAME and not re.search(r'["\\<]', text)
 
 
 def _is_plain(text: str) -> bool:

@@ -5,7 +5,14 @@ from email.message import Message
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail import limits
-from cloudmail.mail.address import AddressesLike, AddressLike, distinct_emails, parse_address, parse_addresses
+from cloudmail.mail.address import (
+    AddressesLike,
+    AddressLike,
+    check_no_address_in_name,
+    distinct_emails,
+    parse_address,
+    parse_addresses,
+)
 from cloudmail.mail.mime import unpack
 from cloudmail.mail.mime.flatten import flatten
 from cloudmail.mail.mime.wire import head_of, to_crlf
@@ -23,6 +30,8 @@ def read_finished(
     headers = unpack.header_values(data)
     if recipients is None:
         shown = [*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]
+        for value in shown:
+            check_no_address_in_name(value)
         envelope = distinct_emails(unpack.deliverable(unpack.addresses(shown), "fix it, or give recipients"))
     else:
         envelope = distinct_emails(parse_addresses("recipients", recipients))

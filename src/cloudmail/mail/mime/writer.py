@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cloudmail.mail.attachment import Attachment, media_type
 from cloudmail.mail.limits import MAX_LINE
 from cloudmail.mail.message import MailMessage, MimeMessage
-from cloudmail.mail.mime.headers import address_header, header, parameter_header
+from cloudmail.mail.mime.headers import address_header, file_type_header, header, parameter_header
 from cloudmail.mail.mime.wire import Base64, Stamp, Wire, to_crlf
 
 _CALENDAR_METHOD = re.compile(rb"^METHOD:([A-Z-]{1,40})\r?$", re.MULTILINE | re.IGNORECASE)
@@ -131,9 +131,9 @@ def _file(file: Attachment, eight_bit: bool) -> _Part:
         is_8bit = not data.isascii()
         if (eight_bit or not is_8bit) and b"\0" not in data and not _has_long_line(data, b"\r\n"):
             encoding = _encoding("8bit" if is_8bit else "7bit")
-            return _Part(f"Content-Type: {content_type}\r\n{encoding}{headers}", [data], is_8bit)
+            return _Part(file_type_header(content_type, file.filename) + encoding + headers, [data], is_8bit)
         content_type = "application/octet-stream"
-    return _Part(f"Content-Type: {content_type}\r\n{_encoding('base64')}{headers}", [Base64(file.content)])
+    return _Part(file_type_header(content_type, file.filename) + _encoding("base64") + headers, [Base64(file.content)])
 
 
 def _has_long_line(data: bytes, line_end: bytes) -> bool:
