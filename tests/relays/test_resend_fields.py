@@ -146,6 +146,32 @@ def test_an_extension_that_does_not_contradict_the_type_is_accepted(sent, filena
     assert sent(outgoing(attachments=Attachment(filename, b"x", content_type=content_type)))["attachments"]
 
 
+@pytest.mark.parametrize(
+    ("filename", "content", "given", "expected"),
+    [
+        ("a.csv", b"x", "application/vnd.ms-excel", "text/csv"),
+        ("a.CSV", "Grüße".encode(), "application/vnd.ms-excel", "text/csv; charset=utf-8"),
+        ("a.csv", b"\xfc", "text/plain; charset=cp1252", "text/csv; charset=cp1252"),
+        ("a.zip", b"x", "application/x-zip-compressed", "application/zip"),
+        ("a.jpg", b"x", "image/pjpeg", "image/jpeg"),
+        ("a.pdf", b"x", "application/force-download", "application/pdf"),
+        ("a.ics", b"METHOD:REQUEST", "text/plain", "text/calendar; charset=utf-8; method=REQUEST"),
+    ],
+)
+def test_a_browsers_name_for_a_type_becomes_the_extensions_type(sent, filename, content, given, expected):
+    [file] = sent(outgoing(attachments=Attachment(filename, content, content_type=given)))["attachments"]
+    assert file["content_type"] == expected
+
+
+@pytest.mark.parametrize(
+    ("filename", "stored"), [("a.txt", "text/plain"), ("a.xml", "text/xml"), ("a.csv", "application/octet-stream")]
+)
+def test_a_stored_type_that_resend_takes_is_sent_unchanged(sent, filename, stored):
+    """A retry whose fields differ from the first attempt's gets a 409."""
+    file = Attachment._trusted(filename, "Grüße".encode(), stored, None)
+    assert sent(outgoing(attachments=file))["attachments"][0]["content_type"] == stored
+
+
 def test_fifty_recipients_are_accepted(sent):
     assert len(sent(outgoing(bcc=[f"user{number}@example.com" for number in range(49)]))["bcc"]) == 49
 
@@ -159,6 +185,7 @@ def test_fifty_recipients_are_accepted(sent):
         ({"bcc": [f"user{number}@example.com" for number in range(50)]}, "more than 50 recipients"),
         ({"attachments": Attachment("a.bin", bytes(30_000_000))}, "more than 40 MB"),
         ({"attachments": Attachment("a.png", b"x", content_type="application/pdf")}, "'a.png', whose extension"),
+        ({"attachments": Attachment("a.png", b"x", content_type="application/vnd.ms-excel")}, "whose extension"),
         ({"envelope_sender": "bounces@example.com"}, "envelope sender"),
         ({"sender": "zoë@example.com"}, "non-ASCII"),
         ({"subject": None}, "no subject"),

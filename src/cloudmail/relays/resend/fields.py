@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from cloudmail.errors import CannotCarryError
 from cloudmail.mail.address import Address
-from cloudmail.mail.attachment import Attachment, guess_type, media_type
+from cloudmail.mail.attachment import Attachment, guess_type, media_type, with_charset
 from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.writer import extra_headers, full_content_type
 from cloudmail.relays.base import OutgoingMail
@@ -18,6 +18,29 @@ MAX_BYTES = 40_000_000
 
 _TAG = re.compile(r"[A-Za-z0-9_-]{1,256}")
 _ANY_TYPE = "application/octet-stream"
+# Browsers take an upload's type from the system, and Windows names the program that opens it. These mean the same file.
+_OTHER_NAMES = {
+    "application/acrobat": ".pdf",
+    "application/msword": ".docx .dotx .rtf",
+    "application/vnd.ms-excel": ".csv .tsv .xlsb .xlsm .xlsx",
+    "application/vnd.ms-powerpoint": ".ppsx .pptx",
+    "application/x-compressed": ".7z .gz .rar .tgz .zip",
+    "application/x-msexcel": ".csv .xls",
+    "application/x-rar-compressed": ".rar",
+    "application/x-zip-compressed": ".docx .epub .odp .ods .odt .pptx .xlsx .zip",
+    "application/zip": ".docx .epub .odp .ods .odt .pptx .xlsx",
+    "audio/mp3": ".mp3",
+    "audio/wave": ".wav",
+    "audio/x-m4a": ".m4a",
+    "image/jpg": ".jpeg .jpg",
+    "image/pjpeg": ".jpeg .jpg",
+    "image/x-icon": ".ico",
+    "text/comma-separated-values": ".csv",
+    "text/directory": ".vcf",
+    "text/plain": ".csv .ics .json .md .sql .tsv .vcf .xml .yaml .yml",
+    "video/avi": ".avi",
+}
+_NO_TYPE = ("application/download", "application/force-download", "application/x-download", "binary/octet-stream")
 
 
 def fields(mail: OutgoingMail, recipients: list[str]) -> dict[str, Any]:
@@ -84,15 +107,24 @@ def _recipient_fields(message: MailMessage, recipients: list[str]) -> dict[str, 
 
 
 def _attachment(file: Attachment) -> dict[str, str]:
-    if _contradicts(file.filename, media_type(file.content_type)):
-        # Resend accepts such a mail and then drops it without a word.
-        _refuse(f"attachment {file.filename[:80]!r}, whose extension does not match {media_type(file.content_type)}")
     attachment = {
         "filename": file.filename,
         "content": b64encode(file.content).decode(),
-        "content_type": full_content_type(file),
+        "content_type": _content_type(file),
     }
     return attachment | {"content_id": file.content_id} if file.content_id else attachment
+
+
+def _content_type(file: Attachment) -> str:
+    """A type that suits the extension. Otherwise Resend accepts the mail, and then drops it without a word."""
+    given = media_type(file.content_type)
+    if not _contradicts(file.filename, given):
+        return full_content_type(file)  # As it is, since Resend refuses a retry whose fields have changed.
+    if given not in _NO_TYPE and PurePosixPath(file.filename).suffix.lower() not in _OTHER_NAMES.get(given, "").split():
+        _refuse(f"attachment {file.filename[:80]!r}, whose extension does not match {given}")
+    _, semicolon, parameters = file.content_type.partition(";")
+    content_type = with_charset(guess_type(file.filename) + semicolon + parameters, file.content)
+    return full_content_type(Attachment._trusted(file.filename, file.content, content_type, file.content_id))
 
 
 def _contradicts(filename: str, given: str) -> bool:
