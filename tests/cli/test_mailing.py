@@ -45,7 +45,7 @@ def test_a_spreadsheets_file_gives_one_low_priority_mail_a_row(cli, smtp):
 
 
 def test_bad_rows_are_named_by_line_and_nothing_is_sent(cli):
-    people('email,name\na@example.com,A\nnobody,B\n"c@example.com, d@example.com",C\ne@example.com,E,extra\n')
+    people('email,name\na@example.com,A\nnobody,B\n"c@example.com, d.example.com",C\ne@example.com,E,extra\n')
     errors = cli(*SEND, code=2).stderr
     assert [line for line in range(1, 7) if f"line {line}:" in errors] == [3, 4, 5]
     assert "--skip-invalid" in errors
@@ -53,6 +53,36 @@ def test_bad_rows_are_named_by_line_and_nothing_is_sent(cli):
 
     assert cli(*SEND, "--skip-invalid").stdout == "Queued 1 mail, and skipped 3 bad rows.\n"
     assert [list(record["recipients"]) for record in queued(cli)] == [["a@example.com"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "email,name\na@example.com; b@example.com,Pat\n",
+        'name,email\nPat,"a@example.com, Bob <b@example.com>, A@example.com"\n',
+        'name;email\nPat;"a@example.com;b@example.com;"\n',
+    ],
+)
+def test_each_address_in_a_cell_gets_a_mail_of_its_own(cli, smtp, text):
+    people(text)
+    assert cli(*SEND, "--dry-run").stdout.startswith("Would queue 2 mails.")
+    assert cli(*SEND).stdout == "Queued 2 mails.\n"
+    EmailDispatcher(relay=smtp.url).drain()
+    texts = {tuple(mail.recipients): mail.message.get_body(["plain"]).get_content().lower() for mail in smtp.mails}
+    assert {to[0].lower(): text.split() for to, text in texts.items()} == {
+        address: ["for", address] for address in ("a@example.com", "b@example.com")
+    }
+
+
+def test_with_a_key_an_address_gets_one_mail_whichever_cells_it_shares(cli):
+    people("email,name\na@example.com; b@example.com,A\nb@example.com; c@example.com,B\n")
+    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued mail for 2 rows.")
+    assert sorted(to for record in queued(cli) for to in record["recipients"]) == [f"{x}@example.com" for x in "abc"]
+
+
+def test_a_cell_of_separators_is_a_bad_row(cli):
+    people("email,name\n;,A\n")
+    assert "line 2: the email cell has no address" in cli(*SEND, code=2).stderr
 
 
 def test_a_fault_in_every_row_is_not_told_for_every_row(cli):

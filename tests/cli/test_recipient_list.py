@@ -58,6 +58,18 @@ def test_a_single_column_is_not_split(read):
     assert read("email\nlill@example.com\n") == [Row(2, "lill@example.com", None, {"email": "lill@example.com"})]
 
 
+@pytest.mark.parametrize("cell", ["a@example.com; b@example.com", "a@example.com,b@example.com"])
+def test_a_single_column_is_not_split_between_addresses(read, cell):
+    rows = read(f"email\n{cell}\nc@example.com\n")
+    assert [(row.email, row.problem) for row in rows] == [(cell, None), ("c@example.com", None)]
+
+
+def test_an_address_in_a_column_with_no_heading_is_no_recipient(read):
+    first, second = read("email,\na@example.com,\nb@example.com,boss@example.com\n")
+    assert (first.email, second.email) == ("a@example.com", "b@example.com")
+    assert "more cells" in second.problem
+
+
 def test_headings_become_names_that_a_template_can_spell(read):
     [row] = read('"First\nName",E-mail Address,Days-Left,Pr\u030cíjmení\nJana,j@example.com,3,Nová\n')
     assert row.values == {

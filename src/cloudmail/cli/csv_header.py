@@ -52,14 +52,19 @@ def find_header(top: list[str]) -> Header:
     return header
 
 
-def _fit(header: Header, top: list[str]) -> tuple[int, int, int]:
-    """Best is the most rows with an address, then the fewest without one, then the most columns."""
+def _fit(header: Header, top: list[str]) -> tuple[int, ...]:
+    """Best is the most rows with an address, then the fewest without one, then the most columns.
+
+    Last comes the fewest cells, so that a file of one column is not split between two addresses in a cell.
+    """
     records = reader(top[header.line - 1 :], header.delimiter)
-    found: list[bool] = []
+    headings: list[str] = []
+    rows: list[list[str]] = []
     with suppress(csv.Error):  # Reading the rows reports it, with its line.
-        next(records)
-        found.extend(header.has_address(cells) for cells in records if any(cells))
-    return found.count(True), -found.count(False), len(header.names)
+        headings = next(records)
+        rows.extend(filter(any, records))
+    found = list(map(header.has_address, rows))
+    return found.count(True), -found.count(False), len(header.names), len(headings), -sum(map(len, rows))
 
 
 def _check_header(header: Header, above: list[str]) -> None:

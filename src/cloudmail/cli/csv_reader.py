@@ -8,13 +8,14 @@ from itertools import chain
 from cloudmail.errors import InvalidMessageError
 
 _BARE_ADDRESS = r"[^\s@,;|:/]+@[^\s@,;|:/]+"
-_ADDRESS = re.compile(rf"{_BARE_ADDRESS}|[^<:;|\t]*<{_BARE_ADDRESS}>")
+_ADDRESS = rf"{_BARE_ADDRESS}|[^<:;|\t]*+<{_BARE_ADDRESS}>"
+_ADDRESSES = re.compile(rf"(?:(?:{_ADDRESS})(?: *+[,;] *+(?=.)|\Z))++")
 _LONE_QUOTE = re.compile(r'(?<!")"(?!")')
 
 
 def is_address(cell: str) -> bool:
-    """Whether the cell looks like one address and nothing else, such as a row split at the wrong delimiter."""
-    return _ADDRESS.fullmatch(cell) is not None
+    """Whether the cell looks like addresses and nothing else, unlike a row that is split at the wrong delimiter."""
+    return _ADDRESSES.fullmatch(cell) is not None
 
 
 def reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

@@ -12,7 +12,7 @@ from cloudmail.cli.progress import progress_bar
 from cloudmail.cli.recipient_list import Row, read_rows
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError, InvalidMessageError, StoreError
-from cloudmail.mail.address import parse_address
+from cloudmail.mail.address import Address, parse_addresses
 from cloudmail.mail.message import MailMessage
 from cloudmail.payload.packing import Options, checked_key, pack
 from cloudmail.scrub import printable
@@ -31,6 +31,7 @@ class Mailing:
     key: str | None
     _good: int = 0
     _bad: int = 0
+    _mails: int = 0
 
     def run(self, *, skip_invalid: bool, dry_run: bool) -> None:
         if self.path.exists() and not self.path.is_file():
@@ -52,14 +53,14 @@ class Mailing:
         if dry_run:
             first = next(self._messages())
             pack(first, "", options, time.time(), self.client._max_size, {})  # Refuses a mail that is too large.
-            print(f"Would queue {self._amount(self._good)}{skipped}.{once} The first:\n")
+            print(f"Would queue {self._amount(self._mails)}{skipped}.{once} The first:\n")
             _show(first)
         else:
             print(f"Queued {self._amount(self._send())}{skipped}.{once}")
 
-    def _amount(self, rows: int) -> str:
+    def _amount(self, mails: int) -> str:
         """With a key, rows may repeat one another or an earlier run, and the store does not say which do."""
-        return _count(rows, "mail") if self.key is None else f"mail for {_count(rows, 'row')}"
+        return _count(mails, "mail") if self.key is None else f"mail for {_count(self._good, 'row')}"
 
     def _check(self) -> None:
         """A fault of the template is in every row, so a long run of one fault is cut short."""
@@ -77,47 +78,59 @@ class Mailing:
         with progress_bar("Checking") as advance:
             for row in read_rows(self.path, self.encoding):
                 advance(1)
-                problem = self._problem(row)
+                mails, problem = self._draft(row)
+                self._mails += mails
                 self._bad += problem is not None
                 self._good += problem is None
                 yield row.line, problem
 
-    def _problem(self, row: Row) -> str | None:
+    def _draft(self, row: Row) -> tuple[int, str | None]:
+        """How many mails the row gives, or none and the reason."""
         try:
-            self._message(row, draft=True)
+            return sum(1 for _ in self._messages_of(row, draft=True)), None
         except InvalidMessageError as error:
-            return str(error)
-        return None
+            return 0, str(error)
 
     def _send(self) -> int:
         queued = 0
         messages = self._messages()
         key = None if self.key is None else lambda message: f"{self.key}:{message.to[0].email.lower()}"
         try:
-            with progress_bar("Queueing", self._good) as advance:
+            with progress_bar("Queueing", self._mails) as advance:
                 while ids := self.client.send_many(islice(messages, _AT_A_TIME), idempotency_key=key, **self.options):
                     queued += len(ids)
                     advance(len(ids))
         except (StoreError, KeyboardInterrupt) as error:
             queued += len(getattr(error, "ids", ()))
             advice = "Run it again to send the rest" if self.key else "Without --idempotency-key a new run repeats them"
-            remark(f"Stopped after at least {queued:,} of {_count(self._good, 'row')}. {advice}.")
+            total = _count(self._mails, "row" if self._mails == self._good else "mail")
+            remark(f"Stopped after at least {queued:,} of {total}. {advice}.")
             raise
         return queued
 
     def _messages(self) -> Iterator[MailMessage]:
         for row in read_rows(self.path, self.encoding):
-            if not self._bad or self._problem(row) is None:
-                yield self._message(row)
+            if not self._bad or self._draft(row)[1] is None:
+                yield from self._messages_of(row)
 
-    def _message(self, row: Row, *, draft: bool = False) -> MailMessage:
+    def _messages_of(self, row: Row, *, draft: bool = False) -> Iterator[MailMessage]:
+        """One mail for each address in the row's cell, so that each has its own key and sees no other."""
         if row.problem:
             raise InvalidMessageError(row.problem)
         shared = self.fields["context"]
         cells = {name: cell for name, cell in row.values.items() if cell or shared.get(name) is None}
-        own = {"language": row.language or self.fields["language"], "context": shared | cells}
-        message = MailMessage(to=parse_address("email", row.email), **self.fields | own)
-        return self.client._renderer.render(message, draft=draft)
+        addresses = _addresses(row.email)
+        for address in addresses:
+            context = shared | cells | ({"email": address.email} if len(addresses) > 1 else {})
+            own = {"language": row.language or self.fields["language"], "context": context}
+            yield self.client._renderer.render(MailMessage(to=address, **self.fields | own), draft=draft)
+
+
+def _addresses(cell: str) -> list[Address]:
+    addresses = {address.email.lower(): address for address in parse_addresses("email", cell)}
+    if not addresses:
+        raise InvalidMessageError("the email cell has no address")
+    return list(addresses.values())
 
 
 def _show(message: MailMessage) -> None:
