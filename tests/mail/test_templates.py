@@ -2,10 +2,11 @@ import os
 import re
 import select
 import socket
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
-from lxml.html import HtmlElement
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.rendering.templates import Templates, sample_context
@@ -212,19 +213,6 @@ def test_a_block_has_lines_of_its_own(render, tag):
     assert render(mail(f"1<{tag}>2</{tag}><{tag}>3</{tag}>4")).text == "1\n2\n3\n4\n"
 
 
-def test_the_text_around_many_links_is_not_read_for_each(render, monkeypatch):
-    real, lengths = HtmlElement.text_content, []
-
-    def measured(element):
-        lengths.append(len(real(element)))
-        return real(element)
-
-    monkeypatch.setattr(HtmlElement, "text_content", measured)
-    text = render(mail('<a href="https://e.test/a">link</a> ' * 500)).text
-    assert text.count("link (https://e.test/a)") == 500
-    assert sum(lengths) < len(text)
-
-
 def test_the_preheader_is_left_out_of_the_text(render):
     rendered = render(mail("Body") + "{% block preheader %}Teaser{% endblock %}")
     assert "Teaser" in rendered.html
@@ -327,6 +315,58 @@ def test_a_failure_names_its_cause_and_no_value(render, source, cause):
     assert cause in str(raised.value)
     assert "hunter2" not in str(raised.value)
     assert raised.value.__context__ is None
+
+
+@pytest.mark.parametrize(
+    ("css", "cause"),
+    [
+        ("@media print{#menu{display:none}}", "write '{ #'"),
+        ("@media print{#menu{display:none}}</style>{# A later comment would end it. #}", "write '{ #'"),
+        ("a{#top", "Missing end of comment tag"),
+        ("{% raw %}a{}", "Missing end of raw directive"),
+    ],
+)
+def test_a_fault_in_a_parents_minified_css_names_that_file_and_line(templates, css, cause):
+    ours = templates({"layout.html": f"<html>\n\n<style>{css}</style>\n\n</html>", "note/en.html": mail()})
+    with pytest.raises(InvalidMessageError, match=rf"{re.escape(cause)}.* \(layout\.html, line 3\)$"):
+        ours.render("note", None, {})
+
+
+@pytest.mark.parametrize("css", ["{% raw %}@media print{#a{b:c}}{% endraw %}", "{# @media print{#a{b:c}} #}"])
+def test_minified_css_may_be_raw_or_in_a_comment(render, css):
+    assert render(mail(f"<style>{css}</style>Body")).text == "Body\n"
+
+
+ENDLESS = "{% for number in endless %}Line {{ number }}. {% endfor %}"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"note/en.html": mail(ENDLESS)},
+        {"note/en.html": mail(), "note/en.txt": ENDLESS},
+        {"note/en.html": mail(subject=ENDLESS), "layout.html": "No subject here"},
+        {"note/en.html": mail() + "{% block preheader %}" + ENDLESS + "{% endblock %}"},
+        {"note/en.html": mail("{% macro all() %}" + ENDLESS + "{% endmacro %}{{ all() }}")},
+        {"note/en.html": mail("{% filter upper %}" + ENDLESS + "{% endfilter %}")},
+        {"note/en.html": mail("{{ super() }}"), "layout.html": "{% block content %}" + ENDLESS + "{% endblock %}"},
+        {"note/en.html": mail("{% include 'part.html' %}"), "part.html": ENDLESS},
+        {"note/en.html": mail("{{ 'ž' * 30000 }}")},
+        {"note/en.html": mail("<style>i { a: {{ 'x' * 10000 }} }</style>" + "<i></i>" * 1000)},
+    ],
+    ids=["loop", "text", "subject", "set", "macro", "filter", "super", "include", "bytes", "inlining"],
+)
+def test_rendering_stops_at_the_size_limit(templates, tmp_path, files):
+    templates(files)
+    ours = Templates(tmp_path / "mails", max_size=50_000)
+    endless = (number if number < 100_000 else pytest.fail("not stopped") for number in count())
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidMessageError, match="its output is over 50,000 bytes, the limit for a mail"):
+            ours.render("note", None, {"endless": endless})
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_repr_holds_no_body():

@@ -33,6 +33,8 @@ def explain(error: Exception) -> str:
     if not places:
         return cause
     file, line = places[-1]
+    if isinstance(error, jinja2.TemplateSyntaxError) and not error.filename and error.name:
+        file = Path(error.name)  # For a comment or a raw block that is never closed, Jinja puts the file here.
     return f"{cause} ({file.name}, line {line})"
 
 

@@ -1,148 +1,283 @@
 """Derive the text part of a mail from its HTML."""
 
-# mypy: disable-error-code="import-untyped"
-
 import re
-from functools import cache
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
 
-from inscriptis.css_profiles import STRICT_CSS_PROFILE
-from inscriptis.html_engine import Inscriptis
-from inscriptis.model.config import ParserConfig
-from lxml.etree import strip_tags
-from lxml.html import HtmlElement, HTMLParser, document_fromstring
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-_BLOCKS_UNKNOWN_TO_INSCRIPTIS = (
-    *("caption", "center", "dd", "details", "dialog", "dir", "dl", "dt", "fieldset", "form", "hr", "legend", "menu"),
-    *("optgroup", "option", "search", "section", "summary"),
-)
-_CONFIG = ParserConfig(css=dict.fromkeys(_BLOCKS_UNKNOWN_TO_INSCRIPTIS, STRICT_CSS_PROFILE["div"]) | STRICT_CSS_PROFILE)
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # lxml refuses to store these.
-# inscriptis decodes entities in text that is already decoded, which turns "?a=1&copy=2" into "?a=1©=2".
-# So each ampersand passes through it as a character that Unicode reserves for a program's own use.
-_AMPERSAND = "\ufdd0"
-_DISPLAY = re.compile(r"(?:^|;)\s*display\s*:\s*([\w-]+)", re.IGNORECASE)
-_OWN_LINE = ("block", "flex", "flow-root", "grid", "list-item", "table", "table-caption", "table-cell", "table-row")
-_NEVER_SHOWN = ("script", "style", "template")
-_TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr", "th", "td")
-_SHAPES_TEXT = {*_CONFIG.css, *_TABLE_PARTS, "br"}
-_KEEPS_LINES = re.compile(r"white-space\s*:\s*pre", re.IGNORECASE)
-_BLOCKS = ("table", "div", "p", "h1", "h2", "h3", "ul", "ol")
-_NUMERALS = "0123456789+-−()"
-_SCRIPTS = {
-    "sup": ("^", str.maketrans(_NUMERALS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾")),
-    "sub": ("_", str.maketrans(_NUMERALS, "₀₁₂₃₄₅₆₇₈₉₊₋₋₍₎")),
+from cloudmail.rendering.text_flow import Flow, is_invisible
+from cloudmail.rendering.text_marks import Numbering, link_address, list_kind, script_form
+from cloudmail.rendering.text_style import Style, read_style
+from cloudmail.rendering.text_tables import Cell, Row, write_table
+
+_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+_PARAGRAPHS = {*_HEADINGS, "blockquote", "figure", "p", "pre"}
+_LISTS = {"ol", "ul"}
+_ROW_GROUPS = ("thead", "tbody", "tfoot")
+_BLOCKS = {
+    *(*_PARAGRAPHS, *_LISTS, *_ROW_GROUPS, "address", "article", "aside", "caption", "center", "dd", "details"),
+    *("dialog", "dir", "div", "dl", "dt", "fieldset", "figcaption", "footer", "form", "header", "hgroup", "hr"),
+    *("legend", "li", "main", "menu", "nav", "optgroup", "option", "search", "section", "summary", "table", "td"),
+    *("textarea", "th", "tr"),
 }
-_FORMULA = re.compile(r"[a-z]|[\w+−-].*\d.*|\d.*")  # Unlike the "st" of "1st", a "®" or a "[1]".
+_NEVER_SHOWN = {"datalist", "desc", "head", "iframe", "noembed", "noframes", "script", "style", "template", "title"}
+_OWN_LINE = {"block", "flex", "flow-root", "grid", "list-item", "table", "table-caption", "table-cell", "table-row"}
+_UNSEEN = dict.fromkeys([*range(9), 11, *range(14, 32)], " ") | dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"), "")
+# Tables, list items and quotations inside more than this many others are plain blocks. Each level copies its text.
+_MAX_NESTING = 40
 
 
 def html_to_text(html: str) -> str:
     """What a reader sees of a page whose CSS is inlined, with the target of each link written out."""
-    source = _CONTROLS.sub(" ", html).replace("&amp;", _AMPERSAND)
-    page = document_fromstring(source, HTMLParser(huge_tree=True, remove_comments=True))
-    for element in list(page.body.iterdescendants()):
-        _undress(element)
-    for table in page.body.findall(".//table"):
-        _unfold_if_layout(table)
-    for numbered in page.body.findall(".//ol"):
-        _number_items(numbered)
-    for script in list(page.body.iter(*_SCRIPTS)):
-        _set_off_script(script)
-    _write_out_links(page.body)
-    _merge_inline_text(page.body)
-    lines = Inscriptis(page.body, _CONFIG).get_text().replace(_AMPERSAND, "&").splitlines()
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, lines))).strip("\n") + "\n"
+    page = LexborHTMLParser(html).root
+    reader = _Reader(spelled_out=frozenset())
+    lines = reader.lines(page)
+    if spelled_out := reader.addresses.intersection(" ".join(reader.texts).split()):
+        lines = _Reader(spelled_out).lines(page)
+    return "\n".join(lines) + "\n"
 
 
-def _undress(element: HtmlElement) -> None:
-    """Drop what is hidden, and the styling that inscriptis would turn into margins of spaces."""
-    style = element.attrib.pop("style", "")
-    element.attrib.pop("align", None)
-    declared = _DISPLAY.search(style)
-    display = declared[1].lower() if declared else "none" if "hidden" in element.attrib else ""
-    if display == "none" or element.tag in _NEVER_SHOWN or "html-only" in element.get("class", "").split():
-        # Emptied in place: removing it copies all the text before it, once for each hidden sibling.
-        element.clear(keep_tail=True)
-        element.tag = "span"
-        return
-    if element.tag == "img":
-        element.text = element.get("alt")
-    kept = ["white-space: pre"] if _KEEPS_LINES.search(style) else []
-    if display in _OWN_LINE and element.tag not in _TABLE_PARTS:
-        kept.append("display: block")
-    if kept:
-        element.set("style", ";".join(kept))
+@dataclass(frozen=True, slots=True)
+class _Context:
+    """What an element hands down to those inside it."""
+
+    flow: Flow
+    nesting: int = 0
+    visible: bool = True
+    legible: bool = True
+    white_space: str = "normal"
+    numerals: Mapping[int, int] | None = None
+    numbering: Numbering | None = None
+    struck_out: bool = False
 
 
-def _unfold_if_layout(table: HtmlElement) -> None:
-    """A table of data keeps its columns. One that only arranges the page becomes a run of paragraphs."""
-    holds_blocks = next(table.iterdescendants(*_BLOCKS), None) is not None
-    if holds_blocks or table.get("role") == "presentation":
-        for row in table.findall("tr") + table.findall("*/tr"):
-            row.tag = "p"
-            for cell in row:
-                cell.tag = "div"
-        table.tag = "div"
-    elif table.find("caption") is not None:
-        table.addprevious(table.makeelement("div"))  # inscriptis writes a caption on the line that is open.
+@dataclass(slots=True)
+class _Element:
+    node: LexborNode
+    tag: str
+    attributes: dict[str, str | None]
+    style: Style
+
+    def number(self, attribute: str, default: int) -> int:
+        found = re.match(r"\s*([+-]?[0-9]{1,9})", self.attributes.get(attribute) or "")
+        return int(found[1]) if found else default
+
+    def children(self, *tags: str) -> Iterator["_Element"]:
+        return filter(None, (_shown(child) for child in self.node.iter() if child.tag in tags))
 
 
-def _number_items(numbered: HtmlElement) -> None:
-    """inscriptis reads an item's `value`, but not the list's `start` or `reversed`."""
-    items = numbered.findall("li")
-    number, step = (len(items), -1) if "reversed" in numbered.attrib else (1, 1)
-    number = _number(numbered, "start", number)
-    for item in items:
-        number = _number(item, "value", number)
-        item.set("value", str(number))
-        number += step
+# Reading an element yields the steps that read what is inside it. A loop runs them, so no page is too deep.
+_Steps = Iterator["_Steps"]
 
 
-def _number(element: HtmlElement, attribute: str, default: int) -> int:
-    text = element.get(attribute, "").strip()
-    return int(text) if text.isdecimal() else default
+@dataclass(slots=True)
+class _Reader:
+    """One pass over a page. It gathers the visible `texts`, and the `addresses` that it wrote after links."""
+
+    spelled_out: Set[str]
+    texts: list[str] = field(default_factory=list)
+    addresses: set[str] = field(default_factory=set)
+    images: int = 0
+
+    def lines(self, page: LexborNode | None) -> list[str]:
+        flow = Flow()
+        root = _shown(page) if page else None
+        stack = [self._element(root, _Context(flow))] if root else []
+        while stack:
+            if (step := next(stack[-1], None)) is None:
+                stack.pop()
+            else:
+                stack.append(step)
+        return flow.finish()
+
+    def _element(self, element: _Element, context: _Context) -> _Steps:
+        tag, style, flow = element.tag, element.style, context.flow
+        context = _inherit(element, context)
+        is_block = style.display in _OWN_LINE or (tag in _BLOCKS and not _is_made_inline(element))
+        has_margin = tag in _PARAGRAPHS or (tag in _LISTS and context.numbering is None)
+        has_gap = style.has_side_space or tag in _BLOCKS or tag in ("button", "img", "input")
+        flow.has_heading |= tag in _HEADINGS
+
+        def edge() -> None:
+            if is_block:
+                flow.end_block(blank_line=has_margin)
+            elif has_gap:
+                flow.gap()
+
+        edge()
+        yield self._content(element, context, is_block)
+        edge()
+
+    def _content(self, element: _Element, context: _Context, is_block: bool) -> _Steps:
+        can_nest = context.nesting < _MAX_NESTING
+        match element.tag:
+            case "br":
+                context.flow.new_line()
+            case "img" | "input":
+                self._label(element, context)
+            case "a" if element.attributes.get("href"):
+                return self._link(element, context)
+            case "q":
+                return self._quotation(element, context)
+            case "sup" | "sub" if context.numerals is None:
+                mark, numerals = script_form(element.tag, element.node.text().strip())
+                self._write(mark, context)
+                context = replace(context, numerals=numerals)
+            case "ol" | "ul":
+                context = replace(context, numbering=_numbering(element, context.numbering))
+            case "li" if is_block and can_nest:
+                return self._list_item(element, context)
+            case "blockquote" if can_nest:
+                return self._indented(element, context, "> ", "> ")
+            case "table" if can_nest:
+                return self._table(element, context)
+        return self._children(element, context)
+
+    def _children(self, element: _Element, context: _Context) -> _Steps:
+        are_boxes = element.style.display.endswith(("flex", "grid"))
+        for node in element.node.iter(include_text=True):
+            if node.is_text_node:
+                self._write(node.text_content or "", context)
+            elif node.is_element_node and (child := _shown(node)):
+                yield self._element(child, context)
+            if are_boxes:
+                context.flow.gap()
+
+    def _write(self, text: str, context: _Context) -> None:
+        flow = context.flow
+        if not (context.visible and context.legible):
+            flow.gap()
+            return
+        text = text.translate(_UNSEEN)
+        if context.numerals:
+            text = text.translate(context.numerals)
+        self.texts.append(text)
+        if not context.white_space.startswith(("pre", "break-spaces")):
+            flow.write(text, struck_out=context.struck_out)
+            return
+        write = flow.write if context.white_space == "pre-line" else flow.write_exactly
+        for number, line in enumerate(text.split("\n")):
+            if number:
+                flow.new_line(keep_blank_lines=True)
+            write(line, struck_out=context.struck_out)
+
+    def _label(self, element: _Element, context: _Context) -> None:
+        """Write an image's `alt` or an input's `value`. Both are drawn whatever the font's size."""
+        if element.tag == "img" and max(element.number("width", 2), element.number("height", 2)) <= 1:
+            return  # A tracking pixel.
+        kind = (element.attributes.get("type") or "").lower()
+        is_image = element.tag == "img" or kind == "image"
+        self.images += is_image and context.visible
+        if kind in ("checkbox", "radio"):
+            label = "[x]" if "checked" in element.attributes else "[ ]"
+        else:
+            label = (
+                "" if kind in ("hidden", "password") else element.attributes.get("alt" if is_image else "value") or ""
+            )
+        self._write(label, replace(context, legible=True, white_space="normal"))
+
+    def _link(self, element: _Element, context: _Context) -> _Steps:
+        flow, first, images = context.flow, len(self.texts), self.images
+        starts_line = flow.at_line_start
+        yield self._children(element, context)
+        label = "".join(self.texts[first:]).strip()
+        address = link_address(element.attributes["href"] or "", label)
+        if not address or address in self.spelled_out:
+            return
+        if not is_invisible(label):
+            flow.write_address(address, starts_line=starts_line)
+        elif self.images > images:  # An image with no `alt`.
+            flow.write_exactly(address)
+            flow.write(" ")
+        self.addresses.add(address)
+
+    def _quotation(self, element: _Element, context: _Context) -> _Steps:
+        self._write('"', context)
+        yield self._children(element, context)
+        self._write('"', context)
+
+    def _list_item(self, element: _Element, context: _Context) -> _Steps:
+        numbering = context.numbering or Numbering()
+        numbering.number = element.number("value", numbering.number)
+        kind = list_kind(element.style.list_style, element.attributes.get("type"), numbering.kind)
+        marker = numbering.next_marker(kind)
+        return self._indented(element, context, marker, " " * len(marker))
+
+    def _indented(self, element: _Element, context: _Context, first: str, rest: str) -> _Steps:
+        inner = _nested(context)
+        yield self._children(element, inner)
+        lines = enumerate(inner.flow.finish())
+        context.flow.write_lines([((rest if number else first) + line).rstrip() for number, line in lines])
+
+    def _table(self, table: _Element, context: _Context) -> _Steps:
+        for caption in table.children("caption"):
+            yield self._element(caption, context)
+        rows: list[Row] = []
+        for group in sorted(table.children(*_ROW_GROUPS), key=lambda group: _ROW_GROUPS.index(group.tag)):
+            members = list(group.children("tr"))
+            for number, row in enumerate(members):
+                rows.append([])
+                row_context = _inherit(row, _inherit(group, context))
+                for cell in row.children("td", "th"):
+                    inner = _nested(row_context)
+                    yield self._element(cell, inner)
+                    rows[-1].append(_cell(cell, row, inner.flow, rows_left=len(members) - number))
+        write_table(context.flow, rows, is_presentation=table.attributes.get("role") in ("presentation", "none"))
 
 
-def _set_off_script(script: HtmlElement) -> None:
-    """`10<sup>2</sup>` gives `10²`, and `2<sup>n</sup>` gives `2^n`."""
-    mark, numerals = _SCRIPTS[script.tag]
-    text = _text_of(script)
-    if not text.strip(_NUMERALS):
-        for part in script.iter():
-            part.text = part.text and part.text.translate(numerals)
-            for child in part:
-                child.tail = child.tail and child.tail.translate(numerals)
-    elif _FORMULA.fullmatch(text):
-        script.text = mark + (script.text or "")
+def _shown(node: LexborNode) -> _Element | None:
+    """The element, unless it is hidden with all that it holds."""
+    tag, attributes = node.tag or "", node.attributes
+    style = read_style(attributes.get("style") or "")
+    is_hidden = style.hides_all or ("hidden" in attributes and not style.display)
+    if is_hidden or tag in _NEVER_SHOWN or "html-only" in (attributes.get("class") or "").split():
+        return None
+    return _Element(node, tag, attributes, style)
 
 
-def _write_out_links(body: HtmlElement) -> None:
-    spelled_out = {word for text in body.itertext() for word in text.split()}
-    text_of_parent = cache(_text_of)  # Thousands of links may share one.
-    for link in body.findall(".//a[@href]"):
-        target, label = link.get("href").strip(), _text_of(link)
-        address = target.removeprefix("mailto:").removeprefix("tel:")
-        if not target or target.startswith("#") or target in spelled_out or address == label:
-            continue
-        stands_alone = label and label == text_of_parent(link.getparent())
-        note = link.makeelement("span")
-        note.text = f": {address}" if stands_alone else f" ({address})"
-        _end_of(link).append(note)
+def _is_made_inline(element: _Element) -> bool:
+    """Other inline blocks are mostly columns, which read best one after another."""
+    return element.style.display == "inline" or (element.tag == "li" and element.style.display == "inline-block")
 
 
-def _merge_inline_text(body: HtmlElement) -> None:
-    """inscriptis copies the whole line for each piece that it adds, so it gets a line in few pieces."""
-    for element in body.iterdescendants():
-        if element.tag not in _SHAPES_TEXT and "style" not in element.attrib:
-            element.tag = "inline"
-    strip_tags(body, "inline")
+def _inherit(element: _Element, context: _Context) -> _Context:
+    style = element.style
+    if style.visible not in (None, context.visible):
+        context = replace(context, visible=bool(style.visible))
+    # Without a doctype, which some clients remove, a table starts again at the normal size.
+    resets_size = element.tag == "table" or (element.tag == "font" and "size" in element.attributes)
+    legible = context.legible or resets_size if style.legible is None else style.legible
+    if legible != context.legible:
+        context = replace(context, legible=legible)
+    if style.struck_out or element.tag in ("del", "s", "strike"):
+        context = replace(context, struck_out=True)
+    if white_space := style.white_space or ("pre" if element.tag in ("pre", "textarea") else ""):
+        context = replace(context, white_space=white_space)
+    return context
 
 
-def _end_of(element: HtmlElement) -> HtmlElement:
-    """The innermost element that holds its last words, so that what is added there stays on their line."""
-    while len(element) and not (element[-1].tail or "").strip() and _text_of(element[-1]):
-        element = element[-1]
-    return element
+def _nested(context: _Context) -> _Context:
+    return replace(context, flow=Flow(), nesting=context.nesting + 1)
 
 
-def _text_of(element: HtmlElement) -> str:
-    return str(element.text_content()).strip()
+def _numbering(element: _Element, outer: Numbering | None) -> Numbering:
+    kind = "decimal" if element.tag == "ol" else "disc"
+    kind = list_kind(element.style.list_style, element.attributes.get("type"), kind)
+    first, step = (len(list(element.children("li"))), -1) if "reversed" in element.attributes else (1, 1)
+    return Numbering(kind, element.number("start", first), step, outer.depth + 1 if outer else 0)
+
+
+def _cell(cell: _Element, row: _Element, flow: Flow, rows_left: int) -> Cell:
+    # A paragraph that fills the cell often carries the alignment.
+    holders = [*list(cell.children("p", "div"))[:1], cell, row]
+    aligns = (holder.style.text_align or (holder.attributes.get("align") or "").lower() for holder in holders)
+    return Cell(
+        lines=flow.finish(),
+        columns=max(cell.number("colspan", 1), 1),
+        rows=min(cell.number("rowspan", 1) or rows_left, rows_left),
+        is_header=cell.tag == "th",
+        aligns_right=next(filter(None, aligns), "") == "right",
+        has_heading=flow.has_heading,
+        has_paragraphs=flow.has_paragraphs,
+    )

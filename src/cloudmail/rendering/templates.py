@@ -9,13 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
-from css_inline import CSSInliner
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
+from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.rendering.blanks import is_blank
 from cloudmail.rendering.brand import hex_color, read_brand, text_color_on
 from cloudmail.rendering.errors import explain, refuse
+from cloudmail.rendering.inliner import inline_css
+from cloudmail.rendering.minified_css import MinifiedCssCheck
 from cloudmail.rendering.numbers import optional_number, plural
+from cloudmail.rendering.output import BoundedEnvironment
 from cloudmail.rendering.plain_text import html_to_text
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -25,10 +28,6 @@ _STOCK = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKA
 _NAME = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*")
 _LANGUAGE = re.compile(r"[a-z]{2,8}(-[a-z0-9]{1,8})*")
 _ENTITY = re.compile(r"&#?\w+;")
-
-# The first switch keeps css-inline from local files as well as from the network.
-# The second keeps the rules that cannot be inlined, such as a:hover and those for markup that a mail client adds.
-_INLINER = CSSInliner(load_remote_stylesheets=False, keep_style_tags=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +42,10 @@ class Rendered:
 class Templates:
     """The templates in `folder`, and behind them the stock ones. One instance serves any number of threads."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, max_size: int = MAX_SIZE) -> None:
         self._folders = [_STOCK] if folder is None else [_existing(folder), _STOCK]
         self._brand = read_brand(self._folders[0] / "brand.toml")
-        self._environment = _environment(self._folders)
+        self._environment = _environment(self._folders, max_size)
 
     def render(
         self, name: str, language: str | None, context: Mapping[str, object], *, draft: bool = False
@@ -62,7 +61,7 @@ class Templates:
             subject, page = self._subject_and_page(html_file, variables)
             text = self._environment.get_template(text_file).render(variables) if text_file else ""
             if not draft:
-                page = _INLINER.inline(page)
+                page = self._environment.concat(inline_css(page))
                 text = text.rstrip() + "\n" if text.strip() else html_to_text(page)
         except Exception as error:
             problem = explain(error)
@@ -88,9 +87,10 @@ class Templates:
         template = self._environment.get_template(file)
         # Both share one context, so the subject sees what the template sets and imports outside its blocks.
         context = template.new_context(variables)
+        join = self._environment.concat
         try:
-            page = "".join(template.root_render_func(context))
-            block = "".join(context.blocks["subject"][0](context)) if "subject" in context.blocks else ""
+            page = join(template.root_render_func(context))
+            block = join(context.blocks["subject"][0](context)) if "subject" in context.blocks else ""
         except Exception:
             self._environment.handle_exception()  # Raises it again, with the template's own line numbers.
         return _subject_line(block) or refuse("the block 'subject' is missing or empty"), page
@@ -105,9 +105,11 @@ def sample_context(name: str, language: str | None) -> dict[str, object]:
     return {**people, **samples["mails"][name]}
 
 
-def _environment(folders: list[Path]) -> jinja2.Environment:
+def _environment(folders: list[Path], max_size: int) -> BoundedEnvironment:
     stock = jinja2.PrefixLoader({"stock": jinja2.FileSystemLoader(_STOCK)})
-    environment = jinja2.Environment(
+    environment = BoundedEnvironment(
+        max_size,
+        extensions=[MinifiedCssCheck],
         loader=jinja2.ChoiceLoader([jinja2.FileSystemLoader(folders, encoding="utf-8-sig"), stock]),
         autoescape=jinja2.select_autoescape(disabled_extensions=["txt"], default=True),
         undefined=jinja2.StrictUndefined,
