@@ -305,6 +305,7 @@ def test_names_and_languages_cannot_leave_the_folder(templates, tmp_path):
         (mail("{% include token %}"), "the file named by a variable is missing"),
         (mail("{{ parse(token) }}"), "ValueError (en.html, line 3)"),
         (mail("{% if %}"), "syntax error: Expected an expression, got 'end of statement block' (en.html, line 3)"),
+        (mail("{% for _ in range(60000) %}<span>{% endfor %}"), "its tags are nested more than 10,000 deep"),
         ("<p>Hello</p>", "the block 'subject' is missing"),
         (mail("Žluťák").encode("cp1250"), "not UTF-8"),
     ],

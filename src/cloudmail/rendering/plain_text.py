@@ -13,6 +13,7 @@ from cloudmail.rendering.text_tables import Cell, Row, write_table
 
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _PARAGRAPHS = {*_HEADINGS, "blockquote", "figure", "p", "pre"}
+_BOXES = {"button", "img", "input"}
 _LISTS = {"ol", "ul"}
 _ROW_GROUPS = ("thead", "tbody", "tfoot")
 _BLOCKS = {
@@ -22,7 +23,7 @@ _BLOCKS = {
     *("textarea", "th", "tr"),
 }
 _NEVER_SHOWN = {"datalist", "desc", "head", "iframe", "noembed", "noframes", "script", "style", "template", "title"}
-_OWN_LINE = {"block", "flex", "flow-root", "grid", "list-item", "table", "table-caption", "table-cell", "table-row"}
+_OWN_LINE = {"block", "flex", "flow-root", "grid", "list-item", "table", "table-caption", "table-row"}
 _UNSEEN = dict.fromkeys([*range(9), 11, *range(14, 32)], " ") | dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"), "")
 # Tables, list items and quotations inside more than this many others are plain blocks. Each level copies its text.
 _MAX_NESTING = 40
@@ -96,7 +97,7 @@ class _Reader:
         context = _inherit(element, context)
         is_block = style.display in _OWN_LINE or (tag in _BLOCKS and not _is_made_inline(element))
         has_margin = tag in _PARAGRAPHS or (tag in _LISTS and context.numbering is None)
-        has_gap = style.has_side_space or tag in _BLOCKS or tag in ("button", "img", "input")
+        has_gap = style.has_side_space or style.display == "table-cell" or tag in _BLOCKS or tag in _BOXES
         flow.has_heading |= tag in _HEADINGS
 
         def edge() -> None:
@@ -126,6 +127,8 @@ class _Reader:
                 context = replace(context, numerals=numerals)
             case "ol" | "ul":
                 context = replace(context, numbering=_numbering(element, context.numbering))
+                if can_nest and (parent := element.node.parent) and parent.tag in _LISTS:  # It is in no item.
+                    return self._indented(element, context, "    ", "    ")
             case "li" if is_block and can_nest:
                 return self._list_item(element, context)
             case "blockquote" if can_nest:
@@ -220,6 +223,8 @@ class _Reader:
                 rows.append([])
                 row_context = _inherit(row, _inherit(group, context))
                 for cell in row.children("td", "th"):
+                    if cell.style.display == "block" and rows[-1]:
+                        rows.append([])
                     inner = _nested(row_context)
                     yield self._element(cell, inner)
                     rows[-1].append(_cell(cell, row, inner.flow, rows_left=len(members) - number))
@@ -238,7 +243,8 @@ def _shown(node: LexborNode) -> _Element | None:
 
 def _is_made_inline(element: _Element) -> bool:
     """Other inline blocks are mostly columns, which read best one after another."""
-    return element.style.display == "inline" or (element.tag == "li" and element.style.display == "inline-block")
+    display = element.style.display
+    return display in ("inline", "table-cell") or (element.tag == "li" and display == "inline-block")
 
 
 def _inherit(element: _Element, context: _Context) -> _Context:

@@ -37,7 +37,8 @@ class Flow:
         """Add text in which any run of white space is one space."""
         text = _SPACES.sub(" ", text)
         self._space |= text.startswith(" ")
-        self.write_exactly(text.strip(" "), struck_out=struck_out)
+        if not (is_invisible(text) and (self._address or self.at_line_start)):
+            self.write_exactly(text.strip(" "), struck_out=struck_out)
         self._space |= text.endswith(" ")
 
     def write_exactly(self, text: str, *, struck_out: bool = False) -> None:

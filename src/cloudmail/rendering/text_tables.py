@@ -85,14 +85,14 @@ def _in_columns(rows: list[Row]) -> list[str]:
         pieces: dict[int, list[str]] = defaultdict(list)
         ends: dict[int, int] = defaultdict(lambda: -_GUTTER)
         for cell in row:
-            for number, text in enumerate(filter(None, cell.lines)):
+            for number, text in enumerate(cell.lines if len(row) == 1 else filter(None, cell.lines)):
                 start, width = edges[cell.column], cell_len(text)
                 if cell.aligns_right:
                     start = max(start, edges[cell.column + cell.columns] - _GUTTER - width)
                 start = max(min(start, _WIDEST_TABLE), ends[number] + _GUTTER)
                 pieces[number] += " " * (start - max(ends[number], 0)), text
                 ends[number] = start + width
-        lines += map("".join, pieces.values())
+        lines += ("".join(line).rstrip() for line in pieces.values())
     return lines
 
 
