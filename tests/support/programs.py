@@ -87,8 +87,8 @@ class Container:
         from testcontainers.core.container import DockerContainer
 
         self._container = DockerContainer(image, command=[str(word) for word in command], env=environment)
-        for inside, outside in ports.items():
-            self._container.with_bind_ports(inside, (HOST, outside))
+        # `with_bind_ports` takes no address, and would publish each port to the whole network.
+        self._container.ports = {f"{inside}/tcp": (HOST, outside) for inside, outside in ports.items()}
         self._created = False
 
     def start(self, ready, timeout=180):
