@@ -66,6 +66,7 @@ resource app 'Microsoft.App/containerApps@2025-01-01' = {
           image: image
           resources: { cpu: json('0.5'), memory: '1Gi' }
           env: concat(plainVariables, secretVariables)
+          // No probe asks /readyz: Container Apps restarts a replica that stays unready, as all do in a provider's outage.
           probes: [
             {
               type: 'Startup'
@@ -80,13 +81,6 @@ resource app 'Microsoft.App/containerApps@2025-01-01' = {
               periodSeconds: 20
               timeoutSeconds: 5
               failureThreshold: 3
-            }
-            {
-              type: 'Readiness'
-              httpGet: { path: '/readyz', port: healthPort }
-              periodSeconds: 30
-              timeoutSeconds: 5
-              failureThreshold: 10
             }
           ]
         }

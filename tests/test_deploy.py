@@ -75,7 +75,7 @@ def test_a_replica_outlives_a_clean_stop(replica):
 
 def test_only_liveness_of_the_loop_can_restart_a_replica(replica):
     paths = {probe["type"]: probe["httpGet"]["path"] for probe in replica["containers"][0]["probes"]}
-    assert paths == {"Startup": "/healthz", "Liveness": "/healthz", "Readiness": "/readyz"}
+    assert paths == {"Startup": "/healthz", "Liveness": "/healthz"}
 
 
 def test_hidden_mail_holds_no_replicas(replica):
