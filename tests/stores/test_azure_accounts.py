@@ -2,15 +2,17 @@
 
 import contextlib
 import traceback
+from types import SimpleNamespace
 from urllib.parse import parse_qs, quote
 
 import pytest
+from azure.core.credentials import AccessToken
 from azure.identity import ManagedIdentityCredential
 
 from cloudmail import ConfigurationError, EmailClient, StoreError
-from cloudmail.stores.azure import api
+from cloudmail.stores.azure import api, transport
 from cloudmail.stores.azure.account import parse_account
-from tests.stores.rig import attachment, large_mail, noise, signed
+from tests.stores.rig import attachment, large_mail, mail, noise, signed
 from tests.support.azurite import ACCOUNT, DEFAULT_PORTS, KEY
 from tests.support.loopback import HOST, free_port
 from tests.support.proxy import TcpProxy
@@ -50,6 +52,32 @@ def test_one_setting_names_all_three_services(text, suffix):
     expected = {name: f"https://shop.{name}.{suffix or 'core.windows.net'}" for name in DEFAULT_PORTS}
     assert parse_account(text, None).endpoints == expected
     assert repr(EmailClient(text)) == f"EmailClient({expected['queue']!r}, queue='cloudmail')"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://shop.z18.queue.storage.azure.net",
+        "https://shop.z18.blob.storage.azure.net/?sv=2024&sig=abc%3D",
+        f"AccountName=shop;AccountKey={KEY};QueueEndpoint=https://shop.z18.queue.storage.azure.net/",
+    ],
+)
+def test_an_account_in_a_dns_zone_is_asked_at_its_own_addresses(text, monkeypatch):
+    asked = []
+
+    def refuse(_, method, url, **options):
+        asked.append(url.partition("?")[0])
+        raise ConfigurationError("no further")
+
+    monkeypatch.setattr(transport._PlainSession, "request", refuse)
+    token = SimpleNamespace(get_token=lambda *_, **__: AccessToken("token", 2**40))
+    client = EmailClient(text, credential=token if text.endswith(".net") else None)
+    for call in (lambda: client.send(mail()), lambda: client.send(large_mail()), lambda: client.status("0" * 32)):
+        with pytest.raises(ConfigurationError, match="no further"):
+            call()
+    assert [url.partition("/cloudmail")[0] for url in asked] == [
+        f"https://shop.z18.{name}.storage.azure.net" for name in ("queue", "blob", "table")
+    ]
 
 
 def test_development_storage_is_azurite_on_its_usual_ports():

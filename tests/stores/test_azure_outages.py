@@ -2,6 +2,7 @@
 
 import itertools
 import traceback
+from base64 import b64encode
 
 import pytest
 
@@ -10,6 +11,7 @@ from cloudmail.errors import LeaseLostError
 from cloudmail.stores.azure import api, transport
 from tests.stores.rig import deliver, fail, large_mail, mail, opened
 from tests.support.proxy import BUSY, DARK, LOSE_REPLY
+from tests.support.script import delay
 from tests.support.waiting import wait_until
 from tests.support.web import Response
 
@@ -107,3 +109,15 @@ def test_a_failure_that_is_written_again_after_its_retry_was_sent_leaves_no_copy
     deliver(azure.take())
     fail(lease)
     assert (azure.state(mail_id), leftovers()) == ("sent", (0, []))
+
+
+def test_a_listing_waits_for_a_slow_empty_page_and_follows_its_token(azure, azure_proxy, monkeypatch):
+    monkeypatch.setattr(transport, "TIMEOUT", 0.5)
+    mail_id = azure.send()
+    deliver(azure.take())
+    start = {"PartitionKey": azure.queue, "RowKey": "0"}
+    token = {f"x-ms-continuation-Next{name}": b64encode(key.encode()).decode() for name, key in start.items()}
+    is_first_page = lambda call: call.service == "table" and "NextRowKey" not in call.query  # noqa: E731
+    azure_proxy.inject(delay(1, Response.of_json({"value": []}, headers=token)), when=is_first_page)
+    azure_proxy.inject(delay(1), when=lambda call: "comp=list" in call.query)
+    assert azure.listed() == [mail_id]

@@ -151,6 +151,10 @@ class TcpProxy(Server):
         self._flowing = threading.Event()
         self._flowing.set()
 
+    def point_at(self, server):
+        """Lead new connections to another server, as a name does after a failover. Open ones stay."""
+        self._target = (server.host, server.port)
+
     def go_dark(self):
         """Accept connections and hold every byte, as a network that drops packets does, until `heal`."""
         self._flowing.clear()

@@ -86,15 +86,18 @@ def _with_signature(endpoints: dict[str, str], signature: str) -> Account:
 
 
 def _siblings(url: SplitResult) -> dict[str, str]:
-    """Azure names the service in the host. Azurite names the account in the path, and has three ports in a row."""
-    account, _, rest = url.netloc.partition(".")
-    service, _, suffix = rest.partition(".")
+    """Derive every service's endpoint from one.
+
+    Azure names the service in the host, after the account and any DNS zone. Azurite names the account in the path,
+    and has three ports in a row.
+    """
+    host = re.fullmatch(r"([^.]+(?:\.z\d+)?(?:\.privatelink)?)\.(?:blob|queue|table)\.(.+)", url.netloc, re.IGNORECASE)
     path = url.path.strip("/")
-    if service in _EMULATOR_PORTS and not path:
-        return {name: f"{url.scheme}://{account}.{name}.{suffix}" for name in _EMULATOR_PORTS}
-    if service not in _EMULATOR_PORTS and url.port and path and "/" not in path:
-        host, shift = url.netloc.rpartition(":")[0], url.port - _EMULATOR_PORTS["queue"]
-        return {name: f"{url.scheme}://{host}:{port + shift}/{path}" for name, port in _EMULATOR_PORTS.items()}
+    if host and not path:
+        return {name: f"{url.scheme}://{host[1]}.{name}.{host[2]}" for name in _EMULATOR_PORTS}
+    if not host and url.port and path and "/" not in path:
+        address, shift = url.netloc.rpartition(":")[0], url.port - _EMULATOR_PORTS["queue"]
+        return {name: f"{url.scheme}://{address}:{port + shift}/{path}" for name, port in _EMULATOR_PORTS.items()}
     return {}
 
 

@@ -16,6 +16,7 @@ from cloudmail.model.header import Summary
 from cloudmail.payload.frames import SUMMARY_BYTES, read_summary
 from cloudmail.stores.azure.api import AzureApi, RefusedError
 from cloudmail.stores.azure.ticket import OVERFLOW, Pointer
+from cloudmail.stores.azure.transport import LISTING_TIMEOUT
 
 if TYPE_CHECKING:
     from azure.storage.blob import BlobClient, BlobProperties
@@ -86,7 +87,13 @@ class Blobs:
         return self._unless_changed(f"delete blob {name}", partial(self._client(name).delete_blob, **_if_match(etag)))
 
     def pages(self, prefix: str) -> Iterator[list[BlobProperties]]:
-        listing = partial(self._api.clients.container.list_blobs, prefix, ["metadata"], results_per_page=_PAGE)
+        listing = partial(
+            self._api.clients.container.list_blobs,
+            prefix,
+            ["metadata"],
+            results_per_page=_PAGE,
+            read_timeout=LISTING_TIMEOUT,
+        )
         return self._api.pages(f"list container {self._api.name}", listing)
 
     def _client(self, name: str) -> BlobClient:

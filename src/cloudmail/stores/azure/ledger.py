@@ -15,6 +15,7 @@ from cloudmail.scrub import scrub
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.rules import Row
 from cloudmail.stores.azure.table import if_match, replacing, write_entity
+from cloudmail.stores.azure.transport import LISTING_TIMEOUT
 from cloudmail.stores.group_commit import GroupCommit
 
 MAX_TRANSACTION = 100
@@ -105,7 +106,9 @@ class Ledger:
     def pages(self, *conditions: str, size: int = 1000) -> Iterator[list[Entry]]:
         """`conditions` are OData over `state`, `created_at` and `finished_at`, and never hold a user's text."""
         query = " and ".join([f"PartitionKey eq '{self._api.name}'", *conditions])
-        listing = partial(self._api.clients.table.query_entities, query, results_per_page=size)
+        listing = partial(
+            self._api.clients.table.query_entities, query, results_per_page=size, read_timeout=LISTING_TIMEOUT
+        )
         return (list(_readable(page)) for page in self._api.pages(f"read table {TABLE}", listing))
 
     def _write(self, entry: Entry) -> Entry | SingleMailError | None:

@@ -13,6 +13,8 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import get_environ_proxies
 
 TIMEOUT = 4
+LISTING_TIMEOUT = 35
+"""Azure may take 30 seconds over one page of a query, and then return it empty. No `send()` waits for one."""
 _POOL_SIZE = 128
 _SENDING_OPTIONS = ("stream", "timeout", "verify", "cert")
 
