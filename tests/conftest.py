@@ -135,6 +135,13 @@ def private_postgres():
 
 
 @pytest.fixture
+def start_postgres():
+    """Starts further servers, with the options of `Postgres`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(_or_skip(Postgres(**options)))
+
+
+@pytest.fixture
 def postgres_url(postgres):
     with postgres.database() as url:
         yield url

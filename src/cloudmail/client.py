@@ -56,7 +56,7 @@ class EmailClient:
         self._queue = setting("queue", queue, settings.queue_name, "cloudmail")
         self._has_ledger = setting("ledger", ledger, settings.truth, True)
         self._max_size = setting("max_size", max_size, settings.whole_number(1), MAX_SIZE)
-        self._renderer = Renderer(templates)
+        self._renderer = Renderer(templates, max(self._max_size, MAX_SIZE))
         if captured is not None:  # Nothing is stored, so the default will do even on a host that loses files.
             store = settings.given_or_environment("store", store) or DEFAULT_STORE
         self._store = open_store(store, self._queue, credential, ledger=self._has_ledger)

@@ -72,7 +72,7 @@ def whole_number(least: int, most: float = math.inf) -> Callable[[object], int]:
 def per_second(value: object) -> float:
     found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:/\s*({_UNIT}))?\s*", str(value))
     if not found or not float(found[1]):
-        raise ValueError("a rate above zero such as 10/s, 30/m or 100/h")
+        raise ValueError("a rate above zero such as 10/s, 30/m, 100/h or 100/d")
     return float(found[1]) / _UNITS[found[2] or "s"]
 
 

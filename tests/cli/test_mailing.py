@@ -30,6 +30,7 @@ def many(count):
 
 
 def queued(cli):
+    cli("setup")
     return json.loads(cli("list", "--json").stdout)
 
 

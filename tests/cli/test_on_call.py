@@ -1,11 +1,16 @@
 """The commands of someone who is on call, on every store."""
 
 import json
+import re
+import sqlite3
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
-from cloudmail import EmailClient, EmailDispatcher, MailMessage
-from tests.cli.programs import one_line
+from cloudmail import ConfigurationError, EmailClient, EmailDispatcher, MailMessage
+from tests.cli.programs import cloudmail, dispatch, one_line
 
 UNKNOWN = "0" * 32
 
@@ -56,6 +61,7 @@ def test_a_failed_mail_is_found_and_retried(cli, smtp):
 
 @pytest.mark.usefixtures("on_store")
 def test_waiting_mail_is_counted_and_cancelled(cli, smtp):
+    cli("setup")
     assert report(cli, "stats") == {
         "waiting": {"high": 0, "normal": 0, "low": 0},
         "oldest_due_seconds": None,
@@ -74,6 +80,7 @@ def test_waiting_mail_is_counted_and_cancelled(cli, smtp):
 
 @pytest.mark.usefixtures("on_store")
 def test_an_unknown_id_gets_a_line_on_what_that_can_mean(cli):
+    cli("setup")
     assert "no dispatcher has seen it" in one_line(cli("status", UNKNOWN, code=1))
     assert "no dispatcher has seen it" in one_line(cli("retry", UNKNOWN, code=1))
     assert "32 hexadecimal digits" in one_line(cli("cancel", "' or 1=1 /#?", code=1))
@@ -118,3 +125,33 @@ def test_a_subject_cannot_steer_the_terminal(cli):
     for shown in (cli("list").stdout, cli("status", mail_id).stdout):
         assert "[red]\\x1b[2J\\u202e{0}" in shown
         assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize("command", ["list", "stats", f"status {UNKNOWN}", "retry --all", f"cancel {UNKNOWN}", "purge"])
+def test_a_mistyped_sqlite_path_is_no_empty_store(cli, command):
+    done = cli(*command.split(), "--store", "sqlite:///outbx.db", code=2)
+    assert re.search(r"there is no such store: \S+outbx.db", one_line(done))
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.usefixtures("on_store")
+def test_cancel_says_that_a_mail_had_expired(cli, smtp):
+    expired = send(expires_at=timedelta(seconds=-1))
+    EmailDispatcher(relay=smtp.url).drain()
+    assert cli("cancel", expired).stdout == f"expired {expired}\n"
+    waiting = send()
+    assert report(cli, "cancel", expired, waiting) == {"cancelled": [waiting], "expired": [expired], "refused": {}}
+
+
+def test_both_programs_tell_their_version():
+    assert {cloudmail("--version").stdout, dispatch("--version").stdout} == {f"cloudmail {version('cloudmail')}\n"}
+
+
+@pytest.mark.usefixtures("on_sqlite")
+def test_an_old_sqlite_is_named_by_send_the_worker_and_the_doctor(cli, smtp, monkeypatch):
+    monkeypatch.setattr(sqlite3.dbapi2, "sqlite_version_info", (3, 34, 1))
+    complaint = "has SQLite 3.34.1, and the store needs 3.35"
+    for call in (send, EmailDispatcher(relay=smtp.url).start):
+        with pytest.raises(ConfigurationError, match=complaint):
+            call()
+    assert complaint in cli("doctor", code=1).stdout

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support import certificates
 from tests.support.loopback import HOST, free_port
 from tests.support.programs import Container, MissingProgramError, Process, docker_runs
 
@@ -19,19 +20,25 @@ IMAGE = "postgres:17.6-alpine"
 
 
 class Postgres:
-    """Its data outlives `stop` and `start`. Unless `durable` it skips fsync, which only a power cut would show."""
+    """Its data outlives `stop` and `start`. Unless `durable` it skips fsync, which only a power cut would show.
+
+    With `tls`, or as a `standby_of` another, it is never a container, and neither may its primary be: use `local`.
+    """
 
     host = HOST
     user = "postgres"
     password = "pg-secret-7f3a9c"
 
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, local=False, tls=False, standby_of=None):
         self.port = free_port()
+        self._is_local = local or tls or standby_of
+        self._tls = tls
+        self._primary = standby_of
         self._settings = ["-c", "max_connections=300", "-c", f"fsync={'on' if durable else 'off'}"]
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            if docker_runs():
+            if not self._is_local and docker_runs():
                 command = ["postgres", *self._settings]
                 self._program = Container(IMAGE, command, {5432: self.port}, {"POSTGRES_PASSWORD": self.password})
             else:
@@ -93,7 +100,15 @@ class Postgres:
         password_file.chmod(0o644)
         initdb = [programs / "initdb", "--no-sync", "--encoding=UTF8", "--locale=C", "--auth=scram-sha-256"]
         initdb += [f"--username={self.user}", f"--pwfile={password_file}", "data"]
+        if self._primary:
+            initdb = [programs / "pg_basebackup", "-d", self._primary.url(), "-D", "data", "-R", "-N", "-c", "fast"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
+        if self._tls:
+            pem = folder / "server.pem"
+            certificates.certificate().private_key_and_cert_chain_pem.write_to_path(pem)
+            pem.chmod(0o600)
+            os.chown(pem, options.get("user", -1), -1)
+            self._settings += ["-c", "ssl=on", "-c", f"ssl_cert_file={pem}", "-c", f"ssl_key_file={pem}"]
         command = [programs / "postgres", "-D", "data", "-h", HOST, "-p", self.port, "-k", "", *self._settings]
         # On SIGTERM it would wait for every client to leave.
         return Process(command, stop_signal=signal.SIGINT, **options)

@@ -14,7 +14,7 @@ from typer import Option
 
 from cloudmail import settings
 from cloudmail.cli.logs import Format, set_up_logging
-from cloudmail.cli.program import FAILED, Queue, Relays, Store, Templates, new_app, run_app
+from cloudmail.cli.program import FAILED, Queue, Relays, Store, Templates, Version, new_app, run_app
 from cloudmail.cli.progress import progress_bar
 from cloudmail.dispatch.dispatcher import EmailDispatcher
 from cloudmail.settings import setting
@@ -45,7 +45,7 @@ def dispatch(
         str | None,
         Option(metavar="TIME", help="After which a relay call counts as hung. [default: 5m, or as the relay needs]"),
     ] = None,
-    rate: Annotated[str | None, Option(metavar="N/s", help="For this process, such as 10/s, 30/m or 100/h.")] = None,
+    rate: Annotated[str | None, Option(metavar="N/s", help="For this process: 10/s, 30/m, 100/h or 100/d.")] = None,
     retention: Annotated[str | None, Option(metavar="TIME", help="How long records are kept. [default: 30d]")] = None,
     templates: Templates = None,
     redirect_to: Annotated[
@@ -55,6 +55,7 @@ def dispatch(
     health_host: Annotated[str | None, Option(metavar="HOST", help="[default: 127.0.0.1]")] = None,
     log_format: Annotated[str | None, Option(metavar="FORMAT", help="text or json. [default: text]")] = None,
     drain: Annotated[bool, Option("--drain", help="Exit once nothing is due.")] = False,
+    version: Version = False,
 ) -> None:
     """Relay queued mail until SIGTERM or Ctrl-C. A setting that is left out comes from CLOUDMAIL_<NAME>."""
     style: Format = setting("log_format", log_format, settings.one_of(*_FORMATS), _FORMATS[0])
@@ -62,7 +63,7 @@ def dispatch(
     signals = _Signals()
     given = {name: value for name, value in command.params.items() if value not in ((), [])}
     dispatcher = EmailDispatcher(
-        **{name: value for name, value in given.items() if name not in ("log_format", "drain")}
+        **{name: value for name, value in given.items() if name not in ("log_format", "drain", "version")}
     )
     try:
         if setting("drain", drain or None, settings.truth, False):

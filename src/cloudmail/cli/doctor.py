@@ -22,6 +22,7 @@ class Finding:
     ok: bool | None
     """None if it could not be checked."""
     detail: str = ""
+    warning: bool = False
 
 
 def doctor(store: Store = None, queue: Queue = None, relay: Relays = None, as_json: Json = False) -> None:
@@ -32,7 +33,7 @@ def doctor(store: Store = None, queue: Queue = None, relay: Relays = None, as_js
             for finding in group:
                 findings.append(finding)
                 if not as_json:
-                    mark = {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
+                    mark = "warn" if finding.warning else {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
                     print(printable(f"{mark:<4}  {finding.check}" + (f": {finding.detail}" if finding.detail else "")))
     if as_json:
         print(output.as_json(findings))
@@ -42,17 +43,24 @@ def doctor(store: Store = None, queue: Queue = None, relay: Relays = None, as_js
 
 def _of_store(store: base.Store) -> Iterator[Finding]:
     """The first check shows whether the store answers. If it does not, the others would only repeat that, slowly."""
-    for number, check in enumerate(store.checks()):
-        name = f"{check.name} ({store.name})" if number == 0 else check.name
+    first, *others = store.checks()
+    try:
+        first.run()
+        description = store.describe()
+    except CloudMailError as error:
+        yield Finding(f"{first.name} ({store.name})", False, str(error))
+        yield Finding("permissions", None, "fix the store first")
+        return
+    yield Finding(f"{first.name} ({description.place})", True)
+    if description.warning:
+        yield Finding("one outbox", True, description.warning, warning=True)
+    for check in others:
         try:
             check.run()
         except CloudMailError as error:
-            yield Finding(name, False, str(error))
-            if number == 0:
-                yield Finding("permissions", None, "fix the store first")
-                return
+            yield Finding(check.name, False, str(error))
         else:
-            yield Finding(name, True)
+            yield Finding(check.name, True)
 
 
 def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:

@@ -6,8 +6,7 @@ import typer
 from typer import Argument, Option
 
 from cloudmail.cli import output, values
-from cloudmail.cli.program import FAILED, Json, Queue, Store, remark
-from cloudmail.client import EmailClient
+from cloudmail.cli.program import FAILED, Json, Queue, Store, existing_store, remark
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.address import parse_address
 from cloudmail.model.ids import is_id
@@ -21,7 +20,7 @@ def status(
     id: Annotated[str, Argument(metavar="ID")], as_json: Json = False, store: Store = None, queue: Queue = None
 ) -> None:
     """Show what has become of a mail."""
-    with EmailClient(store, queue=queue) as client:
+    with existing_store(store, queue) as client:
         record = client.status(values.mail_id(id))
     if record is None:
         remark(unknown(values.mail_id(id)))
@@ -50,7 +49,7 @@ def list_mail(
         since=values.since(since),
         limit=limit or (None if as_json else _TABLE_LIMIT),
     )
-    with EmailClient(store, queue=queue) as client:
+    with existing_store(store, queue) as client:
         if state not in (None, MailState.FAILED) and not client._has_ledger:
             raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
         records = client._store.records(query)
@@ -64,7 +63,7 @@ def list_mail(
 
 def stats(as_json: Json = False, store: Store = None, queue: Queue = None) -> None:
     """Show how much mail waits, for how long, and how much has failed."""
-    with EmailClient(store, queue=queue) as client:
+    with existing_store(store, queue) as client:
         backlog, failed = client._store.backlog(), client._store.count_failed()
     age = backlog.oldest_due_seconds
     if as_json:

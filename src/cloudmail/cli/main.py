@@ -3,7 +3,7 @@
 import sys
 
 from cloudmail.cli import doctor, inspect, manage, preview, send
-from cloudmail.cli.program import new_app, run_app
+from cloudmail.cli.program import Version, new_app, run_app
 
 app = new_app("Queue, follow and steer mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
 app.command()(send.send)
@@ -16,6 +16,11 @@ app.command()(manage.purge)
 app.command()(manage.setup)
 app.command()(doctor.doctor)
 app.command()(preview.preview)
+
+
+@app.callback()
+def _options(version: Version = False) -> None:
+    pass
 
 
 def run() -> None:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from cloudmail import settings
 from cloudmail.cli import output, values
 from cloudmail.cli.inspect import unknown
-from cloudmail.cli.program import FAILED, Json, Queue, Store, remark
+from cloudmail.cli.program import FAILED, Json, Queue, Store, existing_store, remark
 from cloudmail.client import EmailClient
 from cloudmail.dispatch.options import Options
 from cloudmail.errors import ConfigurationError
@@ -30,15 +30,9 @@ def retry(
     """Queue failed mail again, for all who have not had it. It keeps its id and Message-ID."""
     if bool(ids) == every:
         raise ConfigurationError("give either the ids of failed mails or --all")
-    with EmailClient(store, queue=queue) as client:
+    with existing_store(store, queue) as client:
         chosen = _distinct(ids) if ids else client._store.failed_ids()
-        _each(
-            "retried",
-            chosen,
-            lambda id: is_id(id) and client._store.retry(id),
-            partial(_why_not_retried, client),
-            as_json,
-        )
+        _each(chosen, partial(_retry, client), partial(_why_not_retried, client), "retried", as_json)
 
 
 def cancel(
@@ -48,8 +42,8 @@ def cancel(
     queue: Queue = None,
 ) -> None:
     """Stop mail that nobody has received."""
-    with EmailClient(store, queue=queue) as client:
-        _each("cancelled", _distinct(ids), client.cancel, partial(_why_not_cancelled, client), as_json)
+    with existing_store(store, queue) as client:
+        _each(_distinct(ids), partial(_cancel, client), partial(_why_not_cancelled, client), "cancelled", as_json)
 
 
 def purge(
@@ -73,7 +67,7 @@ def purge(
         return True
 
     records = blobs = 0
-    with EmailClient(store, queue=queue) as client:
+    with existing_store(store, queue) as client:
         for purged in client._store.purge(age, failed=failed, outwait_leases=outwait_leases):
             records, blobs = records + purged.records, blobs + purged.blobs
             if purged.note:
@@ -96,24 +90,37 @@ def _distinct(ids: list[str]) -> Iterable[str]:
 
 
 def _each(
-    done: str, ids: Iterable[str], act: Callable[[str], bool], why_not: Callable[[str], str], as_json: bool
+    ids: Iterable[str], act: Callable[[str], str | None], why_not: Callable[[str], str], usual: str, as_json: bool
 ) -> None:
-    acted: list[str] = []
+    """Act on each mail. `act` gives the word for what became of it, as a rule `usual`, or None if it was refused."""
+    done: dict[str, list[str]] = {usual: []}
     refused: dict[str, str] = {}
     for mail_id in ids:
-        if act(mail_id):
-            acted.append(mail_id)
+        if outcome := act(mail_id):
+            done.setdefault(outcome, []).append(mail_id)
             if not as_json:
-                print(done, mail_id)
+                print(outcome, mail_id)
         else:
             refused[mail_id] = why_not(mail_id)
             remark(refused[mail_id])
     if as_json:
-        print(output.as_json({done: acted, "refused": refused}))
-    elif not acted and not refused:
+        print(output.as_json({**done, "refused": refused}))
+    elif not any(done.values()) and not refused:
         print("There is no failed mail.")
     if refused:
         raise typer.Exit(FAILED)
+
+
+def _retry(client: EmailClient, mail_id: str) -> str | None:
+    return "retried" if is_id(mail_id) and client._store.retry(mail_id) else None
+
+
+def _cancel(client: EmailClient, mail_id: str) -> str | None:
+    """A mail that had expired reaches nobody either, but not by our doing."""
+    if not client.cancel(mail_id):
+        return None
+    record = client.status(mail_id)
+    return "expired" if record and record.state is MailState.EXPIRED else "cancelled"
 
 
 def _why_not_retried(client: EmailClient, mail_id: str) -> str:

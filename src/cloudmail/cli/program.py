@@ -4,11 +4,13 @@ import io
 import logging
 import os
 import sys
+from importlib import metadata
 from typing import Annotated, NoReturn
 
 import typer
 
 from cloudmail.cli.logs import set_up_logging
+from cloudmail.client import EmailClient
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
 from cloudmail.scrub import printable, scrub
 
@@ -30,6 +32,15 @@ Relays = Annotated[
 ]
 Templates = Annotated[str | None, typer.Option(metavar="DIR", help="Your templates, searched before the stock ones.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cloudmail {metadata.version('cloudmail')}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
 
 logger = logging.getLogger("cloudmail")
 
@@ -63,6 +74,13 @@ def run_app(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         code = FAILED
     sys.exit(code or 0)
+
+
+def existing_store(store: str | None, queue: str | None) -> EmailClient:
+    """Open the store for a command that is about mail already in it."""
+    client = EmailClient(store, queue=queue)
+    client._store.require_existing()
+    return client
 
 
 def remark(text: str) -> None:

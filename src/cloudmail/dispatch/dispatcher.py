@@ -15,12 +15,14 @@ from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.report import DrainResult, Reporter
 from cloudmail.dispatch.runtime import Runtime
 from cloudmail.dispatch.unrecorded import Unrecorded
+from cloudmail.errors import StoreError
 from cloudmail.mail.address import AddressesLike
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.choice import RelaysLike, named_relays, to_relay
 from cloudmail.relays.redirect import RedirectRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting
+from cloudmail.stores.base import Description
 from cloudmail.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -122,6 +124,7 @@ class EmailDispatcher:
     def _join(self, user: object) -> Runtime:
         """The run that is under way, or else a new one. The caller holds the lock."""
         if self._runtime is None:
+            store = self._describe_store()
             runtime = Runtime(
                 self._store,
                 self._queue,
@@ -138,13 +141,22 @@ class EmailDispatcher:
 
                 self._health = HealthServer(self._options.health_host, self._options.health_port, runtime)
                 self._reporter.metrics = self._health.metrics
-                logger.info("serving health checks on %s:%d", *self._health.server_address[:2])
             relays = ", then ".join(route.profile.name for route in runtime.router.routes)
-            logger.info("dispatching queue %s at %s through %s", self._queue, self._store.name, relays)
+            logger.info("dispatching queue %s at %s through %s", self._queue, store.place, relays)
+            if store.warning:
+                logger.warning("%s", store.warning)
+            if self._health is not None:
+                logger.info("serving health checks on %s:%d", *self._health.server_address[:2])
             runtime.start()
             self._runtime = runtime
         self._users.add(user)
         return self._runtime
+
+    def _describe_store(self) -> Description:
+        try:
+            return self._store.describe()
+        except StoreError:  # The dispatcher outlasts an outage, and reports it.
+            return Description(self._store.name)
 
     def _leave(self, user: object, timeout: float) -> None:
         with self._lock:

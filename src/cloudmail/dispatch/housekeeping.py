@@ -1,4 +1,4 @@
-"""Purging old records on a timer."""
+"""The chores on a slow timer: checking the store's set-up, and purging old records."""
 
 import logging
 
@@ -25,6 +25,8 @@ def keep_house(store: Store, options: Options, shutdown: Shutdown) -> None:
         wait = interval
         records = blobs = 0
         try:
+            if warning := store.describe().warning:  # A sender may have made a second outbox since the start.
+                logger.warning("%s", warning)
             for purged in store.purge(options.retention, failed=False, outwait_leases=outwait_leases):
                 records, blobs = records + purged.records, blobs + purged.blobs
                 if purged.note and purged.note not in noted:

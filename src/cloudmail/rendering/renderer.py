@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.limits import checked_line, checked_text
+from cloudmail.mail.limits import MAX_SIZE, checked_line, checked_text
 from cloudmail.mail.message import MailMessage
 from cloudmail.settings import given_or_environment
 
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 class Renderer:
-    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None, max_size: int = MAX_SIZE) -> None:
+        self._max_size = max_size
         self._folder = given_or_environment("templates", folder)
         self._templates: Templates | None = None
         if self._folder is not None:
@@ -38,5 +39,5 @@ class Renderer:
         if self._templates is None:
             from cloudmail.rendering.templates import Templates  # Jinja and the inliner are slow to import.
 
-            self._templates = Templates(self._folder)
+            self._templates = Templates(self._folder, self._max_size)
         return self._templates

@@ -80,6 +80,13 @@ class Purged:
 
 
 @dataclass(frozen=True)
+class Description:
+    place: str
+    """Where the mail is kept, for people, and free of secrets."""
+    warning: str | None = None
+
+
+@dataclass(frozen=True)
 class Check:
     """One line of `cloudmail doctor`. `run` raises an error that names the fix."""
 
@@ -97,6 +104,12 @@ class Store(Protocol):
 
     @property
     def documents(self) -> Documents: ...
+
+    def describe(self) -> Description:
+        """Say exactly where the store is. Raises `ConfigurationError` if it can never work here."""
+
+    def require_existing(self) -> None:
+        """Raise `ConfigurationError` if looking into the store would create it, as under a mistyped path."""
 
     def setup(self) -> None:
         """Create what is missing, and migrate what is old. Raises `MigrationError` if only the latter failed."""

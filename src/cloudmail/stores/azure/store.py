@@ -23,7 +23,7 @@ from cloudmail.stores.azure.documents import AzureDocuments
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
-from cloudmail.stores.base import Backlog, Check, Purged, Received
+from cloudmail.stores.base import Backlog, Check, Description, Purged, Received
 
 _MOST_TO_SORT = 10_000
 _CREATED = attrgetter("created_at")
@@ -39,6 +39,12 @@ class AzureStore:
         self.name = self.resources.api.url
         self.documents = AzureDocuments(self.resources.api)
         self._wants_ledger = ledger
+
+    def describe(self) -> Description:
+        return Description(self.name)
+
+    def require_existing(self) -> None:
+        """Reading creates nothing here."""
 
     def setup(self) -> None:
         for queue in self.resources.queues.values():

@@ -1,5 +1,6 @@
 """Connections to the outbox's database, with its schema in place and its errors made safe to show."""
 
+import logging
 import math
 import sqlite3
 import time
@@ -8,13 +9,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection, Engine, exc, func, insert, inspect, make_url, select
+from sqlalchemy.schema import CreateSchema
 
 from cloudmail.errors import ConfigurationError, MigrationError, PermissionDeniedError, StoreError
-from cloudmail.scrub import scrub
-from cloudmail.stores.sql import migrations, schema
-from cloudmail.stores.sql.connector import Connector, PooledEngine
+from cloudmail.scrub import printable, scrub
+from cloudmail.stores.base import Description
+from cloudmail.stores.sql import catalog, migrations, schema
+from cloudmail.stores.sql.connector import READ_ONLY, Connector, PooledEngine, sqlstate_of
 from cloudmail.stores.sql.sqlite import SqliteFile
 
+logger = logging.getLogger("cloudmail")
+
+_OLDEST_SQLITE = (3, 35)  # For RETURNING.
 _SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
 _RECHECK_MIGRATIONS_AFTER = 5
 
@@ -44,6 +50,7 @@ class Database:
         self.engine = self._connector.engine
         url = self.engine.url
         self.dialect = self.engine.dialect.name
+        self.schema = self._connector.schema
         self.name = url.set(drivername=self.dialect, query={}).render_as_string(hide_password=True)
         self._secrets = [url.password, *url.normalized_query.get("password", ())]
 
@@ -64,9 +71,34 @@ class Database:
         with self.safe_errors():
             return self._connector.peek(query)
 
-    def create_if_missing(self) -> None:
+    def require_supported(self) -> None:
+        if (
+            self.dialect == "sqlite"
+            and (version := self.engine.dialect.loaded_dbapi.sqlite_version_info) < _OLDEST_SQLITE
+        ):
+            raise ConfigurationError(
+                f"this Python has SQLite {'.'.join(map(str, version))}, and the store needs 3.35 or later: "
+                "use a Python with a newer SQLite, or another store"
+            )
+
+    def require_existing(self) -> None:
+        if isinstance(self._connector, SqliteFile) and not self._connector.path.exists():
+            raise ConfigurationError(
+                f"there is no such store: {self._connector.path} does not exist. Check --store or CLOUDMAIL_STORE"
+            )
+
+    def describe(self) -> Description:
+        self.require_supported()
+        if self.dialect == "sqlite":
+            return Description(self.name)
         with self.safe_errors(), self._connector.begin(patient=False) as connection:
-            if not has_schema(connection):
+            place = printable(f"{self.name}, schema {catalog.outbox_schema(connection)}")
+            return Description(place, catalog.warning_of_other_outboxes(connection))
+
+    def create_if_missing(self) -> None:
+        self.require_supported()
+        with self.safe_errors(), self._connector.begin(patient=False) as connection:
+            if not catalog.has_outbox(connection):
                 _create_schema(connection)
         self._is_ready = True
 
@@ -108,22 +140,9 @@ class Database:
             about_the_database = exc.OperationalError | exc.InterfaceError | exc.ProgrammingError | OSError
             if isinstance(error, about_the_database) or isinstance(cause, sqlite3.Error):
                 reason = scrub(str(cause).partition("\n")[0], self._secrets)
-            sqlstate = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", "")  # psycopg 3, and 2.
+            if (sqlstate := sqlstate_of(error)) == READ_ONLY:
+                reason = "the server is read-only, as a standby is. The next try makes a new connection"
             raise _ERRORS_BY_SQLSTATE.get(sqlstate, StoreError)(f"the store {self.name} failed: {reason}") from None
-
-
-def has_schema(connection: Connection) -> bool:
-    """Ask in a way that cannot fail, since a failed statement would spoil a caller's transaction."""
-    if connection.dialect.name == "postgresql":
-        exists = connection.scalar(select(func.to_regclass(schema.outbox.name).is_not(None)))
-    else:
-        exists = connection.exec_driver_sql("SELECT 1 FROM sqlite_master WHERE name = ?", (schema.outbox.name,)).first()
-    if not exists:
-        return False
-    version = connection.scalar(select(func.max(schema.schema_version.c.version)))
-    if version is not None and version > schema.VERSION:
-        raise ConfigurationError(f"the outbox has schema version {version}, from a later release: upgrade cloudmail")
-    return True
 
 
 def _create_schema(connection: Connection) -> None:
@@ -132,7 +151,12 @@ def _create_schema(connection: Connection) -> None:
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise ConfigurationError(f"the database is in {encoding}, which cannot hold every subject: use one in UTF8")
     _lock_for_setup(connection)
-    if not inspect(connection).has_table(schema.outbox.name):
+    named = connection.schema_for_object(schema.outbox)
+    if named and not inspect(connection).has_schema(named):
+        connection.execute(CreateSchema(named))
+    if not inspect(connection).has_table(schema.outbox.name, named):
+        if warning := catalog.warning_of_other_outboxes(connection):
+            logger.warning("creating an outbox: %s", warning)
         schema.metadata.create_all(connection)
         if connection.scalar(select(schema.schema_version.c.version)) is None:
             connection.execute(insert(schema.schema_version).values(version=schema.VERSION))

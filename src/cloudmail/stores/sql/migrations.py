@@ -6,8 +6,9 @@ Each is written out and never edited. A test shows that together they give what 
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, insert, inspect, select, text
+from sqlalchemy import Connection, func, insert, select, text
 
+from cloudmail.stores.sql.catalog import has_table, outbox_schema, qualified
 from cloudmail.stores.sql.schema import metadata, migrations, outbox, payloads, schema_version
 
 
@@ -46,9 +47,10 @@ _MISSING_GRANTS = text(f"{_GRANTS.format(':outbox')} EXCEPT {_GRANTS.format(':ad
 def last_applied(connection: Connection) -> int:
     """Return the number of the last migration that the store has had. 0 if it has no record that we may read."""
     if connection.dialect.name == "postgresql":
-        is_readable = connection.scalar(select(func.has_table_privilege(func.to_regclass(migrations.name), "SELECT")))
+        record = func.to_regclass(qualified(connection, migrations))
+        is_readable = connection.scalar(select(func.has_table_privilege(record, "SELECT")))
     else:
-        is_readable = inspect(connection).has_table(migrations.name)
+        is_readable = has_table(connection, migrations)
     return (is_readable and connection.scalar(select(func.max(migrations.c.number)))) or 0
 
 
@@ -73,14 +75,9 @@ def apply_missing(connection: Connection) -> None:
 def copy_grants(connection: Connection) -> None:
     """Give the added tables whatever PostgreSQL grants on the outbox and not yet on them."""
     for table in _ADDED_TABLES:
-        for privilege, role in connection.execute(_MISSING_GRANTS, {"outbox": outbox.name, "added": table.name}).all():
-            _execute(connection, f"GRANT {privilege} ON {table.name} TO {role}")
-
-
-def outbox_schema(connection: Connection) -> str:
-    """Return the quoted name of the PostgreSQL schema in which this connection finds the outbox."""
-    query = text("SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass(:outbox)")
-    return str(connection.scalar(query, {"outbox": outbox.name}))
+        names = {"outbox": qualified(connection, outbox), "added": qualified(connection, table)}
+        for privilege, role in connection.execute(_MISSING_GRANTS, names).all():
+            _execute(connection, f"GRANT {privilege} ON {names['added']} TO {role}")
 
 
 def _record(connection: Connection, migration: Migration) -> None:

@@ -8,11 +8,15 @@ from typing import Any
 import psycopg
 from sqlalchemy import URL, Connection, create_engine, event
 
+from cloudmail.entra import EntraTokens
+from cloudmail.errors import ConfigurationError
 from cloudmail.stores.sql.connector import PooledEngine
+from cloudmail.stores.sql.postgres_url import parse_postgres_url
 
 # A ping and a new connection may each wait this long, and `send()` must answer within ten seconds.
 _PATIENCE = 4
 _PATIENCE_FOR_REPORTS = 300
+_ENTRA_SCOPE = "https://ossrdbms-aad.database.windows.net/.default"
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):
@@ -39,17 +43,25 @@ class _ImpatientConnection(psycopg.Connection[Any]):
 
 
 class PostgresServer(PooledEngine):
+    """A pool of our own, with short time-outs."""
+
     def __init__(self, url: URL) -> None:
-        given = {"sslmode" if name == "ssl" else name: value for name, value in url.query.items()}  # asyncpg's name.
-        query = {"connect_timeout": str(_PATIENCE), **given, "client_encoding": "utf8"}
-        url = url.set(drivername="postgresql+psycopg", query=query)
-        super().__init__(create_engine(url, pool_pre_ping=True, max_overflow=-1, hide_parameters=True))
-        event.listen(self.engine, "do_connect", _connect)
+        given = parse_postgres_url(url)
+        self.schema = given.schema
+        self._tokens = EntraTokens(_ENTRA_SCOPE) if given.uses_entra else None
+        self._defaults = {"connect_timeout": str(_PATIENCE)}
+        # Naming the schema in each statement, unlike a search path, also holds behind a transaction pooler.
+        options = {"schema_translate_map": {None: given.schema}} if given.schema else {}
+        super().__init__(
+            create_engine(
+                given.url, pool_pre_ping=True, max_overflow=-1, hide_parameters=True, execution_options=options
+            )
+        )
+        event.listen(self.engine, "do_connect", self._open)
 
     @contextmanager
     def begin(self, *, patient: bool) -> Iterator[Connection]:
-        self._forget_parents_connections()
-        with self.engine.connect() as connection:
+        with self._connect() as connection:
             driver: Any = connection.connection.dbapi_connection
             driver.patience = _PATIENCE_FOR_REPORTS if patient else 2 * _PATIENCE
             try:
@@ -62,7 +74,18 @@ class PostgresServer(PooledEngine):
         super().close()
         self.engine.dispose()
 
+    def _leave_standby(self) -> None:
+        """Insist on a primary only from now on, so that a standby still serves a program that only reads."""
+        super()._leave_standby()
+        self._defaults["target_session_attrs"] = "read-write"
+        self.engine.dispose()
 
-def _connect(dialect: object, record: object, args: Any, parameters: Any) -> _ImpatientConnection:
-    # A prepared statement breaks behind a transaction pooler, and may settle on a plan made for an empty table.
-    return _ImpatientConnection.connect(*args, prepare_threshold=None, **parameters)
+    def _open(self, dialect: object, record: object, args: Any, given: Any) -> _ImpatientConnection:
+        parameters = {**self._defaults, **given, "client_encoding": "utf8"}
+        if self._tokens is not None:
+            try:
+                parameters["password"] = self._tokens()
+            except ConfigurationError as error:  # The identity's service may be down for a moment, as a server may.
+                raise psycopg.OperationalError(str(error)) from None
+        # A prepared statement breaks behind a transaction pooler, and may settle on a plan made for an empty table.
+        return _ImpatientConnection.connect(*args, prepare_threshold=None, **parameters)

@@ -24,16 +24,18 @@ _WAIT_FOR_PROCESSES = 5.0
 class SqliteFile:
     """One connection, taken in turns. SQLite has one writer anyway, and it waits by sleeping and retrying."""
 
+    schema: str | None = None
+
     def __init__(self, url: URL) -> None:
         if url.host or url.query or not url.database or url.database == ":memory:":
             raise ConfigurationError(
                 "a SQLite store must name a file and no options: sqlite:///relative.db or sqlite:////absolute/path.db"
             )
-        self._path = Path(url.database).expanduser().absolute()
+        self.path = Path(url.database).expanduser().absolute()
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._opened: os.stat_result
-        file = URL.create("sqlite", database=str(self._path))
+        file = URL.create("sqlite", database=str(self.path))
         self.engine = create_engine(file, creator=self._open, poolclass=NullPool, hide_parameters=True)
         with _files_lock:
             _files.add(self)
@@ -60,8 +62,8 @@ class SqliteFile:
         try:
             if self._connection is None:
                 self._connection = self.engine.connect()
-                self._opened = self._path.stat()
-            elif not os.path.samestat(self._opened, self._path.stat()):  # Nobody else would see what is written.
+                self._opened = self.path.stat()
+            elif not os.path.samestat(self._opened, self.path.stat()):  # Nobody else would see what is written.
                 raise OSError("its file was replaced while it was open")
             yield self._connection
         except BaseException:
@@ -71,9 +73,9 @@ class SqliteFile:
             self._lock.release()
 
     def _open(self) -> sqlite3.Connection:
-        if not self._path.parent.is_dir():
-            raise FileNotFoundError(f"the folder {self._path.parent} does not exist")
-        connection = OwnConnection(self._path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
+        if not self.path.parent.is_dir():
+            raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
+        connection = OwnConnection(self.path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
         connection.text_factory = lambda data: data.decode(errors="replace")  # One edited row must not fail its batch.
         try:
             _use_wal(connection)

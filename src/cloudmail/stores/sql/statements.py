@@ -108,15 +108,16 @@ def statements_for(dialect: str) -> Statements:
     return Statements(dialect)
 
 
-def due_priorities_query(dialect: str, queue: str) -> str:
-    """Build the query that tells, for each priority, whether mail is due. A queue's name needs no quoting."""
+def due_priorities_query(dialect: str, schema: str | None, queue: str) -> str:
+    """Build the query that tells, for each priority, whether mail is due. Both names are checked to hold no quote."""
     if dialect == "postgresql":
         now = "CAST(extract(epoch FROM statement_timestamp()) AS float8)"
     else:
         now = "(julianday('now') - 2440587.5) * 86400"
+    table = f'"{schema}".{outbox.name}' if schema else outbox.name
     # The order keeps PostgreSQL on the index, however many due rows its statistics expect.
     lanes = (
-        f"(SELECT 1 FROM {outbox.name} WHERE queue = '{queue}' AND priority = '{priority}'"
+        f"(SELECT 1 FROM {table} WHERE queue = '{queue}' AND priority = '{priority}'"
         f" AND visible_at <= {now} AND format <= {FORMAT} ORDER BY visible_at LIMIT 1)"
         for priority in PRIORITIES
     )

@@ -14,10 +14,11 @@ from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
 from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
 from cloudmail.payload.frames import StoredMail
-from cloudmail.stores.base import Backlog, Check, Purged, Received
+from cloudmail.stores.base import Backlog, Check, Description, Purged, Received
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import rows, schema
-from cloudmail.stores.sql.database import Database, has_schema
+from cloudmail.stores.sql.catalog import has_outbox
+from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.doctor import sql_checks
 from cloudmail.stores.sql.documents import SqlDocuments
 from cloudmail.stores.sql.lease import Outbox, SqlLease, Write, ending
@@ -38,11 +39,17 @@ class SqlStore:
         self._database = Database(target)
         self._sql = statements_for(self._database.dialect)
         self._outbox = Outbox(queue, self._database, self._sql, GroupCommit(self._commit, limit=100))
-        self._due_priorities_query = due_priorities_query(self._database.dialect, queue)
+        self._due_priorities_query = due_priorities_query(self._database.dialect, self._database.schema, queue)
         self._queue = queue
         self._in_queue = outbox.c.queue == queue
         self.name = self._database.name
         self.documents = SqlDocuments(self._database)
+
+    def describe(self) -> Description:
+        return self._database.describe()
+
+    def require_existing(self) -> None:
+        self._database.require_existing()
 
     def setup(self) -> None:
         self._database.create_if_missing()
@@ -66,11 +73,12 @@ class SqlStore:
                 self._insert(connection, mails)
             return
 
-        from cloudmail.stores.sql.transaction import callers_connection  # The ORM is slow to import.
+        from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
 
-        with self._database.safe_errors():
-            connection = callers_connection(transaction, self._database.engine)
-            if not has_schema(connection):
+        database = self._database
+        database.require_supported()
+        with database.safe_errors(), joined(transaction, database.engine, database.schema) as connection:
+            if not has_outbox(connection):
                 raise ConfigurationError(
                     "the outbox table is missing, and is never created inside your transaction: "
                     "call client.setup() at start-up, or run `cloudmail setup`"

@@ -1,5 +1,7 @@
 """Joining the caller's transaction."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +9,24 @@ from sqlalchemy import URL, Connection, Engine, exc
 from sqlalchemy.orm import Session, scoped_session
 
 from cloudmail.errors import ConfigurationError
+from cloudmail.stores.sql.postgres_url import THIS_MACHINE
 
-_THIS_MACHINE = {"127.0.0.1", "::1", "localhost"}
+
+@contextmanager
+def joined(transaction: Any, engine: Engine, schema: str | None) -> Iterator[Connection]:
+    """Lend the caller's connection, with our tables in `schema`. Its search path is not touched."""
+    connection = _callers_connection(transaction, engine)
+    if schema is None:
+        yield connection
+        return
+    theirs = connection.get_execution_options().get("schema_translate_map")
+    try:
+        yield connection.execution_options(schema_translate_map={None: schema})
+    finally:
+        connection.execution_options(schema_translate_map=theirs)
 
 
-def callers_connection(transaction: Any, engine: Engine) -> Connection:
+def _callers_connection(transaction: Any, engine: Engine) -> Connection:
     if isinstance(transaction, Session | scoped_session):
         try:
             transaction = transaction.connection()
@@ -39,4 +54,4 @@ def _identity(url: URL) -> tuple[object, ...]:
         return ("sqlite", Path(url.database or ":memory:").resolve())
     host = str(url.host or url.query.get("host", "localhost")).lower()
     port = str(url.port or url.query.get("port", 5432))
-    return (url.get_backend_name(), "localhost" if host in _THIS_MACHINE else host, port, url.database or url.username)
+    return (url.get_backend_name(), "localhost" if host in THIS_MACHINE else host, port, url.database or url.username)

@@ -1,0 +1,188 @@
+"""PostgreSQL as it is really run: with standbys, TLS, tokens, several schemas and Alembic."""
+
+import asyncio
+import logging
+from urllib.parse import unquote
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, create_engine, make_url, text
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from cloudmail import ConfigurationError, EmailClient, EmailDispatcher, StoreError
+from cloudmail.sql import include_name
+from tests.cli.programs import cloudmail, dispatch
+from tests.golden.files import FIRST, restore_sql
+from tests.stores.rig import large_mail, mail
+from tests.support.proxy import TcpProxy
+from tests.support.waiting import wait_until
+
+
+def execute(url, statement):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+def engine_for(url):
+    return create_engine(make_url(url).set(drivername="postgresql+psycopg"))
+
+
+@pytest.fixture
+def pair(start_postgres):
+    primary = start_postgres(local=True)
+    with EmailClient(primary.url()) as client:
+        client.setup()
+    return primary, start_postgres(standby_of=primary)
+
+
+@pytest.mark.parametrize("own_engine", [False, True], ids=["url", "engine"])
+def test_senders_and_workers_leave_a_standby_by_themselves(pair, smtp, caplog, own_engine):
+    primary, standby = pair
+    with TcpProxy(standby.url()) as address:
+        stores = [engine_for(address.url) if own_engine else address.url for _ in range(2)]
+        with EmailClient(stores[0]) as client, EmailDispatcher(stores[1], smtp.url):
+            for _ in range(2):
+                with pytest.raises(StoreError, match="read-only"):
+                    client.send(mail())
+            wait_until(lambda: "read-only" in caplog.text)
+            address.point_at(primary)
+            client.send(mail())
+            smtp.wait_for(1)
+
+
+def test_a_url_with_both_servers_finds_the_primary_and_a_standby_still_serves_readers(pair):
+    primary, standby = pair
+    hosts = "&".join(f"host={server.host}:{server.port}" for server in (standby, primary))
+    with EmailClient(f"postgresql://{primary.user}:{primary.password}@/postgres?{hosts}") as client:
+        with pytest.raises(StoreError, match="read-only"):
+            client.send(mail())
+        mail_id = client.send(mail())
+    with EmailClient(standby.url()) as reader:
+        wait_until(lambda: reader.status(mail_id))
+
+
+@pytest.mark.parametrize(
+    "query", ["ssl=require", "ssl=require&prepared_statement_cache_size=0", "ssl=require&target_session_attrs=primary"]
+)
+def test_an_apps_own_asyncpg_url_serves_both(start_postgres, query):
+    url = start_postgres(tls=True).url().replace("postgresql", "postgresql+asyncpg", 1) + f"?{query}"
+
+    async def send_in_the_apps_transaction(client):
+        engine = create_async_engine(url)
+        async with engine.begin() as connection:
+            mail_id = await client.send_async(mail(), transaction=connection)
+        await engine.dispose()
+        return mail_id
+
+    with EmailClient(url) as client:
+        client.setup()
+        assert client.status(asyncio.run(send_in_the_apps_transaction(client))).state == "pending"
+        with client._store._database.begin() as connection:
+            assert connection.scalar(text("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"))
+
+
+def test_asyncpgs_other_parameters_are_translated_or_left_out(postgres_url, make_rig):
+    rig = make_rig(f"{postgres_url}?ssl=false&timeout=7&command_timeout=9&statement_cache_size=0")
+    assert rig.state(rig.send()) == "pending"
+    assert rig.store._database.engine.url.query == {"sslmode": "disable", "connect_timeout": "7"}
+
+
+def test_entra_gives_each_new_connection_a_token_that_is_valid_then(postgres_url, managed_identity, make_rig, queue):
+    role = queue.replace("-", "_")
+    managed_identity.lifetime = 0
+    execute(postgres_url, f"CREATE ROLE {role} LOGIN SUPERUSER")
+    rig = make_rig(make_url(postgres_url)._replace(username=role, password=None).render_as_string() + "?auth=entra")
+    for _ in range(2):
+        managed_identity.rotate()
+        execute(postgres_url, f"ALTER ROLE {role} PASSWORD '{managed_identity.token}'")
+        assert rig.state(rig.send()) == "pending"
+        rig.client.close()
+    assert "resource=https://ossrdbms-aad.database.windows.net" in unquote(managed_identity.requests[0].path)
+
+
+def test_entra_wants_tls_and_says_so_when_no_identity_gives_a_token(make_rig):
+    assert make_rig("postgresql://app@db.example.com/app?auth=entra").store._database.engine.url.query == {
+        "sslmode": "require"
+    }
+    with pytest.raises(StoreError, match="no Azure identity"):
+        make_rig("postgresql://app@127.0.0.1:1/app?auth=entra").send()
+
+
+@pytest.mark.parametrize(
+    ("url", "advice"),
+    [
+        ("app:hunter2@host/app?auth=entra", "no password"),
+        ("app@host/app?auth=kerberos", "only be entra"),
+        ("app@host/app?schema=a%22b", "one name"),
+        ("app@host/app?schema=a&schema=b", "one name"),
+    ],
+)
+def test_a_wrong_parameter_is_named(url, advice):
+    with pytest.raises(ConfigurationError, match=advice):
+        EmailClient(f"postgresql://{url}")
+
+
+def schemas_with_mail(url):
+    schemas = execute(url, "SELECT schemaname FROM pg_tables WHERE tablename = 'cloudmail_outbox'")
+    return {name: execute(url, f'SELECT count(*) FROM "{name}".cloudmail_outbox')[0][0] for (name,) in schemas}
+
+
+@pytest.mark.parametrize("name", ["mail", "Our-Mail"])
+def test_a_named_schema_holds_everything_and_the_callers_search_path_is_left_alone(postgres_url, make_rig, smtp, name):
+    make_rig(postgres_url).client.setup()
+    rig, engine = make_rig(f"{postgres_url}?schema={name}"), engine_for(postgres_url)
+    rig.client.setup()
+    with engine.begin() as connection:
+        rig.send(large_mail(), transaction=connection)
+        make_rig(postgres_url).send(transaction=connection)
+        assert connection.scalar(text("SELECT current_schema()")) == "public"
+    engine.dispose()
+    rig.send()
+    assert schemas_with_mail(postgres_url) == {"public": 1, name: 2}
+    assert wait_until(rig.store.due_priorities) == ["normal"]
+    assert (rig.drain(smtp.url).sent, rig.store.documents.put("key", "text", None)) == (2, True)
+    assert "warn" not in cloudmail("doctor", "--store", rig.url).stdout
+
+
+def test_an_old_outbox_in_a_named_schema_is_migrated_there(postgres_url, make_rig):
+    restore_sql(postgres_url, FIRST)
+    execute(postgres_url, 'ALTER SCHEMA public RENAME TO "Mail"')
+    rig = make_rig(f"{postgres_url}?schema=Mail")
+    rig.store.setup()
+    assert rig.store.documents.put("key", "text", None)
+
+
+def test_two_roles_with_an_outbox_each_are_warned(postgres_url, make_rig, queue, smtp, caplog):
+    urls = {}
+    for role in (f"app_{queue[-8:]}", f"worker_{queue[-8:]}"):
+        execute(postgres_url, f"CREATE ROLE {role} LOGIN PASSWORD 'hunter2'; CREATE SCHEMA AUTHORIZATION {role}")
+        urls[role] = make_url(postgres_url).set(username=role, password="hunter2").render_as_string(False)
+    app, worker = urls
+    caplog.set_level(logging.INFO, logger="cloudmail")
+    with EmailDispatcher(urls[worker], smtp.url, retention=2):
+        assert f"schema {worker} through" in caplog.records[0].getMessage()
+        wait_until(lambda: schemas_with_mail(postgres_url))
+        make_rig(urls[app]).send()
+        assert f"creating an outbox: this role uses the outbox in schema {app}" in caplog.text
+        wait_until(lambda: f"schema {worker}, and there is another in {app}" in caplog.text)
+
+    first, second, *_ = dispatch("--drain", "--store", urls[worker], "--relay", smtp.url).stderr.splitlines()
+    assert (f"schema {worker}" in first, f"another in {app}" in second) == (True, True)
+    first, second, *_ = cloudmail("doctor", "--store", urls[app]).stdout.splitlines()
+    assert (f"schema {app}" in first, second.startswith("warn"), "?schema=" in second) == (True, True, True)
+
+
+def test_alembic_leaves_our_tables_alone_and_still_sees_the_apps(sql):
+    sql.client.setup()
+    sql.execute("CREATE TABLE cloudmail_fans (id INTEGER)")
+
+    def dropped(**options):
+        with sql.store._database.begin() as connection:
+            changes = compare_metadata(MigrationContext.configure(connection, opts=options), MetaData())
+        return {change[1].name for change in changes}
+
+    assert "cloudmail_outbox" in dropped()
+    assert dropped(include_name=include_name) == {"cloudmail_fans"}
