@@ -1,0 +1,27 @@
+"""Each release, installed from its commit into an environment of its own."""
+
+import io
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.support.programs import ROOT
+
+RELEASES = ["89b2399"]
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def released(request, tmp_path_factory):
+    """The folder that holds that release's programs and its Python."""
+    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"commit {request.param} is needed: run the tests in a clone with its whole history")
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder / "source", filter="data")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+    subprocess.run([*pip, "install", "--quiet", f"{folder / 'source'}[postgres]"], check=True)
+    return folder / "venv/bin"

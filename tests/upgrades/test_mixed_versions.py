@@ -1,0 +1,82 @@
+"""Apps and workers upgrade at different times, so every release must work beside this one, on every store."""
+
+import json
+import subprocess
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.cli.programs import BIN, cloudmail, dispatch, report, run
+from tests.support.script import delay
+from tests.support.waiting import wait_until
+
+APP = Path(__file__).with_name("app.py")
+
+
+@pytest.fixture(autouse=True)
+def _settings(monkeypatch, store_url, queue, smtp):
+    settings = {"STORE": store_url, "QUEUE": queue, "RELAY": smtp.url, "RETRY_DELAY": "0"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"CLOUDMAIL_{name}", value)
+
+
+@pytest.fixture
+def send(store_url, queue, smtp):
+    smtp.on("rcpt", "451 4.7.1 Try again later", when=lambda step: step.argument.startswith("deferred"), times=2)
+    smtp.on("rcpt", "550 5.1.1 No such user", when=lambda step: step.argument.startswith("unknown"), times=1)
+    return lambda bin, count=3: json.loads(run("python", APP, store_url, queue, count, bin=bin).stdout)
+
+
+def assert_each_arrived_once(ids, smtp, reader):
+    cancelled = ids.pop("cancelled")
+    expected = {mail_id: "sent" for group in ids.values() for mail_id in group} | dict.fromkeys(cancelled, "cancelled")
+    assert {record["id"]: record["state"] for record in report("list", bin=reader)} == expected
+    copies = Counter(mail.recipients[0] for mail in smtp.mails)
+    assert (len(copies), set(copies.values())) == (len(expected) - 1, {1})
+
+
+@contextmanager
+def worker(bin):
+    with subprocess.Popen([bin / "cloudmail-dispatch", "--threads=2"], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "dispatching queue" in process.stderr.readline()
+            yield process
+        finally:
+            process.terminate()
+            process.log = process.stderr.read()
+    assert (process.returncode, "unexpected" in process.log) == (0, False)
+
+
+@pytest.mark.parametrize("set_up_by", ["released", "this"])
+@pytest.mark.parametrize("old", ["app", "worker"])
+def test_an_app_and_a_worker_of_different_releases(released, send, smtp, old, set_up_by):
+    app, dispatcher = (released, BIN) if old == "app" else (BIN, released)
+    cloudmail("setup", bin=released if set_up_by == "released" else BIN)
+    ids = send(app)
+    assert "1 failed" in dispatch("--drain", bin=dispatcher).stdout
+    assert report("retry", "--all", bin=app)["retried"] == ids["unknown"]
+    dispatch("--drain", bin=dispatcher)
+    assert_each_arrived_once(ids, smtp, reader=app)
+
+
+def test_both_workers_at_once_through_the_migration(released, send, smtp):
+    cloudmail("setup", bin=released)
+    smtp.on("dot", delay(0.1))
+    with worker(released) as old, worker(BIN) as new:
+        ids = send(released, count=100)
+        cloudmail("setup")
+        wait_until(lambda: report("retry", "--all")["retried"], 60)
+        wait_until(lambda: not any(report("stats")["waiting"].values()), 60)
+    assert ("sent " in old.log, "sent " in new.log) == (True, True)
+    assert_each_arrived_once(ids, smtp, reader=released)
+
+
+def test_mail_that_a_suspect_relay_refused_passes_between_the_releases(released, send, smtp):
+    ids = send(BIN, count=10)
+    with smtp.on("mail", "451 4.3.0 Account on hold"):
+        assert "suspect" in dispatch("--drain", "--retry-delay=1", code=1).stderr
+    wait_until(lambda: dispatch("--drain", bin=released) and report("retry", "--all", bin=released)["retried"], 60)
+    wait_until(lambda: dispatch("--drain") and len(smtp.mails) == sum(map(len, ids.values())) - 1, 60)
+    assert_each_arrived_once(ids, smtp, reader=released)
