@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from tests.chaos.inboxes import SmtpInbox, pause_between
+from tests.chaos.refusal_faults import everything
 from tests.chaos.trial import BODY_SECRET, DISPATCHERS, PATIENCE, THREADS
 from tests.support.dispatchers import python
+from tests.support.postgres import Postgres
 from tests.support.proxy import BUSY, DARK, LOSE_REPLY, AzureProxy
 from tests.support.waiting import wait_until
 
@@ -69,6 +71,17 @@ def full_disk(trial):
         if (verdict := database.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
             trial.remarks.append(f"the database is damaged: {verdict}")
     return trial.count(f"full {len(trial.rounds) + 1} times", allowed=_in_flight(trial))
+
+
+def with_every_other_fault(trial, server):
+    if isinstance(server, Postgres):
+        return everything(trial, server.stop, server.start)
+    if server is None:
+        rival = trial.enter_context(closing(sqlite3.connect(trial.url.removeprefix("sqlite:///"), timeout=PATIENCE)))
+        return everything(trial, lambda: rival.execute("BEGIN IMMEDIATE"), rival.rollback)
+    proxy = trial.enter_context(AzureProxy(server))
+    trial.go_through(proxy.connection_string)
+    return everything(trial, lambda: proxy.inject(BUSY), proxy.heal)
 
 
 def _start(trial):

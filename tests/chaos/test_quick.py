@@ -8,7 +8,16 @@ from tests.chaos.trial import Trial
 from tests.support.script import DROP
 
 # What a relay does hardly depends on the store, so those faults take one each.
-STORES = {"kill-9-resend": ["sqlite"], "slow-relay": ["azure"], "smtp-drops": ["postgres"]}
+STORES = {
+    "kill-9-resend": ["sqlite"],
+    "slow-relay": ["azure"],
+    "smtp-drops": ["postgres"],
+    "suspended": ["azure"],
+    "throttle": ["postgres"],
+    "bad-mail": ["sqlite"],
+    "no-answer": ["sqlite"],
+    "all-at-once": ["postgres"],
+}
 CASES = [
     pytest.param(fault, store, id=f"{fault.name}-{store}")
     for fault in FAULTS

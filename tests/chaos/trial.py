@@ -68,6 +68,8 @@ class Trial(ExitStack):
         self.stored = 0
         self.running = []
         self.remarks = []
+        self.in_doubt = ()
+        """The numbers of the mails that arrive and are never answered, which rightly fail as possibly delivered."""
         self._has_ledger = ledger
         self._processes = []
         self._client = self._observer = self.enter_context(EmailClient(url, queue=queue, ledger=ledger))
@@ -131,14 +133,14 @@ class Trial(ExitStack):
         for copy in self.inbox.copies():
             copies[int(copy.subject)].append(copy)
         self._inspect_copies(copies)
-        self._inspect_records_and_logs()
+        in_doubt = self._inspect_records_and_logs()
         return Tally(
             faults,
             sent=self.stored,
             lost=sum(number not in copies for number in range(self.stored)),
             duplicated=sum(len(each) - 1 for each in copies.values()),
             allowed=allowed,
-            failed=self._observer._store.count_failed(),
+            failed=self._observer._store.count_failed() - in_doubt,
             remarks=self.remarks,
         )
 
@@ -169,14 +171,21 @@ class Trial(ExitStack):
             self.remarks.append("a second copy had another Message-ID")
 
     def _inspect_records_and_logs(self):
+        """Returns how many mails have rightly failed as possibly delivered."""
         records = list(self._observer._store.records(Query()))
         recorded = sum(record.state is MailState.SENT for record in records)
-        if self._has_ledger and recorded != self.stored:
-            self.remarks.append(f"{recorded} of {self.stored} mails are recorded as sent")
+        in_doubt = sum(
+            int(record.subject) in self.in_doubt and record.last_error.startswith("may have been delivered")
+            for record in records
+            if record.state is MailState.FAILED
+        )
+        if self._has_ledger and (recorded, in_doubt) != (self.stored - len(self.in_doubt), len(self.in_doubt)):
+            self.remarks.append(f"of {self.stored} mails, {recorded} are recorded as sent and {in_doubt} as in doubt")
         self._look_for_secrets("a record", repr(records))
         for process in self._processes:
             self._look_for_secrets("a log", process.log)
             self.remarks += [line for line in process.lines if "met an unexpected" in line or "Traceback" in line][:1]
+        return in_doubt
 
     def _look_for_secrets(self, where, text):
         if any(secret in text for secret in (BODY_SECRET, KEY, Postgres.password, self.inbox.secret)):
