@@ -1,7 +1,11 @@
 # The first Python that is new enough, unless you name one: make test PYTHON=python3.13
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
-BIN := .venv/bin
+
+# make test LOWEST=1 runs on the lowest version of each dependency that pyproject.toml declares.
+VENV := .venv$(if $(LOWEST),-lowest)
+PINS := $(if $(LOWEST),$(shell grep -oE '[][a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/'))
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 # The demo must never touch a real store or relay, and must also run in a development container on a cloud host.
@@ -13,36 +17,36 @@ DEFAULTS_ONLY := env $(addprefix -u ,$(AMBIENT))
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile
 
-demo: .venv/installed ## Send a mail through the embedded store and the real dispatcher
+demo: $(VENV)/installed ## Send a mail through the embedded store and the real dispatcher
 	@id=$$($(DEFAULTS_ONLY) $(BIN)/cloudmail send --from "Demo <demo@example.com>" --to you@example.com \
 		--subject "Hello from cloudmail" --text "This mail was stored, dispatched and delivered.") \
 	&& $(DEFAULTS_ONLY) $(BIN)/cloudmail-dispatch --drain \
 	&& test -f "sent-mail/$$id.eml" \
 	&& printf '\nDelivered. Open sent-mail/%s.eml\n' "$$id"
 
-test: .venv/installed-dev ## Run the tests, which start their own servers; ARGS goes to pytest
+test: $(VENV)/installed-dev ## Run the tests, which start their own servers; ARGS goes to pytest
 	$(BIN)/pytest -n 3 $(ARGS)
 
-lint: .venv/installed-dev ## Check style, format and types
+lint: $(VENV)/installed-dev ## Check style, format and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-chaos: .venv/installed-dev ## Kill dispatchers and break servers, then count lost and repeated mail
+chaos: $(VENV)/installed-dev ## Kill dispatchers and break servers, then count lost and repeated mail
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: .venv/installed-dev ## Measure cloudmail beside its peers
+bench: $(VENV)/installed-dev ## Measure cloudmail beside its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
-	$(or $(PYTHON),$(error cloudmail needs Python 3.11 or later: install it, or name it with PYTHON=)) -m venv .venv
+	$(or $(PYTHON),$(error cloudmail needs Python 3.11 or later: install it, or name it with PYTHON=)) -m venv $(VENV)
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	@echo "Installing cloudmail into .venv"
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing cloudmail into $(VENV)"
 	@$(INSTALL) --editable .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	@echo "Installing cloudmail and its development tools into .venv"
-	@$(INSTALL) --editable '.[dev]'
-	@touch $@ .venv/installed
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing cloudmail and its development tools into $(VENV)"
+	@$(INSTALL) --editable '.[dev]' $(PINS:%='%')
+	@touch $@ $(VENV)/installed
