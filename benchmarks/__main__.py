@@ -18,11 +18,13 @@ BENCHMARKS = {
     "send-many": bulk.send_many,
     "attachment": attachment.beside_smtplib,
     "postgres": postgres.more_dispatchers,
+    "postgres-fast": postgres.fast_sink,
+    "postgres-slow": postgres.slow_sink,
     "backlog": scaling.backlog,
     "size": scaling.size,
     "latency": idle.latency,
     "priority": priority.behind_a_backlog,
-    "idle-requests": idle.requests,
+    "idle-requests": idle.cost,
 }
 
 

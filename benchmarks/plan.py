@@ -16,9 +16,9 @@ class Plan:
     attachment_bytes: int = 10 * MB
     small_attachment_bytes: int = 4 * MB
     priority_backlog: int = 500
-    idle_queues: int = 5
-    mails_per_idle_queue: int = 20
-    idle_window: float = 20
+    idle_queues: int = 10
+    mails_per_idle_queue: int = 10
+    idle_window: float = 60
 
 
 QUICK = Plan(

@@ -17,6 +17,12 @@ class Queue:
         """Deliver to the SMTP server at `port`, until SIGTERM or until nothing is left."""
         raise NotImplementedError
 
+    def send_now(self, number):
+        """Return when the call began, by the clock that all processes share."""
+        fields, began_at = sample.fields(number), time.monotonic()
+        self.send(fields)
+        return began_at
+
     def time_sends(self, numbers):
         times = []
         for fields in map(sample.fields, numbers):

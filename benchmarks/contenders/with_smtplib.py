@@ -1,4 +1,4 @@
-"""The standard library alone: the task that Celery and huey run, and the contender that has no queue."""
+"""The standard library alone: the task that Celery, huey and Procrastinate run, and the contender that has no queue."""
 
 import os
 import smtplib

@@ -3,6 +3,7 @@
 import statistics
 from contextlib import ExitStack
 
+from benchmarks.harness import peers
 from benchmarks.harness.remote import Remote
 from benchmarks.harness.sink import FAST, Sink
 from benchmarks.plan import MB
@@ -10,6 +11,10 @@ from benchmarks.plan import MB
 
 def cloudmail(store, queue="cloudmail", ledger=True):
     return Remote("benchmarks.contenders.with_cloudmail:Cloudmail", store=store, queue=queue, ledger=ledger)
+
+
+def procrastinate(url):
+    return Remote("benchmarks.contenders.with_procrastinate:Procrastinate", peers.python(), url=url)
 
 
 def send_and_drain(contender, count, pace):

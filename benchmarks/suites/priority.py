@@ -14,7 +14,7 @@ from benchmarks.harness.turns import take_turns
 from cloudmail import EmailClient
 
 _THREADS = 4  # So few that a backlog which Azurite holds with ease outlasts the wait.
-_HIGH_LANE_IDLE = 1.6  # Seconds from the start, by which the polling for `high` mail has slowed as far as it does.
+_HIGH_LANE_IDLE = 2.5  # Seconds from the start, by which the polling for `high` mail has slowed as far as it does.
 
 
 def behind_a_backlog(plan, report):
