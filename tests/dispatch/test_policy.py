@@ -38,7 +38,7 @@ def until_it_ends(answer, **options):
 
 
 def test_the_delay_doubles_from_ten_seconds_to_an_hour():
-    delays = [attempt(header(attempts=spent)).delay for spent in range(11)]
+    delays = [attempt(header(attempts=counted)).delay for counted in range(11)]
     assert delays == [10, 20, 40, 80, 160, 320, 640, 1280, 2560, 3600, 3600]
 
 
@@ -64,7 +64,7 @@ def test_a_delay_never_shrinks_or_overflows(attempts, first):
 
 
 @pytest.mark.parametrize(
-    ("outcomes", "spent", "state"),
+    ("outcomes", "counted", "state"),
     [
         ("s", 0, "sent"),
         ("s", 2, "sent"),
@@ -75,9 +75,9 @@ def test_a_delay_never_shrinks_or_overflows(attempts, first):
         ("p", 2, "failed"),
     ],
 )
-def test_the_outcomes_and_the_attempts_left_decide_the_state(outcomes, spent, state):
-    decision = attempt(header(outcomes, attempts=spent), max_attempts=3)
-    assert (decision.state, decision.progress.attempts) == (state, spent + 1)
+def test_the_outcomes_and_the_attempts_left_decide_the_state(outcomes, counted, state):
+    decision = attempt(header(outcomes, attempts=counted), max_attempts=3)
+    assert (decision.state, decision.progress.attempts) == (state, counted + 1)
 
 
 def test_a_retry_comes_no_later_than_the_expiry():

@@ -99,7 +99,7 @@ def test_requests_are_valid_under_resends_specification(resend_server, resend_re
         validate(request)
 
 
-def test_only_those_still_owed_the_mail_are_named(sent):
+def test_only_the_remaining_recipients_are_named(sent):
     fields = sent(outgoing(to=[ANN, BOB], cc=[BOB, "dan@example.com"], bcc=CAT, recipients=[BOB, CAT]))
     assert (fields["to"], fields.get("cc"), fields["bcc"]) == ([BOB], None, [CAT])
 

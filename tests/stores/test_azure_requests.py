@@ -79,7 +79,7 @@ def test_transaction_is_refused(azure, azure_proxy):
     assert azure_proxy.calls == []
 
 
-def test_a_schedule_of_forty_days_hops_and_spends_nothing(direct, monkeypatch):
+def test_a_schedule_of_forty_days_hops_and_counts_no_attempt(direct, monkeypatch):
     lane = direct.store.resources.queues["normal"]
     hide, hops = lane.hide, []
 

@@ -42,7 +42,10 @@ def test_sizes_on_both_sides_of_the_boundary_arrive_whole_after_a_refusal(direct
     for size in sizes:
         direct.send(large_mail(size, to=f"{size}@example.com"))
         smtp.on(
-            "rcpt", "452 4.2.2 " + "Mailbox full. " * 50, when=lambda step, s=size: step.argument == f"{s}@example.com", times=1
+            "rcpt",
+            "452 4.2.2 " + "Mailbox full. " * 50,
+            when=lambda step, s=size: step.argument == f"{s}@example.com",
+            times=1,
         )
     assert 7 < len(leftovers()[1]) < 17, "the boundary should lie among the sizes in steps of 100"
 

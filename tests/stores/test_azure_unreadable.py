@@ -16,7 +16,7 @@ from tests.support.web import Response
 
 
 @pytest.mark.parametrize("text", ["not base64!", "Zm9yZWlnbg==", "žluťoučký"])
-def test_a_foreign_message_is_set_aside_and_its_batch_flows_on(direct, raw_queue, azurite, smtp, text):
+def test_a_foreign_message_fails_and_its_batch_flows_on(direct, raw_queue, azurite, smtp, text):
     raw_queue.send_message(text)
     direct.send()
     result = direct.drain(smtp.url)

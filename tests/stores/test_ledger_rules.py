@@ -116,7 +116,7 @@ def test_3_a_writer_that_lost_adds_who_accepted_and_nothing_else(azure):
     assert (record.state, record.recipients) == ("processing", {ANN: "sent", BOB: "pending"})
 
 
-def test_3_the_row_and_not_the_message_says_who_is_owed(azure, azure_proxy):
+def test_3_the_row_and_not_the_message_says_who_remains(azure, azure_proxy):
     azure.send(mail(to=[ANN, BOB]))
     lease = azure.take()
     with azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "queue"), pytest.raises(StoreError):
