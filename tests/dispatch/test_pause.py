@@ -99,10 +99,10 @@ def test_urgent_mail_that_was_never_tried_does_not_wait_for_the_next_probe(rig, 
     monkeypatch.setattr(breaker, "_FIRST_WAIT", 3600)
     monkeypatch.setattr(breaker, "_LONGEST_WAIT", 3600)
     down = relay.on(RelayUnavailableError("down"))
-    rig.send_many(2, priority="high")
+    tried = rig.send_many(2, priority="high")
     waiting = rig.send()
     rig.start(relay, threads=1, retry_delay=0)
-    relay.wait_for_calls(2)
+    wait_until(lambda: all(rig.record(mail_id).last_error for mail_id in tried))
     down.cancel()
     rig.wait_for("sent", rig.send("Reset", priority="high"), waiting)
     assert relay.accepted[0] == "Reset"

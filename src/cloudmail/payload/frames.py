@@ -162,7 +162,7 @@ def _reading(payload: bytes, size: int) -> Iterator[_Frames]:
             yield _Frames(file, min(size, len(payload) * _DEFLATE_MAX_RATIO))
     except EOFError:
         raise UnreadableMailError("the stored mail is truncated") from None
-    except (OSError, zlib.error, msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
+    except (OSError, zlib.error, msgspec.DecodeError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
         raise UnreadableMailError(f"the stored mail is corrupt ({type(error).__name__})") from None
 
 
