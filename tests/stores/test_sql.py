@@ -11,6 +11,7 @@ from sqlalchemy import create_engine, make_url
 from cloudmail import ConfigurationError, EmailClient, StoreError
 from cloudmail.errors import UnreadableMailError
 from cloudmail.stores.sql import postgres as postgres_server
+from cloudmail.stores.sql import rows
 from cloudmail.stores.sql import sqlite as sqlite_file
 from cloudmail.stores.sql.schema import INLINE_BYTES
 from tests.stores.rig import attachment, deliver, large_mail, mail, noise, opened
@@ -223,3 +224,10 @@ def test_the_peek_names_the_priorities_with_mail_that_is_due(sql, make_rig, own_
     rig.take("low")
     assert rig.store.due_priorities() == []
     engine.dispose()
+
+
+def test_a_sound_row_is_read_whole_and_not_salvaged_field_by_field(sql, monkeypatch):
+    mail_id = sql.send()
+    monkeypatch.delattr(rows, "_salvage")
+    deliver(sql.take())
+    assert sql.state(mail_id) == "sent"

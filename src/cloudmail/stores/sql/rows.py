@@ -26,7 +26,7 @@ RECORD_COLUMNS = [
     *HEADER_COLUMNS,
     *outbox.c["state", "visible_at", "finished_at", "message_id", "subject", "recipients", "tags"],
 ]
-_HEADER_NAMES = [column.name for column in HEADER_COLUMNS]
+_HEADER_NAMES = [str(column.name) for column in HEADER_COLUMNS]  # msgspec takes no subclass of str.
 
 
 class ReadHeader(NamedTuple):
