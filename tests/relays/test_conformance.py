@@ -143,7 +143,10 @@ def test_a_call_that_was_given_up_sends_nothing(provider, relay, is_connected):
 
 
 @pytest.mark.parametrize("provider", [name for name in PROVIDERS if name != "folder"], indirect=True)
-def test_a_call_that_waits_for_its_answer_can_be_interrupted(provider, relay):
+@pytest.mark.parametrize("earlier_calls", [0, 1])
+def test_a_call_that_waits_for_its_answer_can_be_interrupted(provider, relay, earlier_calls):
+    for _ in range(earlier_calls):
+        relay.relay(outgoing())
     mail = outgoing()
     with ThreadPoolExecutor(1) as pool, Gate() as gate:
         provider.stall(gate)

@@ -1,5 +1,6 @@
 """One line to an SMTP server: greeting, TLS and login, then commands and replies."""
 
+import io
 import re
 import smtplib
 import socket
@@ -12,6 +13,7 @@ from cloudmail.relays.cancellation import Cancellation
 from cloudmail.relays.smtp.account import Account
 from cloudmail.relays.smtp.login import Login
 from cloudmail.relays.smtp.replies import Reply
+from cloudmail.relays.smtp.stream import Stream
 from cloudmail.scrub import scrub
 
 _QUIT_TIMEOUT = 1
@@ -29,7 +31,7 @@ class Connection:
         self._secrets = [account.password]
         self._timeout = account.timeouts.connect
         try:
-            self._use(socket.create_connection((account.host, account.port), self._timeout))
+            self._use(socket.create_connection((account.host, account.port), account.timeouts.connect))
             self.is_open = True
             cancellation.watch(self.sock)
             self._introduce()
@@ -63,13 +65,12 @@ class Connection:
         return self.reply(self.account.timeouts.command)
 
     def send(self, commands: Iterable[str]) -> None:
-        self.sock.sendall("".join(f"{command}\r\n" for command in commands).encode())
+        self._write("".join(f"{command}\r\n" for command in commands).encode(), self.account.timeouts.command)
 
     def send_data(self, pieces: Iterable[bytes]) -> None:
         """Send the message and its final dot."""
-        self._wait_at_most(self.account.timeouts.data_block)
         for block in _blocks(pieces):
-            self.sock.sendall(block)
+            self._write(block, self.account.timeouts.data_block)
 
     def reply(self, timeout: float) -> Reply:
         self._wait_at_most(timeout)
@@ -87,8 +88,7 @@ class Connection:
         """Say goodbye. The answer changes nothing: what was accepted stays accepted."""
         if self.is_open:
             with suppress(OSError):
-                self._wait_at_most(_QUIT_TIMEOUT)
-                self.send(["QUIT"])
+                self._write(b"QUIT\r\n", _QUIT_TIMEOUT)
                 self.reply(_QUIT_TIMEOUT)
             self.abort()
 
@@ -100,12 +100,15 @@ class Connection:
     def _use(self, sock: socket.socket) -> None:
         """Start afresh on this socket. smtplib only reads replies, since its own connecting cannot be interrupted."""
         self._smtp = smtplib.SMTP(local_hostname="localhost")  # Given no name, it asks DNS, which can take seconds.
-        self._smtp.sock = sock
+        self._stream = Stream(sock, self.account.timeouts.connect)
+        self._smtp.sock, self._smtp.file = sock, io.BufferedReader(self._stream)
 
     def _wait_at_most(self, seconds: float) -> None:
-        if seconds != self._timeout:
-            self.sock.settimeout(seconds)
-            self._timeout = seconds
+        self._timeout = self._stream.timeout = seconds
+
+    def _write(self, data: bytes, timeout: float) -> None:
+        self._wait_at_most(timeout)
+        self._stream.write_all(data)
 
     def _introduce(self) -> None:
         account = self.account
@@ -132,8 +135,7 @@ class Connection:
 
     def _start_tls(self) -> None:
         """Shake hands, and forget all that was read before, which anyone on the way could have written."""
-        if self._smtp.file is not None:
-            self._smtp.file.close()
+        self.sock.settimeout(self._timeout)
         self._use(self.account.context().wrap_socket(self.sock, server_hostname=self.account.host))
 
     def _hello(self) -> None:

@@ -33,7 +33,7 @@ class Pool:
                 if connection is None:
                     connection = Connection(self._account, cancellation)
                 else:
-                    cancellation.watch(connection.sock)
+                    cancellation.watch(connection.sock, is_established=True)
                 yield connection
             except BaseException:
                 if connection is not None:
