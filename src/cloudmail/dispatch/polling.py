@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from cloudmail.model.header import PRIORITIES, Priority
 
-PEEK_INTERVAL = 0.04
+PEEK_INTERVAL = 0.05
 """Where the store can tell cheaply what is due, new mail waits half of this on average."""
 
 _SAFETY_NET = 5.0
