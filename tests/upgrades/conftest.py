@@ -1,6 +1,8 @@
 """Each release, installed from its commit into an environment of its own."""
 
+import fcntl
 import io
+import os
 import subprocess
 import sys
 import tarfile
@@ -18,10 +20,18 @@ def released(request, tmp_path_factory):
     archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"commit {request.param} is needed: run the tests in a clone with its whole history")
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / request.param
+    with folder.with_suffix(".lock").open("w") as lock:  # The test processes share one installation.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "venv/bin/cloudmail").exists():
+            install(archive.stdout, folder)
+    return folder / "venv/bin"
+
+
+def install(archive, folder):
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / "source", filter="data")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
     subprocess.run([*pip, "install", "--quiet", f"{folder / 'source'}[postgres]"], check=True)
-    return folder / "venv/bin"
