@@ -1,5 +1,6 @@
 """Email that must not get lost: a durable queue on Azure Storage or SQL, and a worker that relays it."""
 
+from cloudmail.admin import EmailAdmin, PurgeResult
 from cloudmail.client import EmailClient
 from cloudmail.dispatch.dispatcher import EmailDispatcher
 from cloudmail.dispatch.report import DrainResult
@@ -13,6 +14,8 @@ from cloudmail.errors import (
     StoreError,
     TransientRelayError,
 )
+from cloudmail.features.erasure import EraseResult
+from cloudmail.features.stats import QueueStats
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
@@ -28,8 +31,10 @@ __all__ = [
     "CloudMailError",
     "ConfigurationError",
     "DrainResult",
+    "EmailAdmin",
     "EmailClient",
     "EmailDispatcher",
+    "EraseResult",
     "FolderRelay",
     "IEmailRelay",
     "InvalidMessageError",
@@ -39,6 +44,8 @@ __all__ = [
     "NoAnswerError",
     "OutgoingMail",
     "PermanentRelayError",
+    "PurgeResult",
+    "QueueStats",
     "RelayResult",
     "RelayUnavailableError",
     "ResendRelay",

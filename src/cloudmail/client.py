@@ -11,7 +11,7 @@ from email.message import Message
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import settings
-from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError, MigrationError
+from cloudmail.errors import CloudMailError, InvalidMessageError, MigrationError
 from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
@@ -140,12 +140,12 @@ class EmailClient:
 
     def status(self, id: str) -> MailRecord | None:
         """None where there is no record. On Azure there is none until a dispatcher has seen the mail."""
-        self._require_ledger("status", id)
+        ids.require_ledger("status", self._has_ledger, id)
         return self._store.status(id) if ids.is_id(id) and captured is None else None
 
     def cancel(self, id: str) -> bool:
         """True if nobody has received the mail and nobody will. False while a dispatcher holds it."""
-        self._require_ledger("cancel", id)
+        ids.require_ledger("cancel", self._has_ledger, id)
         return ids.is_id(id) and captured is None and self._store.cancel(id)
 
     def setup(self) -> None:
@@ -182,7 +182,7 @@ class EmailClient:
         if key is None:
             mail_id = ids.new_id(now) if self._has_ledger else ids.UNTRACKED + ids.new_id(now)
         else:
-            self._require_ledger("idempotency_key")
+            ids.require_ledger("idempotency_key", self._has_ledger)
             mail_id = ids.keyed_id(self._queue, checked_key(key))
         if options.render == "now":
             message = self._renderer.render(message)
@@ -194,12 +194,6 @@ class EmailClient:
     def _put(self, mails: list[StoredMail], transaction: object) -> None:
         if captured is None:
             self._store.put(mails, transaction)
-
-    def _require_ledger(self, what: str, mail_id: str = "") -> None:
-        if not self._has_ledger:
-            raise ConfigurationError(f"{what} needs the ledger, and this client has ledger=False")
-        if ids.is_id(mail_id) and not ids.is_tracked(mail_id):
-            raise ConfigurationError(f"{what} needs the ledger, and {mail_id} was sent with ledger=False")
 
 
 def _groups(mails: Iterator[StoredMail], most: int) -> Iterator[list[StoredMail]]:

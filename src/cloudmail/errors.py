@@ -80,6 +80,10 @@ class NotSetUpError(ConfigurationError):
     """A feature needs a table that is missing or forbidden. The text names `cloudmail setup`."""
 
 
+class NotResentError(CloudMailError):
+    """The mail cannot be sent anew. The text says why."""
+
+
 class UnreadableMailError(CloudMailError):
     """What the store holds is not a whole mail: it is foreign, cut short, altered or missing."""
 

@@ -66,6 +66,10 @@ def test_waiting_mail_is_counted_and_cancelled(cli, smtp):
         "waiting": {"high": 0, "normal": 0, "low": 0},
         "oldest_due_seconds": None,
         "failed": 0,
+        "workers": [],
+        "pauses": {},
+        "quotas": [],
+        "hours": [],
     }
     kept, stopped = send(priority="high"), send(priority="low")
     stats = report(cli, "stats")

@@ -110,11 +110,12 @@ def test_expired_mail_needs_no_relay_and_no_turn_under_the_rate(rig, relay):
     assert rig.drain(relay, rate="1/h") == DrainResult(expired=20)
 
 
-def test_an_idle_dispatcher_only_reads_azure(azure_rig, azure_proxy, relay):
+def test_an_idle_dispatcher_writes_only_its_report_to_azure(azure_rig, azure_proxy, relay):
     azure_rig.client.setup()
     azure_rig.start(relay, url=azure_proxy.connection_string)
     wait_until(lambda: azure_proxy.count(service="queue") >= 20, PATIENCE)
-    assert ({call.method for call in azure_proxy.calls}, azure_proxy.count(service="table")) == ({"GET"}, 1)
+    assert [call.service for call in azure_proxy.calls if call.method != "GET"] == ["table"]  # Its report.
+    assert azure_proxy.count(service="table") == 4
     azure_rig.wait_for("sent", azure_rig.send())
 
 

@@ -6,7 +6,12 @@ from uuid import UUID
 
 from cloudmail import Address, Attachment, MailMessage
 from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.features.controls import Rule
+from cloudmail.features.limits import Usage
+from cloudmail.features.workers import Heartbeat, RelayReport
 from cloudmail.model.progress import Refusals
+from cloudmail.model.terms import terms_of
+from cloudmail.relays.limits import Limits
 
 QUEUE = "golden"
 NOW = datetime(2025, 1, 2, 3, 4, 5, tzinfo=UTC)
@@ -50,3 +55,9 @@ _AT = NOW.timestamp()
 REFUSALS = Refusals(_AT, _AT + 10, uncounted=2, unanswered=1)
 SUSPICION_KEY = "relay:golden:0123456789abcdef"
 SUSPICION = Suspicion({digit * 32: _AT for digit in "12345"}, _AT, REASON, _AT, _AT - 2, _AT - 1, _AT + 1)
+
+# From migration 5 on, the sent one's body is kept, and workers and an operator have left their documents.
+HEARTBEAT = Heartbeat("host", 7, "0.1.0", _AT - 1, _AT, (RelayReport("resend://", REASON),))
+RULES = [Rule(_AT - 1, tuple(terms_of(["ann@example.com"], {"user": "42"})), QUEUE), Rule(_AT - 2, ("0" * 32,))]
+LIMITS = Limits("resend https://api.resend.com", 10, 100, 86400)
+USAGE = Usage("resend://", 100, 86400, _AT, {int(_AT) + 86400: 3}, ("ab",))

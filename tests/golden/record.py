@@ -14,6 +14,9 @@ from unittest.mock import patch
 import msgspec
 
 from cloudmail import MailState
+from cloudmail.features import controls, limits, workers
+from cloudmail.features.documents import write
+from cloudmail.payload.frames import Packed
 from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import documents, ticket
 from cloudmail.stores.sql import schema
@@ -34,7 +37,8 @@ def put(rig, mail_id):
 def fill(rig):
     put(rig, mails.SENT_ID)
     lease = rig.take()
-    lease.finish(MailState.SENT, tried(lease, "ssr", provider_id="Q1", last_error=mails.REASON))
+    rig.store.contents.put(mails.SENT_ID, Packed(lease.header.size, lease.load()), mails.EXPIRES_AT.timestamp())
+    lease.finish(MailState.SENT, tried(lease, "ssr", provider_id="Q1", last_error=mails.REASON, relay="resend://"))
     put(rig, mails.FAILED_ID)
     lease = rig.take()
     doubts = {"crashes": 4, "alone": 1, "unavailable_at": NOW, "may_have_arrived": True}
@@ -46,6 +50,13 @@ def fill(rig):
     for mail_id, refusals in ((mails.INLINE_ID, mails.REFUSALS), (mails.APART_ID, None)):
         leases[mail_id].release(leases[mail_id].header.progress.but(refusals=refusals), 0)
     rig.store.documents.put(mails.SUSPICION_KEY, msgspec.json.encode(mails.SUSPICION).decode(), None)
+    controls.pause(rig.store, ["low"], NOW)
+    for rule in mails.RULES:
+        controls.add_rule(rig.store, rule)
+    workers.beat(rig.store.documents, mails.QUEUE, "0123456789abcdef", mails.HEARTBEAT)
+    workers.add_counts(rig.store.documents, mails.QUEUE, NOW // 3600 * 3600, {"sent": 1}, "0123456789abcdef.0")
+    write(rig.store.documents, limits.key_of(mails.LIMITS), mails.USAGE)
+    sum(rig.store.index_new())
 
 
 def fill_sql(url):
@@ -69,13 +80,20 @@ def record_azure(folder):
         (folder / "queue-pointer.txt").write_text(pointer.content)
         container = account.blobs().get_container_client(mails.QUEUE)
         blobs = {}
-        for file, blob in zip(("failed-copy.gz", "blob.gz"), container.list_blobs(include="metadata"), strict=True):
+        for file, blob in zip(
+            ("failed-copy.gz", "kept.gz", "blob.gz"), container.list_blobs(include="metadata"), strict=True
+        ):
             (folder / file).write_bytes(container.download_blob(blob.name).readall())
             blobs[file] = {"name": blob.name, "metadata": blob.metadata or {}}
         write_json("blobs.json", blobs)
         table = account.tables().get_table_client("cloudmail")
-        for file, partition in (("ledger-rows.json", mails.QUEUE), ("documents.json", documents.PARTITION)):
-            write_json(file, list(table.query_entities(f"PartitionKey eq '{partition}'")))
+        partitions = {
+            "ledger-rows": mails.QUEUE,
+            "index-rows": f"_index:{mails.QUEUE}",
+            "documents": documents.PARTITION,
+        }
+        for name, partition in partitions.items():
+            write_json(f"{name}.json", list(table.query_entities(f"PartitionKey eq '{partition}'")))
 
 
 def record_sqlite(folder):

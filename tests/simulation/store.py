@@ -48,6 +48,8 @@ class MemoryDocuments:
 
 
 class MemoryStore:
+    queue = "queue"
+
     def __init__(self, clock):
         self.rows = {}
         self.documents = MemoryDocuments()
@@ -73,7 +75,7 @@ class MemoryStore:
     def due_priorities(self):
         return [priority for priority in PRIORITIES if self.next_due(priority) <= self.clock.now]
 
-    def receive(self, priority, limit, seconds):
+    def receive(self, priority, limit, seconds, screen_before):
         leases = []
         while len(leases) < limit and self.next_due(priority) <= self.clock.now:
             row = self._lanes[priority][0][2]
@@ -86,6 +88,8 @@ class MemoryStore:
 
 
 class MemoryLease:
+    is_early = False
+
     def __init__(self, store, row):
         self.header = row.header
         self._store = store
@@ -100,7 +104,7 @@ class MemoryLease:
     def release(self, progress, delay):
         self._settle(Status(MailState.PENDING, progress), delay)
 
-    def finish(self, state, progress, subject=None):
+    def finish(self, state, progress, summary=None):
         self._settle(Status(state, progress), 0)
 
     def _settle(self, wanted, seconds):

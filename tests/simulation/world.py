@@ -94,7 +94,7 @@ class World:
     def start(self, count=1):
         for _ in range(count):
             parts = (self._options, Renderer(None), Reporter(), Unrecorded(), self.clock, Random(self.random.random()))
-            self.workers.append(Runtime(self.store, "queue", self.relays, *parts))
+            self.workers.append(Runtime(self.store, self.relays, *parts))
 
     def stop(self):
         while self.workers:

@@ -94,6 +94,9 @@ class Rig:
     def listed(self, **filters):
         return [record.id for record in self.store.records(Query(**{"limit": 100, **filters}))]
 
+    def failed_ids(self):
+        return [record.id for record in self.store.records(Query(state=MailState.FAILED))]
+
     def waiting(self):
         return sum(self.store.backlog().waiting.values())
 

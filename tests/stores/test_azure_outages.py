@@ -3,10 +3,11 @@
 import itertools
 import traceback
 from base64 import b64encode
+from urllib.parse import unquote
 
 import pytest
 
-from cloudmail import StoreError
+from cloudmail import MailState, StoreError
 from cloudmail.errors import LeaseLostError
 from cloudmail.stores.azure import api, transport
 from tests.stores.rig import deliver, fail, large_mail, mail, opened
@@ -117,7 +118,7 @@ def test_a_listing_waits_for_a_slow_empty_page_and_follows_its_token(azure, azur
     deliver(azure.take())
     start = {"PartitionKey": azure.queue, "RowKey": "0"}
     token = {f"x-ms-continuation-Next{name}": b64encode(key.encode()).decode() for name, key in start.items()}
-    is_first_page = lambda call: call.service == "table" and "NextRowKey" not in call.query  # noqa: E731
+    is_first_page = lambda call: "$filter" in unquote(call.query) and "NextRowKey" not in call.query  # noqa: E731
     azure_proxy.inject(delay(1, Response.of_json({"value": []}, headers=token)), when=is_first_page)
     azure_proxy.inject(delay(1), when=lambda call: "comp=list" in call.query)
-    assert azure.listed() == [mail_id]
+    assert azure.listed(state=MailState.SENT) == [mail_id]

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from cloudmail import ConfigurationError, EmailDispatcher, StoreError
-from cloudmail.stores.azure import blobs, housekeeping, store
-from tests.stores.rig import DAY, fail, is_creation, large_mail, mail, opened
+from cloudmail.stores.azure import blobs, housekeeping, listing
+from tests.stores.rig import DAY, deliver, fail, is_creation, large_mail, mail, opened
 from tests.support.proxy import FORBIDDEN
 from tests.support.web import Response
 
@@ -18,12 +18,14 @@ def test_a_send_is_one_request_and_its_message_never_expires(azure, azure_proxy,
     assert raw_queue.peek_messages()[0].expires_on.year == 9999
 
 
-def test_a_batch_of_new_mail_is_one_receive_and_one_table_transaction(azure, azure_proxy):
+def test_a_batch_of_new_mail_is_one_receive_and_a_transaction_each_for_index_and_ledger(azure, azure_proxy):
     azure.client.setup()
+    azure.send()
+    deliver(azure.take())
     azure.client.send_many([mail()] * 5)
     azure_proxy.calls.clear()
     assert len(azure.due()) == 5
-    assert [call.service for call in azure_proxy.calls] == ["queue", "table"]
+    assert [call.service for call in azure_proxy.calls] == ["queue", "table", "table"]
 
 
 def test_what_is_missing_is_created_on_first_use_with_no_other_call_to_the_account(azure, azure_proxy, queue, smtp):
@@ -41,7 +43,7 @@ def test_what_is_missing_is_created_on_first_use_with_no_other_call_to_the_accou
 def test_a_missing_table_is_created_by_the_first_claim(azure, azure_proxy):
     missing = Response.of_json({"odata.error": {"code": "TableNotFound", "message": {"value": "No"}}}, 404)
     azure.send()
-    azure_proxy.inject(missing, when=lambda call: call.service == "table", times=1)
+    azure_proxy.inject(missing, when=lambda call: call.service == "table" and call.method != "GET", times=1)
     azure.take()
     assert azure_proxy.count(path="/Tables") == 1
 
@@ -105,12 +107,12 @@ def test_a_schedule_of_forty_days_hops_and_counts_no_attempt(direct, monkeypatch
     )
 
 
-def test_a_listing_with_no_limit_has_the_newest_first_unless_it_is_too_long_to_sort(direct, monkeypatch):
+def test_a_scan_has_the_newest_first_even_if_memory_should_not_hold_it(direct, monkeypatch):
     ids = [direct.send(idempotency_key=str(number)) for number in range(8)]
     direct.due()
-    assert direct.listed(limit=None) == ids[::-1]
-    monkeypatch.setattr(store, "_MOST_TO_SORT", 3)
-    assert sorted(direct.listed(limit=None)) == sorted(ids)
+    assert direct.listed(is_waiting=True) == ids[::-1]
+    monkeypatch.setattr(listing, "_MOST_IN_MEMORY", 3)
+    assert direct.listed(is_waiting=True) == ids[::-1]
 
 
 def test_listings_and_purges_go_on_past_their_first_page(direct, monkeypatch, leftovers):
@@ -119,7 +121,7 @@ def test_listings_and_purges_go_on_past_their_first_page(direct, monkeypatch, le
     ids = direct.client.send_many([mail()] * 5)
     for lease in direct.due():
         fail(lease)
-    assert sorted(direct.store.failed_ids()) == sorted(ids)
+    assert sorted(direct.failed_ids()) == sorted(ids)
     direct.skip_ahead(9 * DAY)
     assert [purged.records for purged in direct.purge(failed=True) if purged.records] == [2, 2, 1]
     assert (direct.listed(), leftovers()) == ([], (0, []))

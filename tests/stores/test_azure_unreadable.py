@@ -2,6 +2,7 @@
 
 import base64
 from datetime import timedelta
+from itertools import count
 
 import pytest
 from msgspec.structs import replace
@@ -87,7 +88,10 @@ def test_a_row_that_azure_refuses_holds_up_its_own_mail_alone(azure, azure_proxy
     azure.client.setup()
     azure.send(), azure.send()
     too_large = Response.of_json({"odata.error": {"code": "EntityTooLarge", "message": {"value": "No."}}}, 400)
-    azure_proxy.inject(too_large, when=lambda call: call.service == "table", times=2)  # The batch, then its first row.
+    writes = count(1)  # The index's mark and its entries, and then the batch of rows and the first of them.
+    azure_proxy.inject(
+        too_large, when=lambda call: call.service == "table" and call.method != "GET" and next(writes) in (3, 4)
+    )
     batch = azure.store.receive("normal", 32, 600)
     assert (len(batch.leases), batch.error, azure.waiting()) == (1, None, 2)
 

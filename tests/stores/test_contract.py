@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy
+from msgspec.structs import replace
 
 from cloudmail import MailState
 from cloudmail.errors import LeaseLostError
@@ -94,7 +95,11 @@ def test_a_record_tells_the_whole_story(rig):
     send_at, expires_at = datetime(2020, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
     mail_id = rig.send(mail(cc=BOB, tags={"user": "42"}), priority="high", send_at=send_at, expires_at=expires_at)
     lease = rig.take("high")
-    lease.finish(MailState.SENT, tried(lease, "sr", last_error="550 No", provider_id="q1"), "Rendered late")
+    lease.finish(
+        MailState.SENT,
+        tried(lease, "sr", last_error="550 No", provider_id="q1"),
+        replace(lease.summary(), subject="Rendered late"),
+    )
 
     record = rig.client.status(mail_id)
     assert (record.state, record.attempts, record.last_error, record.provider_id) == ("sent", 1, "550 No", "q1")
@@ -399,10 +404,10 @@ def test_a_retry_starts_afresh_for_those_who_have_not_had_the_mail(rig, bodies, 
     mail_id = rig.send(make(to=[ANN, BOB, EVA]), priority="low")
     lease = rig.take("low")
     lease.finish(MailState.FAILED, tried(lease, "srp"))
-    assert (list(rig.store.failed_ids()), rig.store.count_failed()) == ([mail_id], 1)
+    assert (list(rig.failed_ids()), rig.store.count_failed()) == ([mail_id], 1)
 
     assert rig.store.retry(mail_id)
-    assert (list(rig.store.failed_ids()), rig.store.count_failed(), rig.waiting()) == ([], 0, 1)
+    assert (list(rig.failed_ids()), rig.store.count_failed(), rig.waiting()) == ([], 0, 1)
     lease = rig.take("low")
     assert (lease.header.id, lease.header.progress.outcomes, lease.header.progress.attempts) == (mail_id, "spp", 0)
     assert opened(lease) == make(to=[ANN, BOB, EVA])

@@ -19,6 +19,18 @@ def test_a_write_needs_the_version_that_is_stored(rig, queue):
     assert documents.get(key).text == "third"
 
 
+def test_a_prefix_lists_its_own_and_a_deletion_needs_the_version_too(rig, queue):
+    rig.client.setup()
+    documents = rig.store.documents
+    for key in ("a", "a:1", "a:z", "a-b:1", "b:1"):
+        documents.put(f"{queue}:{key}", key, None)
+    found = documents.starting_with(f"{queue}:a:")
+    assert {key: each.text for key, each in found.items()} == {f"{queue}:a:1": "a:1", f"{queue}:a:z": "a:z"}
+    documents.put(f"{queue}:a:z", "changed", found[f"{queue}:a:z"])
+    assert {key[-1]: documents.delete(key, each) for key, each in found.items()} == {"1": True, "z": False}
+    assert list(documents.starting_with(f"{queue}:a:")) == [f"{queue}:a:z"]
+
+
 def test_racing_writers_lose_no_update(rig, make_rig, queue):
     rig.client.setup()
     key = f"test:{queue}"

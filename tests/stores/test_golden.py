@@ -2,12 +2,15 @@
 
 import gzip
 import json
+from contextlib import closing
 
 import msgspec
 import pytest
 
 from cloudmail import MailState
 from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.features import controls, documents, limits
+from cloudmail.features.stats import read_stats
 from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.payload import frames as stored
@@ -17,6 +20,7 @@ from tests.golden.files import CURRENT, FIRST, FOLDERS, read, restore_sql
 from tests.stores.rig import ANN, BOB, EVA, deliver, opened
 
 every_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+after_the_first = pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.name)
 
 
 def restore_azure(account, rig, folder, *, is_live=True):
@@ -35,6 +39,8 @@ def restore_azure(account, rig, folder, *, is_live=True):
             tables.get_table_client("cloudmail").create_entity(row | {"PartitionKey": rig.queue})
         for row in json.loads(read(folder, "documents.json")) if folder != FIRST else ():
             tables.get_table_client("cloudmail").upsert_entity(row)
+        for row in json.loads(read(folder, "index-rows.json")) if folder != FIRST else ():
+            tables.get_table_client("cloudmail").upsert_entity(row | {"PartitionKey": f"_index:{rig.queue}"})
 
 
 @pytest.fixture
@@ -77,11 +83,39 @@ def test_failed_mail_is_still_listed_and_retried(restored):
     assert record.recipients == {ANN: "sent", BOB: "refused", EVA: "pending"}
     assert restored.store.retry(mails.FAILED_ID)
     [lease] = [lease for lease in restored.due() if lease.header.id == mails.FAILED_ID]
-    assert lease.header.progress == Progress("spp", last_error=mails.REASON, provider_id="Q2", may_have_arrived=True)
+    assert lease.header.progress.but(retried_at=None) == Progress(
+        "spp", last_error=mails.REASON, provider_id="Q2", may_have_arrived=True
+    )
     assert opened(lease) == mails.FIELDS
 
 
-@pytest.mark.parametrize("folder", [folder for folder in FOLDERS if folder != FIRST], ids=lambda folder: folder.name)
+@every_release
+def test_records_are_still_found(restored):
+    assert (
+        sorted(restored.listed(to=BOB))
+        == sorted(restored.listed(tags={"user": "42"}))
+        == [mails.FAILED_ID, mails.SENT_ID]
+    )
+    assert sorted(restored.listed()) == sorted(filter(restored.client.status, mails.MAILS))
+
+
+@after_the_first
+def test_kept_bodies_and_the_operators_documents_are_still_read(restored):
+    now, record = mails.NOW.timestamp(), restored.client.status(mails.SENT_ID)
+    assert (record.sender, record.relay) == ("shop@example.com", "resend://")
+    assert stored.unpack(restored.store.contents.get(mails.SENT_ID, now)).message == mails.FIELDS
+    with closing(restored.store.for_queue(mails.QUEUE)) as store:
+        found, stats = controls.read_controls(store, controls.Controls()), read_stats(store, now)
+        assert documents.read(store.documents, limits.key_of(mails.LIMITS), limits.Usage) == mails.USAGE
+    assert (found.pauses, found.cancels, found.erasure.asked_at) == (
+        {"low": now},
+        (mails.RULES[0],),
+        {"0" * 32: now - 2},
+    )
+    assert (stats.workers[0].relays[0].paused, stats.hours[0].counts) == (mails.REASON, {"sent": 1})
+
+
+@after_the_first
 def test_refusals_and_suspicion_are_still_read(restored):
     assert {lease.header.id: lease.header.progress.refusals for lease in restored.due()} == {
         mails.INLINE_ID: mails.REFUSALS,

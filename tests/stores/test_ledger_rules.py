@@ -130,7 +130,7 @@ def test_4_a_retry_whose_put_failed_strands_nothing(azure, azure_proxy):
     fail(azure.take())
     with azure_proxy.inject(FORBIDDEN, when=is_put), pytest.raises(StoreError):
         azure.store.retry(mail_id)
-    assert (azure.state(mail_id), list(azure.store.failed_ids())) == ("failed", [mail_id])
+    assert (azure.state(mail_id), list(azure.failed_ids())) == ("failed", [mail_id])
     assert azure.store.retry(mail_id)
     assert opened(azure.take()) == mail()
 

@@ -207,7 +207,7 @@ def test_sizes_on_both_sides_of_a_row_arrive_whole_after_a_refusal(sql, smtp):
     assert 0 < len(sql.execute("SELECT id FROM cloudmail_payloads")) < len(sizes)
     with smtp.on("rcpt", "550 5.1.1 No"):
         assert sql.drain(smtp.url).failed == len(sizes)
-    assert all(map(sql.store.retry, sql.store.failed_ids()))
+    assert all(map(sql.store.retry, sql.failed_ids()))
     sql.drain(smtp.url)
     assert sorted(map(attachment, smtp.mails), key=len) == [noise(size) for size in sizes]
     assert sql.execute("SELECT id FROM cloudmail_payloads") == []

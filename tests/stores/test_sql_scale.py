@@ -5,6 +5,7 @@ import re
 import tempfile
 import time
 import tracemalloc
+from datetime import timedelta
 from itertools import islice
 
 import pytest
@@ -12,16 +13,17 @@ from sqlalchemy import event
 
 from cloudmail.model.query import Query
 from cloudmail.stores.sql.schema import outbox
-from tests.stores.rig import DAY, Rig, deliver
+from tests.stores.rig import ANN, DAY, Rig, deliver, mail
 
 FINISHED, SCHEDULED = 1_000_000, 100_000
 FILL = """
     WITH RECURSIVE digits(d) AS (SELECT 0 UNION ALL SELECT d + 1 FROM digits WHERE d < 999)
     INSERT INTO cloudmail_outbox (
         queue, id, format, state, priority, visible_at, created_at, finished_at,
-        outcomes, subject, recipients, tags, size
+        outcomes, subject, recipients, tags, size, is_indexed
     )
-    SELECT 'big', CAST(n AS text), 1, '{state}', 'normal', {visible_at}, n, {finished_at}, '', '', '[]', '{{}}', 0
+    SELECT 'big', CAST(n AS text), 1, '{state}', 'normal', {visible_at}, n, {finished_at}, '', '', '[]', '{{}}', 0,
+        true
     FROM (SELECT {first} + a.d * 1000 + b.d AS n FROM digits a CROSS JOIN digits b WHERE a.d < {count} / 1000) numbers
 """
 READS_EVERYTHING = re.compile(r"Seq Scan|SCAN cloudmail|\(queue=\?\)$", re.MULTILINE)
@@ -108,6 +110,19 @@ def test_a_listing_reads_a_page_at_a_time_in_the_order_of_an_index(big):
     assert peak_memory_of(lambda: big.store.records(Query()), 5000) < 2_000_000
     plans = plans_of(big, lambda: big.listed(limit=600))
     assert ["cloudmail_outbox_created" in plan and not re.search("Sort|B-TREE", plan) for plan in plans] == [True] * 2
+
+
+@pytest.mark.parametrize("search", [{"to": ANN}, {"tags": {"order": "7"}}], ids=["recipient", "tag"])
+def test_a_lookup_reads_its_index_and_the_rows_that_are_not_yet_in_it(big, search):
+    indexed = big.client.send(mail(tags={"order": "7"}), send_at=timedelta(days=2))
+    sum(big.store.index_new())
+    new = big.client.send(mail(tags={"order": "7"}), send_at=timedelta(days=2))
+    assert big.listed(**search, limit=2) == [new, indexed]
+    *_, plan = plans_of(big, lambda: big.listed(**search, limit=2))
+    assert ("cloudmail_outbox_unindexed" in plan, "cloudmail_outbox_created" in plan) == (True, False), plan
+    assert not re.search(r"Seq Scan on cloudmail_outbox|SCAN cloudmail", plan), plan
+    assert big.client.cancel(indexed)
+    assert big.client.cancel(new)
 
 
 def test_a_purge_deletes_a_small_batch_at_a_time(big):

@@ -96,9 +96,12 @@ class Account:
             service.delete_container(queue)
         with self.tables() as service, contextlib.suppress(ResourceNotFoundError):
             ledger = service.get_table_client("cloudmail")
-            rows = list(ledger.query_entities(f"PartitionKey eq '{queue}'", select=["PartitionKey", "RowKey"]))
-            for start in range(0, len(rows), 100):
-                ledger.submit_transaction([("delete", row) for row in rows[start : start + 100]])
+            for partition in (queue, f"_index:{queue}", "_documents"):
+                rows = list(ledger.query_entities(f"PartitionKey eq '{partition}'", select=["PartitionKey", "RowKey"]))
+                if partition == "_documents" and not isinstance(self, Azurite):  # Other tests may share that one.
+                    rows = [row for row in rows if queue in row["RowKey"]]
+                for start in range(0, len(rows), 100):
+                    ledger.submit_transaction([("delete", row) for row in rows[start : start + 100]])
 
     @property
     def _tls(self):

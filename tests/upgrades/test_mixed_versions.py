@@ -33,6 +33,7 @@ def assert_each_arrived_once(ids, smtp, reader):
     cancelled = ids.pop("cancelled")
     expected = {mail_id: "sent" for group in ids.values() for mail_id in group} | dict.fromkeys(cancelled, "cancelled")
     assert {record["id"]: record["state"] for record in report("list", bin=reader)} == expected
+    assert [record["id"] for record in report("list", "--to", "plain0@example.com")] == ids["plain"][:1]
     copies = Counter(mail.recipients[0] for mail in smtp.mails)
     assert (len(copies), set(copies.values())) == (len(expected) - 1, {1})
 
@@ -80,3 +81,22 @@ def test_mail_that_a_suspect_relay_refused_passes_between_the_releases(released,
     wait_until(lambda: dispatch("--drain", bin=released) and report("retry", "--all", bin=released)["retried"], 60)
     wait_until(lambda: dispatch("--drain") and len(smtp.mails) == sum(map(len, ids.values())) - 1, 60)
     assert_each_arrived_once(ids, smtp, reader=released)
+
+
+def test_mail_of_a_released_app_is_paused_cancelled_kept_and_erased(released, send, smtp):
+    cloudmail("setup", bin=released)
+    ids = send(released)
+    cloudmail("setup")
+    cloudmail("pause")
+    dispatch("--drain")
+    assert smtp.mails == []
+    cloudmail("cancel", "--to", "unknown@example.com", "--yes")
+    cloudmail("resume")
+    dispatch("--drain", "--keep-bodies=1h")
+    ids["cancelled"] += ids.pop("unknown")
+    (kept, *_), recipient = ids["plain"], "plain0@example.com"
+    assert recipient in cloudmail("show", kept).stdout
+    cloudmail("erase", recipient, "--yes")
+    records = {record["id"]: record for record in report("list", bin=released)}
+    assert records[kept]["recipients"] == {"erased-1": "sent"}
+    assert {each for each, record in records.items() if record["state"] != "sent"} == set(ids["cancelled"])

@@ -13,8 +13,8 @@ import typer
 from typer import Option
 
 from cloudmail import settings
-from cloudmail.cli.logs import Format, set_up_logging
-from cloudmail.cli.program import FAILED, Queue, Relays, Store, Templates, Version, new_app, run_app
+from cloudmail.cli.logs import Format, on_each_outcome, set_up_logging
+from cloudmail.cli.program import FAILED, Command, Queue, Relays, Store, Templates, Version, new_app, run_app
 from cloudmail.cli.progress import progress_bar
 from cloudmail.dispatch.dispatcher import EmailDispatcher
 from cloudmail.settings import setting
@@ -26,7 +26,7 @@ _POLL_INTERVAL = 0.05
 _FORMATS: tuple[Format, ...] = ("text", "json")
 
 
-@app.command()
+@app.command(cls=Command)
 def dispatch(
     command: typer.Context,
     store: Store = None,
@@ -47,6 +47,9 @@ def dispatch(
     ] = None,
     rate: Annotated[str | None, Option(metavar="N/s", help="For this process: 10/s, 30/m, 100/h or 100/d.")] = None,
     retention: Annotated[str | None, Option(metavar="TIME", help="How long records are kept. [default: 30d]")] = None,
+    keep_bodies: Annotated[
+        str | None, Option(metavar="TIME", help="Keep sent content for `show` and `resend`. [default: erase it]")
+    ] = None,
     templates: Templates = None,
     redirect_to: Annotated[
         list[str] | None, Option(metavar="ADDRESS", help="For staging: replaces every recipient, cc and bcc too.")
@@ -92,16 +95,14 @@ class _Signals:
 
 
 def _drain(dispatcher: EmailDispatcher, signals: _Signals, style: Format) -> None:
-    began_at, shown = time.monotonic(), 0
-    with ThreadPoolExecutor(1) as pool, progress_bar("Dispatching") as advance:
+    began_at = time.monotonic()
+    with ThreadPoolExecutor(1) as pool, progress_bar("Dispatching") as advance, on_each_outcome(advance):
         draining = pool.submit(dispatcher.drain)
         while wait([draining], _POLL_INTERVAL).not_done:
-            handled = dispatcher._reporter.counts().total()
-            advance(handled - shown)
-            shown = handled
             if signals.came:
                 dispatcher.stop()
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in asdict(draining.result()).items())
+    outcomes = asdict(draining.result()).items()
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes if count or outcome != "cancelled")
     summary = f"{'Stopped' if signals.came else 'Drained'} in {time.monotonic() - began_at:.1f} s: {counts}."
     if style == "json":
         logger.info("%s", summary)

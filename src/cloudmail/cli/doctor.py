@@ -1,13 +1,13 @@
 """`cloudmail doctor`."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import typer
 
 from cloudmail.cli import output
-from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store
-from cloudmail.client import EmailClient
+from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store, open_named_store
 from cloudmail.errors import CloudMailError, ConfigurationError
 from cloudmail.relays.choice import named_relays, to_relay
 from cloudmail.relays.profile import profile_of
@@ -28,8 +28,8 @@ class Finding:
 def doctor(store: Store = None, queue: Queue = None, relay: Relays = None, as_json: Json = False) -> None:
     """Check the store, its permissions and the relays. It sends nothing, and disturbs no waiting mail."""
     findings = []
-    with EmailClient(store, queue=queue) as client:
-        for group in (_of_store(client._store), _of_relays(relay, given_or_environment("store", store) is not None)):
+    with closing(open_named_store(store, queue)) as opened:
+        for group in (_of_store(opened), _of_relays(relay, given_or_environment("store", store) is not None)):
             for finding in group:
                 findings.append(finding)
                 if not as_json:

@@ -1,27 +1,34 @@
-"""The commands that look: `status`, `list` and `stats`."""
+"""The commands that look at mail: `status`, `list` and `show`."""
 
+import heapq
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice, repeat
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from cloudmail.admin import EmailAdmin
 from cloudmail.cli import output, values
-from cloudmail.cli.program import FAILED, Json, Queue, Store, existing_store, remark
-from cloudmail.errors import ConfigurationError
-from cloudmail.mail.address import parse_address
+from cloudmail.cli.program import FAILED, Error, Json, Queue, Since, Store, Tags, existing_admin, remark
+from cloudmail.features.content import why_missing
+from cloudmail.mail.message import MailMessage
 from cloudmail.model.ids import is_id
-from cloudmail.model.query import Query
 from cloudmail.model.record import MailState
 
 _TABLE_LIMIT = 50
+_ANYONE = "anyone@example.com"  # Only the headers are shown, and they may name no recipient.
 
 
 def status(
     id: Annotated[str, Argument(metavar="ID")], as_json: Json = False, store: Store = None, queue: Queue = None
 ) -> None:
     """Show what has become of a mail."""
-    with existing_store(store, queue) as client:
-        record = client.status(values.mail_id(id))
+    with existing_admin(store, queue) as admin:
+        record = admin.status(values.mail_id(id))
     if record is None:
         remark(unknown(values.mail_id(id)))
         raise typer.Exit(FAILED)
@@ -34,43 +41,57 @@ def status(
 def list_mail(
     state: Annotated[MailState | None, Option(case_sensitive=False)] = None,
     to: Annotated[str | None, Option(metavar="ADDRESS", help="A recipient, in any letter case.")] = None,
-    tag: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Repeat it for more.")] = None,
-    since: Annotated[str | None, Option(metavar="WHEN", help="A duration such as 2h, or a date or time.")] = None,
+    sender: Annotated[str | None, Option("--from", metavar="ADDRESS")] = None,
+    tag: Tags = None,
+    error: Error = None,
+    since: Since = None,
+    until: Since = None,
     limit: Annotated[int | None, Option(min=1, max=10**9, metavar="N", help="[default: 50; all with --json]")] = None,
+    all_queues: Annotated[bool, Option("--all-queues", help="Every queue of the store.")] = False,
     as_json: Json = False,
     store: Store = None,
     queue: Queue = None,
 ) -> None:
     """List mail, the newest first."""
-    query = Query(
+    most = limit or (None if as_json else _TABLE_LIMIT)
+    search = partial(
+        EmailAdmin.records,
         state=state,
-        to=None if to is None else parse_address("--to", to).email,
+        to=values.address("--to", to),
+        sender=values.address("--from", sender),
         tags=values.tags(tag),
-        since=values.since(since),
-        limit=limit or (None if as_json else _TABLE_LIMIT),
+        error=error,
+        since=values.past_time("--since", since),
+        until=values.past_time("--until", until),
+        limit=most,
     )
-    with existing_store(store, queue) as client:
-        if state not in (None, MailState.FAILED) and not client._has_ledger:
-            raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
-        records = client._store.records(query)
+    with existing_admin(store, queue) as admin, ExitStack() as stack:
+        found: Iterator[output.Listed] = zip(repeat(None), search(admin))
+        if all_queues:
+            each = [
+                zip(repeat(name), search(stack.enter_context(EmailAdmin(store, queue=name)))) for name in admin.queues()
+            ]
+            found = islice(heapq.merge(*each, key=lambda listed: listed[1].created_at, reverse=True), most)
         if as_json:
-            output.print_json_array(records)
-        elif not (count := output.print_table(records)):
+            output.print_json_array(found)
+        elif not (count := output.print_table(found)):
             print("No mail matches.")
         elif count == _TABLE_LIMIT and limit is None:
             remark(f"These are the newest {count}. --limit shows more.")
 
 
-def stats(as_json: Json = False, store: Store = None, queue: Queue = None) -> None:
-    """Show how much mail waits, for how long, and how much has failed."""
-    with existing_store(store, queue) as client:
-        backlog, failed = client._store.backlog(), client._store.count_failed()
-    age = backlog.oldest_due_seconds
-    if as_json:
-        print(output.as_json({"waiting": backlog.waiting, "oldest_due_seconds": age, "failed": failed}))
-        return
-    waiting = {f"waiting, {priority}": count for priority, count in backlog.waiting.items()}
-    output.print_fields({**waiting, "oldest due": "none" if age is None else output.duration(age), "failed": failed})
+def show(id: Annotated[str, Argument(metavar="ID")], store: Store = None, queue: Queue = None) -> None:
+    """Print a mail that waits, has failed or is kept. Redirect it into a file to get the whole .eml."""
+    mail_id = values.mail_id(id)
+    with existing_admin(store, queue) as admin:
+        data = admin.content(mail_id)
+    if data is None:
+        remark(why_missing(mail_id) if is_id(mail_id) else unknown(mail_id))
+        raise typer.Exit(FAILED)
+    if sys.stdout.isatty():
+        output.print_message(MailMessage.from_mime(data, recipients=_ANYONE, envelope_sender=_ANYONE))
+    else:
+        sys.stdout.buffer.write(data)
 
 
 def unknown(mail_id: str) -> str:

@@ -3,6 +3,8 @@
 import json
 import logging
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -39,6 +41,24 @@ class _Handler(logging.Handler):
 
 
 def set_up_logging(style: Format) -> None:
-    logging._srcfile = None  # The documented way to spare each line a search for its caller, which no format shows.
+    # The documented way to spare each line a search for its caller, which no format shows.
+    logging._srcfile = None  # noqa: SLF001
     logging.basicConfig(handlers=[_Handler(style)], level=logging.WARNING, force=True)
     logging.getLogger("cloudmail").setLevel(logging.WARNING if style == "plain" else logging.INFO)
+
+
+@contextmanager
+def on_each_outcome(advance: Callable[[int], None]) -> Iterator[None]:
+    """Call `advance` for each outcome of a mail that is logged during the block."""
+
+    def note(record: logging.LogRecord) -> bool:
+        if hasattr(record, "outcome"):
+            advance(1)
+        return True
+
+    logger = logging.getLogger("cloudmail")
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)

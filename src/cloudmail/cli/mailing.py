@@ -7,15 +7,17 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from cloudmail.cli.program import remark
+from cloudmail.cli.output import count, print_message
+from cloudmail.cli.program import has_ledger, remark
 from cloudmail.cli.progress import progress_bar
 from cloudmail.cli.recipient_list import Row, read_rows
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError, InvalidMessageError, StoreError
 from cloudmail.mail.address import Address, parse_addresses
 from cloudmail.mail.message import MailMessage
+from cloudmail.model.ids import require_ledger
 from cloudmail.payload.packing import Options, checked_key, pack
-from cloudmail.scrub import printable
+from cloudmail.rendering.renderer import Renderer
 
 _AT_A_TIME = 200
 _SAME_FAULT_TOLD = 20
@@ -24,6 +26,8 @@ _SAME_FAULT_TOLD = 20
 @dataclass
 class Mailing:
     client: EmailClient
+    renderer: Renderer
+    max_size: int
     path: Path
     encoding: str
     fields: dict[str, Any]
@@ -41,26 +45,26 @@ class Mailing:
         options.times(time.time())
         if self.key is not None:
             checked_key(self.key)
-            self.client._require_ledger("--idempotency-key")
+            require_ledger("--idempotency-key", has_ledger())
         self._check()
         if self._bad and not (skip_invalid and self._good):
             advice = ": fix them, or give --skip-invalid" if self._good else ""
-            raise InvalidMessageError(f"nothing was sent, because of {_count(self._bad, 'bad row')}{advice}")
+            raise InvalidMessageError(f"nothing was sent, because of {count(self._bad, 'bad row')}{advice}")
         if not self._good:
             raise InvalidMessageError(f"{self.path} has a header and no rows")
-        skipped = f", and skip{'' if dry_run else 'ped'} {_count(self._bad, 'bad row')}" if self._bad else ""
+        skipped = f", and skip{'' if dry_run else 'ped'} {count(self._bad, 'bad row')}" if self._bad else ""
         once = "" if self.key is None else " An address gets one mail under this key, however often it is given."
         if dry_run:
             first = next(self._messages())
-            pack(first, "", options, time.time(), self.client._max_size, {})  # Refuses a mail that is too large.
+            pack(first, "", options, time.time(), self.max_size, {})  # Refuses a mail that is too large.
             print(f"Would queue {self._amount(self._mails)}{skipped}.{once} The first:\n")
-            _show(first)
+            print_message(first)
         else:
             print(f"Queued {self._amount(self._send())}{skipped}.{once}")
 
     def _amount(self, mails: int) -> str:
         """With a key, rows may repeat one another or an earlier run, and the store does not say which do."""
-        return _count(mails, "mail") if self.key is None else f"mail for {_count(self._good, 'row')}"
+        return count(mails, "mail") if self.key is None else f"mail for {count(self._good, 'row')}"
 
     def _check(self) -> None:
         """A fault of the template is in every row, so a long run of one fault is cut short."""
@@ -72,7 +76,7 @@ class Mailing:
                 elif problem:
                     untold += 1
             if untold:
-                remark(f"{self.path}: the same in {_count(untold, 'more row')}, up to line {last_line}")
+                remark(f"{self.path}: the same in {count(untold, 'more row')}, up to line {last_line}")
 
     def _problems(self) -> Iterator[tuple[int, str | None]]:
         with progress_bar("Checking") as advance:
@@ -103,7 +107,7 @@ class Mailing:
         except (StoreError, KeyboardInterrupt) as error:
             queued += len(getattr(error, "ids", ()))
             advice = "Run it again to send the rest" if self.key else "Without --idempotency-key a new run repeats them"
-            total = _count(self._mails, "row" if self._mails == self._good else "mail")
+            total = count(self._mails, "row" if self._mails == self._good else "mail")
             remark(f"Stopped after at least {queued:,} of {total}. {advice}.")
             raise
         return queued
@@ -123,7 +127,7 @@ class Mailing:
         for address in addresses:
             context = shared | cells | ({"email": address.email} if len(addresses) > 1 else {})
             own = {"language": row.language or self.fields["language"], "context": context}
-            yield self.client._renderer.render(MailMessage(to=address, **self.fields | own), draft=draft)
+            yield self.renderer.render(MailMessage(to=address, **self.fields | own), draft=draft)
 
 
 def _addresses(cell: str) -> list[Address]:
@@ -131,12 +135,3 @@ def _addresses(cell: str) -> list[Address]:
     if not addresses:
         raise InvalidMessageError("the email cell has no address")
     return list(addresses.values())
-
-
-def _show(message: MailMessage) -> None:
-    lines = [f"From: {message.sender}", f"To: {message.to[0]}", f"Subject: {message.subject}", ""]
-    print(*map(printable, [*lines, *(message.text or "").splitlines()]), sep="\n")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

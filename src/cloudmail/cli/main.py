@@ -1,21 +1,31 @@
 """The `cloudmail` program."""
 
 import sys
+from collections.abc import Callable
 
-from cloudmail.cli import doctor, inspect, manage, preview, send
-from cloudmail.cli.program import Version, new_app, run_app
+from cloudmail.cli import doctor, inspect, maintain, manage, preview, send, stats
+from cloudmail.cli.program import Command, Version, new_app, run_app
 
 app = new_app("Queue, follow and steer mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
-app.command()(send.send)
-app.command()(inspect.status)
-app.command("list")(inspect.list_mail)
-app.command()(inspect.stats)
-app.command()(manage.retry)
-app.command()(manage.cancel)
-app.command()(manage.purge)
-app.command()(manage.setup)
-app.command()(doctor.doctor)
-app.command()(preview.preview)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "send": send.send,
+    "status": inspect.status,
+    "list": inspect.list_mail,
+    "show": inspect.show,
+    "stats": stats.stats,
+    "pause": manage.pause,
+    "resume": manage.resume,
+    "cancel": manage.cancel,
+    "retry": manage.retry,
+    "resend": manage.resend,
+    "erase": maintain.erase,
+    "purge": maintain.purge,
+    "setup": maintain.setup,
+    "doctor": doctor.doctor,
+    "preview": preview.preview,
+}
+for name, command in _COMMANDS.items():
+    app.command(name, cls=Command)(command)
 
 
 @app.callback()

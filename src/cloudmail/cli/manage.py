@@ -1,6 +1,5 @@
-"""The commands that change things: `retry`, `cancel`, `purge` and `setup`."""
+"""The commands that steer mail: `pause`, `resume`, `cancel`, `retry` and `resend`."""
 
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated
@@ -9,20 +8,83 @@ import typer
 from typer import Argument, Option
 
 from cloudmail import settings
+from cloudmail.admin import EmailAdmin
 from cloudmail.cli import output, values
 from cloudmail.cli.inspect import unknown
-from cloudmail.cli.program import FAILED, Json, Queue, Store, existing_store, remark
-from cloudmail.client import EmailClient
-from cloudmail.dispatch.options import Options
+from cloudmail.cli.program import (
+    FAILED,
+    Error,
+    Json,
+    Queue,
+    Since,
+    Store,
+    Tags,
+    Yes,
+    confirm,
+    existing_admin,
+    has_ledger,
+    open_named_store,
+    remark,
+)
 from cloudmail.errors import ConfigurationError
+from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import MailState
-from cloudmail.settings import setting
+
+Ids = Annotated[list[str] | None, Argument(metavar="[ID]...")]
+Level = Annotated[str | None, Option(metavar="LEVEL", help="high, normal or low. [default: the whole queue]")]
+
+
+def pause(priority: Level = None, store: Store = None, queue: Queue = None) -> None:
+    """Hold mail back until `resume`. Every worker obeys within five seconds."""
+    with existing_admin(store, queue) as admin:
+        admin.pause(priority=_priority(priority))
+        _print_pauses(admin)
+
+
+def resume(priority: Level = None, store: Store = None, queue: Queue = None) -> None:
+    """End a pause."""
+    with existing_admin(store, queue) as admin:
+        admin.resume(priority=_priority(priority))
+        _print_pauses(admin)
+
+
+def cancel(
+    ids: Ids = None,
+    to: Annotated[str | None, Option(metavar="ADDRESS", help="Waiting mail with this recipient.")] = None,
+    tag: Tags = None,
+    every: Annotated[bool, Option("--all", help="All waiting mail in the queue.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """Stop mail that nobody has received: by id, or all that waits and matches a filter."""
+    address, tags = values.address("--to", to), values.tags(tag)
+    if bool(ids) + bool(address or tags) + every != 1:
+        raise ConfigurationError("give either the ids of mails, or --to and --tag, or --all")
+    with existing_admin(store, queue) as admin:
+        if ids:
+            _each(_distinct(ids), partial(_cancel, admin), partial(_why_not_cancelled, admin), "cancelled", as_json)
+            return
+        is_exact = open_named_store(store, queue).records_all_waiting_mail
+        about = "" if is_exact else "at least "
+        if not yes:
+            confirm(f"Cancel {about}{output.count(_count_waiting(admin, address, tags), 'waiting mail')}?", yes=yes)
+        count = admin.cancel_matching(to=address, tags=tags, everything=every)
+    if as_json:
+        print(output.as_json({"matched": count, "exact": is_exact}))
+    else:
+        later = "" if is_exact else " Workers cancel the rest as they meet it."
+        print(f"Cancelled {about}{output.count(count, 'mail')}.{later}")
 
 
 def retry(
-    ids: Annotated[list[str] | None, Argument(metavar="[ID]...")] = None,
-    every: Annotated[bool, Option("--all", help="Every failed mail in the queue.")] = False,
+    ids: Ids = None,
+    every: Annotated[bool, Option("--all", help="Every failed mail in the queue that matches the filters.")] = False,
+    tag: Tags = None,
+    since: Since = None,
+    error: Error = None,
     as_json: Json = False,
     store: Store = None,
     queue: Queue = None,
@@ -30,59 +92,44 @@ def retry(
     """Queue failed mail again, for all who have not had it. It keeps its id and Message-ID."""
     if bool(ids) == every:
         raise ConfigurationError("give either the ids of failed mails or --all")
-    with existing_store(store, queue) as client:
-        chosen = _distinct(ids) if ids else client._store.failed_ids()
-        _each(chosen, partial(_retry, client), partial(_why_not_retried, client), "retried", as_json)
+    if ids and (tag or since is not None or error is not None):
+        raise ConfigurationError("--tag, --since and --error go with --all, not with ids")
+    tags, after = values.tags(tag), values.past_time("--since", since)
+    with existing_admin(store, queue) as admin:
+        failed = () if ids else admin.records(state=MailState.FAILED, tags=tags, since=after, error=error)
+        # A foreign message is kept as failed too, but it has nobody to go to.
+        chosen = (
+            _distinct(ids) if ids else [record.id for record in failed if record.recipients or is_tracked(record.id)]
+        )
+        _each(chosen, partial(_retry, admin), partial(_why_not_retried, admin), "retried", as_json)
 
 
-def cancel(
-    ids: Annotated[list[str], Argument(metavar="ID...")],
-    as_json: Json = False,
+def resend(
+    id: Annotated[str, Argument(metavar="ID")],
+    to: Annotated[list[str] | None, Option(metavar="ADDRESS", help="In place of To, Cc and Bcc.")] = None,
     store: Store = None,
     queue: Queue = None,
 ) -> None:
-    """Stop mail that nobody has received."""
-    with existing_store(store, queue) as client:
-        _each(_distinct(ids), partial(_cancel, client), partial(_why_not_cancelled, client), "cancelled", as_json)
+    """Queue a kept or failed mail's content as a new mail, and print its id."""
+    with existing_admin(store, queue) as admin:
+        print(admin.resend(values.mail_id(id), to=to or None))
 
 
-def purge(
-    older_than: Annotated[str | None, Option(metavar="AGE", help="Such as 30d. [default: the retention, 30d]")] = None,
-    failed: Annotated[bool, Option("--failed", help="Delete failed mail too, beyond any retry.")] = False,
-    visibility_timeout: Annotated[
-        str | None, Option(metavar="TIME", help="The dispatchers' own. On Azure, purge waits that long. [default: 60s]")
-    ] = None,
-    as_json: Json = False,
-    store: Store = None,
-    queue: Queue = None,
-) -> None:
-    """Delete the records of mail that ended long ago, and orphaned blobs. Waiting mail is never touched."""
-    retention = setting("retention", None, settings.seconds, Options.retention)
-    age = setting("older_than", older_than, settings.seconds, retention)
-    timeout = setting("visibility_timeout", visibility_timeout, settings.seconds, Options.visibility_timeout)
-
-    def outwait_leases() -> bool:
-        remark(f"Waiting {timeout:g} s, so that any message that is still hidden shows itself.")
-        time.sleep(timeout)
-        return True
-
-    records = blobs = 0
-    with existing_store(store, queue) as client:
-        for purged in client._store.purge(age, failed=failed, outwait_leases=outwait_leases):
-            records, blobs = records + purged.records, blobs + purged.blobs
-            if purged.note:
-                remark(f"Note: {purged.note}.")
-    if as_json:
-        print(output.as_json({"records": records, "blobs": blobs}))
-    else:
-        output.print_fields({"records deleted": records, "blobs deleted": blobs})
+def _priority(text: str | None) -> Priority | None:
+    return None if text is None else settings.setting("priority", text, settings.one_of(*PRIORITIES), None)
 
 
-def setup(store: Store = None, queue: Queue = None) -> None:
-    """Create the tables, queues and container that the store needs, or upgrade them. It is safe to repeat."""
-    with EmailClient(store, queue=queue) as client:
-        client._store.setup()
-        print(f"{client._store.name} is ready.")
+def _print_pauses(admin: EmailAdmin) -> None:
+    pauses = admin.stats().pauses
+    paused = [priority for priority in PRIORITIES if priority in pauses]
+    print(f"Paused: {', '.join(paused)} mail." if paused else "Nothing is paused.")
+
+
+def _count_waiting(admin: EmailAdmin, address: str | None, tags: dict[str, str]) -> int:
+    if not (address or tags):
+        return sum(admin.stats().waiting.values())
+    states = (MailState.PENDING, MailState.PROCESSING) if has_ledger() else ()
+    return sum(1 for state in states for _ in admin.records(state=state, to=address, tags=tags))
 
 
 def _distinct(ids: list[str]) -> Iterable[str]:
@@ -106,27 +153,27 @@ def _each(
     if as_json:
         print(output.as_json({**done, "refused": refused}))
     elif not any(done.values()) and not refused:
-        print("There is no failed mail.")
+        print("There is no such failed mail.")
     if refused:
         raise typer.Exit(FAILED)
 
 
-def _retry(client: EmailClient, mail_id: str) -> str | None:
-    return "retried" if is_id(mail_id) and client._store.retry(mail_id) else None
+def _retry(admin: EmailAdmin, mail_id: str) -> str | None:
+    return "retried" if admin.retry(mail_id) else None
 
 
-def _cancel(client: EmailClient, mail_id: str) -> str | None:
+def _cancel(admin: EmailAdmin, mail_id: str) -> str | None:
     """A mail that had expired reaches nobody either, but not by our doing."""
-    if not client.cancel(mail_id):
+    if not admin.cancel(mail_id):
         return None
-    record = client.status(mail_id)
+    record = admin.status(mail_id)
     return "expired" if record and record.state is MailState.EXPIRED else "cancelled"
 
 
-def _why_not_retried(client: EmailClient, mail_id: str) -> str:
-    if is_id(mail_id) and not (is_tracked(mail_id) and client._has_ledger):
+def _why_not_retried(admin: EmailAdmin, mail_id: str) -> str:
+    if is_id(mail_id) and not (is_tracked(mail_id) and has_ledger()):
         return f"{mail_id} is not a failed mail: it is waiting, has gone, or is a foreign message with nothing to send."
-    record = client._store.status(mail_id) if is_id(mail_id) else None
+    record = admin.status(mail_id) if is_id(mail_id) else None
     if record is None:
         return unknown(mail_id)
     if record.state is MailState.FAILED:
@@ -134,8 +181,8 @@ def _why_not_retried(client: EmailClient, mail_id: str) -> str:
     return f"{mail_id} is {record.state}, and only failed mail can be retried."
 
 
-def _why_not_cancelled(client: EmailClient, mail_id: str) -> str:
-    record = client.status(mail_id)
+def _why_not_cancelled(admin: EmailAdmin, mail_id: str) -> str:
+    record = admin.status(mail_id)
     if record is None:
         return unknown(mail_id)
     if "sent" in record.recipients.values():

@@ -5,35 +5,42 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 
+from cloudmail.mail.message import MailMessage
 from cloudmail.model.record import MailRecord
 from cloudmail.scrub import printable
 
-_COLUMNS = "{:<33}  {:<10}  {:<8}  {:>5}  {:<19}  {:<28}  {}"
+Listed = tuple[str | None, MailRecord]
+"""A record, and its queue if several are listed."""
+
+_COLUMNS = "{:<33}  {:<11}  {:<8}  {:>5}  {:<19}  {:<28}  {}"
 
 
 def as_json(value: object) -> str:
     return json.dumps(value, default=lambda item: item.isoformat() if isinstance(item, datetime) else asdict(item))
 
 
-def print_json_array(records: Iterable[MailRecord]) -> None:
+def print_json_array(records: Iterable[Listed]) -> None:
     """One record a line, as they come, so that a million of them need no memory."""
     separator = "["
-    for record in records:
-        print(separator, as_json(record), sep="\n", end="")
+    for queue, record in records:
+        print(separator, as_json(asdict(record) | {"queue": queue} if queue else record), sep="\n", end="")
         separator = ","
     print("[]" if separator == "[" else "\n]")
 
 
-def print_table(records: Iterable[MailRecord]) -> int:
+def print_table(records: Iterable[Listed]) -> int:
     count = 0
-    for count, record in enumerate(records, 1):
+    for count, (queue, record) in enumerate(records, 1):
         if count == 1:
-            print(_COLUMNS.format("ID", "STATE", "PRIORITY", "TRIES", "CREATED (UTC)", "TO", "SUBJECT"))
+            heads = _COLUMNS.format("ID", "STATE", "PRIORITY", "TRIES", "CREATED (UTC)", "TO", "SUBJECT")
+            print(f"{'QUEUE':<16}  {heads}" if queue else heads)
         first, *others = record.recipients or [""]
         to = f"{first} +{len(others)}" if others else first
-        cells = (record.state, record.priority, record.attempts, f"{record.created_at:%Y-%m-%d %H:%M:%S}", to)
-        print(printable(_COLUMNS.format(record.id, *cells, record.subject[:80]).rstrip()))
-        if record.last_error and record.state != "sent":
+        state = "partly sent" if _refused_of_sent(record) else record.state
+        cells = (state, record.priority, record.attempts, f"{record.created_at:%Y-%m-%d %H:%M:%S}", to)
+        line = _COLUMNS.format(record.id, *cells, record.subject[:80]).rstrip()
+        print(printable(f"{queue:<16}  {line}" if queue else line))
+        if record.last_error and state != "sent":
             print(f"    {printable(record.last_error)}")
     return count
 
@@ -41,8 +48,17 @@ def print_table(records: Iterable[MailRecord]) -> int:
 def print_record(record: MailRecord) -> None:
     fields = asdict(record)
     fields["recipients"] = [f"{address}  {outcome}" for address, outcome in record.recipients.items()]
+    if refused := _refused_of_sent(record):
+        fields["state"] = f"sent, but {refused} of {len(record.recipients)} recipients refused"
     fields["tags"] = [f"{key}={value}" for key, value in record.tags.items()]
     print_fields({name.replace("_", " "): value for name, value in fields.items()})
+
+
+def print_message(message: MailMessage) -> None:
+    addresses = {"From": [message.sender], "To": message.to, "Cc": message.cc}
+    lines = [f"{name}: {', '.join(map(str, each))}" for name, each in addresses.items() if each]
+    lines += [f"Subject: {message.subject}", *(f"Attachment: {file.filename}" for file in message.attachments), ""]
+    print(*map(printable, [*lines, *(message.text or message.html or "").splitlines()]), sep="\n")
 
 
 def print_fields(fields: Mapping[str, object]) -> None:
@@ -59,3 +75,11 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _refused_of_sent(record: MailRecord) -> int:
+    return list(record.recipients.values()).count("refused") if record.state == "sent" else 0

@@ -5,14 +5,19 @@ import logging
 import os
 import sys
 from importlib import metadata
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
+from cloudmail import settings
+from cloudmail.admin import EmailAdmin
 from cloudmail.cli.logs import set_up_logging
-from cloudmail.client import EmailClient
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
 from cloudmail.scrub import printable, scrub
+from cloudmail.settings import setting
+from cloudmail.stores import base
+from cloudmail.stores.urls import open_store
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -31,6 +36,10 @@ Relays = Annotated[
     ),
 ]
 Templates = Annotated[str | None, typer.Option(metavar="DIR", help="Your templates, searched before the stock ones.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="Repeat it for more.")]
+Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A duration such as 2h, or a date or time.")]
+Error = Annotated[str | None, typer.Option(metavar="TEXT", help="Text in the last error, or in its cause.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -43,6 +52,25 @@ def _print_version(is_asked: bool) -> None:
 Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
 
 logger = logging.getLogger("cloudmail")
+
+
+class Command(TyperCommand):
+    """Refuses a flag that takes one value and is given several. The parser alone would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [param for param in self.get_params(ctx) if isinstance(param, TyperOption)]
+        single = [option for option in options if not (option.multiple or option.is_flag)]
+        for option in single:
+            option.multiple = True
+        try:
+            given, _, _ = self.make_parser(ctx).parse_args(list(args))
+        finally:
+            for option in single:
+                option.multiple = False
+        for option in single:
+            if len(set(given.get(option.name or "") or ())) > 1:
+                raise ConfigurationError(f"{option.opts[0]} is given more than once, and takes only one value")
+        return super().parse_args(ctx, args)
 
 
 def new_app(description: str | None = None) -> typer.Typer:
@@ -76,11 +104,33 @@ def run_app(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
     sys.exit(code or 0)
 
 
-def existing_store(store: str | None, queue: str | None) -> EmailClient:
-    """Open the store for a command that is about mail already in it."""
-    client = EmailClient(store, queue=queue)
-    client._store.require_existing()
-    return client
+def open_named_store(store: str | None, queue: str | None) -> base.Store:
+    """Open the store that the flags name, for a command that is about the store itself."""
+    return open_store(store, setting("queue", queue, settings.queue_name, "cloudmail"), ledger=has_ledger())
+
+
+def has_ledger() -> bool:
+    return setting("ledger", None, settings.truth, True)
+
+
+def existing_admin(store: str | None, queue: str | None) -> EmailAdmin:
+    """Open the store for a command that is about mail already in it, and must not create one under a mistyped path."""
+    open_named_store(store, queue).require_existing()
+    return EmailAdmin(store, queue=queue)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Go on only with --yes, or if the person says so."""
+    if yes:
+        return
+    print(printable(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        print(file=sys.stderr)
+        raise ConfigurationError("nothing was changed, since nobody answered: give --yes")
+    if answer.strip().lower() not in ("y", "yes"):
+        remark("Nothing was changed.")
+        raise typer.Exit(FAILED)
 
 
 def remark(text: str) -> None:

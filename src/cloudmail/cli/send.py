@@ -13,10 +13,10 @@ from cloudmail.cli.program import Queue, Store, Templates
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.checks import checked_tags
-from cloudmail.mail.limits import check_size
+from cloudmail.mail.limits import MAX_SIZE, check_size
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.header import PRIORITIES
+from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import setting
 
 _WHEN = "A time with its zone, such as 2030-01-31T09:00Z, or a duration from now, such as 15m."
@@ -64,8 +64,9 @@ def send(
         "send_at": values.when("--send-at", send_at),
         "expires_at": values.when("--expires-at", expires_at),
     }
+    max_size = setting("max_size", None, settings.whole_number(1), MAX_SIZE)
     with EmailClient(store, queue=queue, templates=templates) as client:
-        _check_size([*(attach or ()), *([eml] if eml else [])], client._max_size)
+        _check_size([*(attach or ()), *([eml] if eml else [])], max_size)
         fields: dict[str, Any] = {
             "sender": sender,
             "cc": cc,
@@ -78,15 +79,15 @@ def send(
             "tags": values.tags(tag),
         }
         if csv is not None:
-            mailing = Mailing(client, csv, encoding or "utf-8", fields, options, idempotency_key)
+            renderer = Renderer(templates, max(max_size, MAX_SIZE))
+            mailing = Mailing(client, renderer, max_size, csv, encoding or "utf-8", fields, options, idempotency_key)
             mailing.run(skip_invalid=skip_invalid, dry_run=dry_run)
             return
         if eml is not None:
             recipients = [*(to or ()), *(cc or ()), *(bcc or ())] or None
             message = MailMessage.from_mime(
-                values.file_bytes("--eml", eml), recipients=recipients, envelope_sender=sender
+                values.file_bytes("--eml", eml), recipients=recipients, envelope_sender=sender, tags=fields["tags"]
             )
-            message = message._with(tags=checked_tags(fields["tags"]))
         else:
             message = MailMessage(to=to, subject=subject, text=text, html=html, **fields)
         print(client.send(message, idempotency_key=idempotency_key, **options))

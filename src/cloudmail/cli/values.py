@@ -8,6 +8,7 @@ from typing import Any
 
 from cloudmail import settings
 from cloudmail.errors import ConfigurationError
+from cloudmail.mail.address import parse_address
 
 
 def when(flag: str, text: str | None) -> datetime | timedelta | None:
@@ -18,12 +19,12 @@ def when(flag: str, text: str | None) -> datetime | timedelta | None:
     return moment
 
 
-def since(text: str | None) -> float | None:
+def past_time(flag: str, text: str | None) -> datetime | None:
     """A time with no zone is in UTC, as the times that `list` prints are."""
-    moment = _time_or_duration("--since", text)
+    moment = _time_or_duration(flag, text)
     if isinstance(moment, timedelta):
         moment = datetime.now(UTC) - moment
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 def _time_or_duration(flag: str, text: str | None) -> datetime | timedelta | None:
@@ -52,6 +53,10 @@ def tags(pairs: list[str] | None) -> dict[str, str]:
         if found.setdefault(key, value) != value:
             raise ConfigurationError(f"--tag {key} is given twice, and a mail has one value for each tag")
     return found
+
+
+def address(flag: str, text: str | None) -> str | None:
+    return None if text is None else parse_address(flag, text).email
 
 
 def mail_id(text: str) -> str:

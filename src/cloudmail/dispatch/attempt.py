@@ -15,10 +15,14 @@ _TIME_TO_RETURN = 2.0
 class Attempt:
     """It has no `call` if the mail gets no relay now, or once the call is over."""
 
-    def __init__(self, mail: LeasedMail, call: Call | None = None, *, is_alone: bool = False) -> None:
+    def __init__(
+        self, mail: LeasedMail, call: Call | None = None, *, is_alone: bool = False, is_screening: bool = False
+    ) -> None:
         self.mail = mail
         self.call = call
         self.is_alone = is_alone
+        self.is_screening = is_screening
+        """It only applies the operator's rules to the mail."""
         self.memory = 0 if call is None else mail.header.size
         self.cancellation = Cancellation()
         self.goes_again = False

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING, Self
 
@@ -59,6 +60,7 @@ class EmailDispatcher:
         relay_timeout: Duration | None = None,
         rate: float | str | None = None,
         retention: Duration | None = None,
+        keep_bodies: Duration | None = None,
         templates: str | os.PathLike[str] | None = None,
         redirect_to: AddressesLike | None = None,
         health_port: int | None = None,
@@ -107,6 +109,8 @@ class EmailDispatcher:
         try:
             if not runtime.drain(began_at, limit):
                 patience = _AFTER_A_TIMED_OUT_DRAIN
+            elif not runtime.shutdown.has_begun:
+                self._delete_expired_bodies()
         finally:
             self._leave(this_drain, patience)
         return DrainResult(**self._reporter.counts() - before)
@@ -127,7 +131,6 @@ class EmailDispatcher:
             store = self._describe_store()
             runtime = Runtime(
                 self._store,
-                self._queue,
                 self._relays,
                 self._options,
                 self._renderer,
@@ -136,6 +139,9 @@ class EmailDispatcher:
                 clock=time,
                 random=Random(),
             )
+            runtime.limits.require_place()
+            if self._options.keep_bodies:
+                self._require_place_for_bodies()
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
 
@@ -151,6 +157,18 @@ class EmailDispatcher:
             self._runtime = runtime
         self._users.add(user)
         return self._runtime
+
+    def _require_place_for_bodies(self) -> None:
+        with suppress(StoreError):  # The dispatcher outlasts an outage.
+            self._store.contents.require_place()
+
+    def _delete_expired_bodies(self) -> None:
+        try:
+            sum(self._store.contents.delete_expired(time.time()))
+        except StoreError as error:
+            logger.log(
+                logging.WARNING if self._options.keep_bodies else logging.DEBUG, "no body was deleted: %s", error
+            )
 
     def _describe_store(self) -> Description:
         try:

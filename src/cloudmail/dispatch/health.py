@@ -24,7 +24,7 @@ class HealthServer(ThreadingTCPServer):
     def __init__(self, host: str, port: int, runtime: Runtime) -> None:
         self.runtime = runtime
         self._store = StoreMonitor(runtime.store, runtime.health)
-        self.metrics = Metrics(self._store, runtime.router)
+        self.metrics = Metrics(self._store, runtime.router, runtime.gates)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)

@@ -1,11 +1,18 @@
-"""The chores on a slow timer: checking the store's set-up, and purging old records."""
+"""The chores on a slow timer, which one worker at a time does for its queue: deleting whatever is past its time."""
 
 import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
 
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS
-from cloudmail.stores.base import Store
+from cloudmail.errors import NotSetUpError
+from cloudmail.features import workers
+from cloudmail.features.retirement import retire_rules
+from cloudmail.stores.base import Purged, Store
 
 logger = logging.getLogger("cloudmail")
 
@@ -14,27 +21,60 @@ _PURGE_EVERY = 3600
 _BETWEEN_BATCHES = 0.1
 
 
-def keep_house(store: Store, options: Options, shutdown: Shutdown) -> None:
-    def outwait_leases() -> bool:
-        return not shutdown.begins_within(options.visibility_timeout)
+@dataclass
+class Housekeeping:
+    store: Store
+    options: Options
+    worker_id: str
+    shutdown: Shutdown
+    _noted: set[str] = field(default_factory=set)
 
-    interval = min(max(options.retention / 2, 1), _PURGE_EVERY)
-    wait = min(interval, _FIRST_PURGE)
-    noted = set()
-    while not shutdown.begins_within(wait):
-        wait = interval
+    @property
+    def _interval(self) -> float:
+        return min(max(min(self.options.retention, self.options.keep_bodies or _PURGE_EVERY * 2) / 2, 1), _PURGE_EVERY)
+
+    def run(self) -> None:
+        wait = min(self._interval, _FIRST_PURGE)
+        while not self.shutdown.begins_within(wait):
+            wait = self._interval
+            try:
+                if warning := self.store.describe().warning:  # A sender may have made a second outbox since the start.
+                    logger.warning("%s", warning)
+                if self._take_turn():
+                    self._purge()
+                    self._forget_documents()
+            except STORE_ERRORS as error:
+                logger.info("housekeeping is deferred: %s", error)
+
+    def _take_turn(self) -> bool:
+        """Where the store has no place to take turns, every worker does the chores."""
+        with suppress(NotSetUpError):
+            documents, queue = self.store.documents, self.store.queue
+            return workers.take_housekeeping_turn(documents, queue, self.worker_id, time.time(), 1.1 * self._interval)
+        return True
+
+    def _purge(self) -> None:
+        def outwait_leases() -> bool:
+            return not self.shutdown.begins_within(self.options.visibility_timeout)
+
+        bodies = (Purged(blobs=count) for count in self.store.contents.delete_expired(time.time()))
+        old = self.store.purge(self.options.retention, failed=False, outwait_leases=outwait_leases)
         records = blobs = 0
-        try:
-            if warning := store.describe().warning:  # A sender may have made a second outbox since the start.
-                logger.warning("%s", warning)
-            for purged in store.purge(options.retention, failed=False, outwait_leases=outwait_leases):
-                records, blobs = records + purged.records, blobs + purged.blobs
-                if purged.note and purged.note not in noted:
-                    noted.add(purged.note)
-                    logger.info("housekeeping: %s", purged.note)
-                if shutdown.begins_within(_BETWEEN_BATCHES):
-                    break
-        except STORE_ERRORS as error:
-            logger.info("housekeeping is deferred: %s", error)
+        renewed_at = time.monotonic()
+        for purged in chain(bodies, old):
+            records, blobs = records + purged.records, blobs + purged.blobs
+            if purged.note and purged.note not in self._noted:
+                self._noted.add(purged.note)
+                logger.info("housekeeping: %s", purged.note)
+            if time.monotonic() - renewed_at > self._interval / 2:
+                renewed_at = time.monotonic()
+                self._take_turn()
+            if self.shutdown.begins_within(_BETWEEN_BATCHES):
+                break
         if records or blobs:
             logger.info("housekeeping deleted %d records and %d blobs", records, blobs)
+
+    def _forget_documents(self) -> None:
+        with suppress(NotSetUpError):
+            workers.forget_old(self.store.documents, self.store.queue, time.time())
+            retire_rules(self.store, time.time())

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.limit_sync import LimitSync
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.polling import PollSchedule
 from cloudmail.dispatch.scheduler import Scheduler
@@ -29,6 +31,8 @@ class Intake:
         store: Store,
         options: Options,
         scheduler: Scheduler,
+        gates: Gates,
+        limits: LimitSync,
         suspicions: SuspicionSync,
         health: StoreHealth,
         shutdown: Shutdown,
@@ -42,6 +46,8 @@ class Intake:
         self._store = store
         self._options = options
         self._scheduler = scheduler
+        self._gates = gates
+        self._limits = limits
         self._suspicions = suspicions
         self._health = health
         self._shutdown = shutdown
@@ -58,11 +64,18 @@ class Intake:
         """Poll each lane that has room and whose time has come. Returns how long to sleep."""
         self.heartbeat = began_at = self._clock.monotonic()
         is_quiet = is_last_look = bool(self.drains) and self._scheduler.is_empty
+        # A drain must not end on a pause that was lifted before it began.
+        self._refresh_gates(at_once=is_last_look and bool(self._gates.controls.pauses))
+        self._limits.sync_if_due()
         if not self._health.is_silent:
             self._suspicions.sync_if_due()
+        is_peeking = not self._health.is_silent and not all(map(self._scheduler.is_held_back, PRIORITIES))
+        if is_peeking:
             self._peek_if_due()
-        wake_at = min(began_at + _LONGEST_SLEEP, math.inf if self._health.is_silent else self._schedule.peek_at)
+        wake_at = min(began_at + _LONGEST_SLEEP, self._schedule.peek_at if is_peeking else math.inf)
         for priority in PRIORITIES:
+            if self._scheduler.is_held_back(priority):
+                continue
             self._let_outcomes_in_first()
             poll_at = self._schedule.poll_at(priority)
             if poll_at > self._clock.monotonic() and not (is_last_look and not self._health.is_silent):
@@ -82,6 +95,10 @@ class Intake:
                 with suppress(LeaseLostError, SingleMailError):
                     mail.lease.release(mail.header.progress, 0)
 
+    def _refresh_gates(self, *, at_once: bool = False) -> None:
+        if self._gates.refresh_if_due(is_needed=not self._scheduler.is_empty, at_once=at_once):
+            self._scheduler.look_again()
+
     def _peek_if_due(self) -> None:
         if self._clock.monotonic() >= self._schedule.peek_at:
             due = None
@@ -93,7 +110,7 @@ class Intake:
         """Receive a batch. True if the lane is known to have nothing more that is due."""
         timeout, asked_at = self._options.visibility_timeout, self._clock.monotonic()
         try:
-            batch = self._store.receive(priority, limit, timeout)
+            batch = self._store.receive(priority, limit, timeout, self._gates.controls.last_rule_at)
         except STORE_ERRORS as error:
             self._health.failed(f"receive {priority}", error, asked_at)
             self._schedule.failed(priority, self._clock.monotonic())
@@ -103,6 +120,7 @@ class Intake:
             raise
         self._scheduler.add([LeasedMail(lease, lease.header, self._clock, timeout, asked_at) for lease in batch.leases])
         self._health.worked(f"receive {priority}")
+        self._refresh_gates()
         if batch.error is not None:
             self._health.failed("claim", batch.error, asked_at)
         elif batch.leases:

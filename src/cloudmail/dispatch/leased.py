@@ -6,7 +6,7 @@ from cloudmail.dispatch import policy
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.rounds import Round
 from cloudmail.errors import LeaseLostError
-from cloudmail.model.header import Header
+from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import Progress
 from cloudmail.stores.base import Lease
 
@@ -25,8 +25,10 @@ class LeasedMail:
     renewed_at: float
     """By the monotonic clock, and from before the store was asked, so the lease lasts at least as long as we think."""
     round: Round = _NO_CALLS
-    late_subject: str | None = None
-    """The subject, if the record lacks it because it was rendered only now."""
+    summary: Summary | None = None
+    """Once the mail is loaded. It has what the record may lack, such as a subject that was rendered only now."""
+    screened: str | None = None
+    """The revision of the rules that have been applied to it."""
     is_lost: bool = False
     is_marked_alone: bool = False
     """The store may say that it is handled alone, which counts against it unless we store otherwise."""

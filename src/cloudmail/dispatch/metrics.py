@@ -1,21 +1,24 @@
 """Prometheus metrics, in a registry of their own so that they never clash with the application's."""
 
+import time
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.store_monitor import StoreMonitor
+from cloudmail.model.header import PRIORITIES
 
 
 class Metrics:
-    def __init__(self, store: StoreMonitor, router: Router) -> None:
+    def __init__(self, store: StoreMonitor, router: Router, gates: Gates) -> None:
         self.registry = CollectorRegistry()
-        self.registry.register(_Gauges(store, router))
+        self.registry.register(_Gauges(store, router, gates))
         self._mails = Counter("cloudmail_mails", "Mails by outcome.", ["outcome"], registry=self.registry)
-        for outcome in ("sent", "deferred", "failed", "expired"):
+        for outcome in ("sent", "deferred", "failed", "expired", "cancelled"):
             self._mails.labels(outcome)  # A counter that appears at 1 shows no increase.
         self._delivery_seconds = Histogram(
             "cloudmail_delivery_seconds",
@@ -41,9 +44,10 @@ class Metrics:
 class _Gauges(Collector):
     """What is read at each scrape."""
 
-    def __init__(self, store: StoreMonitor, router: Router) -> None:
+    def __init__(self, store: StoreMonitor, router: Router, gates: Gates) -> None:
         self._store = store
         self._router = router
+        self._gates = gates
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         paused = GaugeMetricFamily(
@@ -52,6 +56,12 @@ class _Gauges(Collector):
         for route in self._router.routes:
             paused.add_metric([route.profile.name, str(route.position + 1)], self._router.is_paused(route))
         yield paused
+        yield from self._quotas()
+
+        held = GaugeMetricFamily("cloudmail_paused", "1 while an operator has paused this mail.", labels=["priority"])
+        for priority in PRIORITIES:
+            held.add_metric([priority], priority in self._gates.controls.pauses)
+        yield held
 
         backlog = self._store.backlog()
         is_up = backlog is not None and self._store.is_up()
@@ -63,3 +73,14 @@ class _Gauges(Collector):
             yield waiting
             age = backlog.oldest_due_seconds or 0
             yield GaugeMetricFamily("cloudmail_oldest_due_age_seconds", "How long the oldest due mail has waited.", age)
+
+    def _quotas(self) -> Iterator[GaugeMetricFamily]:
+        labels = ["relay", "position"]
+        quota = GaugeMetricFamily("cloudmail_quota", "Recipients that the quota allows in its window.", labels=labels)
+        used = GaugeMetricFamily("cloudmail_quota_used", "Recipients that all workers have used of it.", labels=labels)
+        for route in self._router.routes:
+            if route.limiter and route.limiter.limits.quota:
+                values = [route.profile.name, str(route.position + 1)]
+                quota.add_metric(values, route.limiter.limits.quota)
+                used.add_metric(values, route.limiter.used(time.time()))
+        yield from (quota, used)

@@ -17,6 +17,7 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "relay_timeout": seconds_between(0.1, DAY),
     "rate": per_second,
     "retention": seconds,
+    "keep_bodies": seconds,
     "health_port": whole_number(0, 65535),
     "health_host": str,
 }
@@ -32,6 +33,7 @@ class Options:
     relay_timeout: float | None = None
     rate: float | None = None
     retention: float = 30 * DAY
+    keep_bodies: float = 0
     health_port: int | None = None
     health_host: str = "127.0.0.1"
 

@@ -4,7 +4,9 @@ from msgspec import Struct
 
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.rounds import Round
-from cloudmail.model.header import Header
+from cloudmail.features.controls import Controls
+from cloudmail.model import transitions
+from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import PENDING, SENT, Progress, Refusals
 from cloudmail.model.record import MailState
 from cloudmail.scrub import scrub
@@ -58,6 +60,14 @@ def without_a_relay(header: Header, now: float) -> Decision | None:
     if progress.alone >= CRASHES_ALONE:
         return failed(progress, CRASHED)
     return None
+
+
+def screened(header: Header, summary: Summary, controls: Controls) -> Decision:
+    """Apply the operator's rules. `PROCESSING` means that the mail goes on, though perhaps to fewer recipients."""
+    progress = controls.erasure.withdrawn(header, summary)
+    if controls.is_cancelled(header, summary) or (progress != header.progress and PENDING not in progress.outcomes):
+        return Decision(*transitions.stop(progress))
+    return Decision(MailState.PROCESSING, progress)
 
 
 def failed(progress: Progress, reason: str) -> Decision:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.progress import PENDING
-from cloudmail.payload.frames import open_payload
+from cloudmail.payload.frames import Packed, compress, inflated_size, open_payload, summarise, to_frames
 from cloudmail.relays.base import OutgoingMail
 from cloudmail.relays.cancellation import Cancellation
 from cloudmail.rendering.renderer import Renderer
@@ -27,16 +27,27 @@ class _StopRendering(BaseException):
 class Prepared(Struct, frozen=True):
     outgoing: OutgoingMail
     trace: dict[str, str]
+    content: Packed | None
+    """The mail as it goes out, if it is to be kept."""
 
 
-def prepare(mail: LeasedMail, renderer: Renderer, time_limit: float, cancellation: Cancellation) -> Prepared:
+def prepare(
+    mail: LeasedMail, renderer: Renderer, time_limit: float, cancellation: Cancellation, *, keep: bool
+) -> Prepared:
     """Load the mail, and render its template if it still has one."""
-    opened = open_payload(mail.header, mail.lease.load())
-    message = opened.message
+    payload = mail.lease.load()
+    opened = open_payload(mail.header, payload)
+    message, mail.summary = opened.message, opened.summary
+    content = Packed(mail.header.size, payload) if keep else None
     if message.template is not None:
         message = _render_within(time_limit, renderer, message)
-        mail.late_subject = message.subject
-    outcomes = zip(opened.recipients, mail.header.progress.outcomes, strict=True)
+        mail.summary = summarise(message, opened.stamp)
+        if keep:
+            frames = to_frames(message, mail.summary, opened.stamp, {})
+            content = Packed(inflated_size(frames), compress(frames))
+    elif mail.summary.sender is None:  # An earlier release queued it.
+        mail.summary = summarise(message, opened.stamp)
+    outcomes = zip(opened.summary.recipients, mail.header.progress.outcomes, strict=True)
     outgoing = OutgoingMail(
         id=mail.header.id,
         message=message,
@@ -45,7 +56,7 @@ def prepare(mail: LeasedMail, renderer: Renderer, time_limit: float, cancellatio
         _stamp=opened.stamp,
         _cancellation=cancellation,
     )
-    return Prepared(outgoing, opened.trace)
+    return Prepared(outgoing, opened.trace, content)
 
 
 def _render_within(seconds: float, renderer: Renderer, message: MailMessage) -> MailMessage:

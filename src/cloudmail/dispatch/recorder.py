@@ -93,7 +93,7 @@ class Recorder:
             elif decision.state is MailState.PENDING:
                 mail.lease.release(decision.progress, decision.delay)
             else:
-                mail.lease.finish(decision.state, decision.progress, mail.late_subject)
+                mail.lease.finish(decision.state, decision.progress, mail.summary)
         except LeaseLostError:
             if mail.is_marked_alone:
                 self._revive_if_blamed(mail_id)

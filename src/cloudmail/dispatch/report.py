@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("cloudmail")
 
-_LEVELS = {"sent": logging.INFO, "deferred": logging.WARNING, "expired": logging.WARNING, "failed": logging.ERROR}
+_LEVELS = {
+    "sent": logging.INFO,
+    "deferred": logging.WARNING,
+    "expired": logging.WARNING,
+    "failed": logging.ERROR,
+    "cancelled": logging.INFO,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +35,7 @@ class DrainResult:
     failed: int = 0
     expired: int = 0
     deferred: int = 0
+    cancelled: int = 0
 
 
 class Reporter:
@@ -50,14 +57,16 @@ class Reporter:
             self._counts[outcome] += 1
         if self.metrics is not None:
             self.metrics.outcome(outcome, header.priority, now - header.due_at)
-        level = logging.DEBUG if is_quiet else _LEVELS[outcome]
+        progress = decision.progress
+        refused = progress.outcomes.count(REFUSED) if outcome == "sent" else 0
+        level = logging.DEBUG if is_quiet else logging.WARNING if refused else _LEVELS[outcome]
         if logger.isEnabledFor(level):
-            progress = decision.progress
-            error = progress.last_error if outcome != "sent" or REFUSED in progress.outcomes else None
+            error = progress.last_error if outcome != "sent" or refused else None
+            in_part = f", but {refused} of {len(progress.outcomes)} recipients refused" if refused else ""
             wait = f", next in {decision.delay:.0f} s" if outcome == "deferred" else ""
             details = f"attempts: {progress.attempts}{wait}" + (f"; {error}" if error else "")
             fields = {"mail_id": header.id, "outcome": outcome, "attempts": progress.attempts, "error": error}
-            logger.log(level, "%s %s (%s)", outcome, header.id, details, extra=fields)
+            logger.log(level, "%s %s%s (%s)", outcome, header.id, in_part, details, extra=fields)
 
     def relay_call(self, relay: str, seconds: float) -> None:
         if self.metrics is not None:

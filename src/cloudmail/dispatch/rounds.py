@@ -26,6 +26,8 @@ class Verdict(Struct, frozen=True):
     is_singled_out: bool = False
     """The relay was unavailable for this mail alone, which makes its answer an unclear one."""
     drops_repeats: bool = False
+    relay: str | None = None
+    """Its name."""
 
 
 class Round(Struct, frozen=True):
@@ -54,7 +56,8 @@ def after_call(
     """Add one relay's answer to the round, and to the mail's outcomes."""
     if answer.kind is Kind.ACCEPTED and answer.by_recipient is None:
         outcomes, provider_id = progress.outcomes.replace(PENDING, SENT), answer.provider_id or progress.provider_id
-        return Round(calls=so_far.calls + 1, counts=True), progress.but(outcomes=outcomes, provider_id=provider_id)
+        progress = progress.but(outcomes=outcomes, provider_id=provider_id, relay=verdict.relay)
+        return Round(calls=so_far.calls + 1, counts=True), progress
     remaining = [index for index, outcome in enumerate(progress.outcomes) if outcome == PENDING]
     kinds = dict(zip(remaining, answer.by_recipient or [answer.kind] * len(remaining), strict=True))
     unsupported = so_far.unsupported
@@ -69,6 +72,7 @@ def after_call(
         outcomes=progress.outcomes if is_final else "".join(letters),
         last_error=answer.reason or progress.last_error,
         provider_id=answer.provider_id or progress.provider_id,
+        relay=verdict.relay if Kind.ACCEPTED in said else progress.relay,
         may_have_arrived=progress.may_have_arrived or answer.may_have_arrived,
     )
 

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.breaker import CircuitBreaker
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.limiter import Limiter, Need
 from cloudmail.dispatch.rounds import Verdict
 from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.model.causes import without_addresses
+from cloudmail.model.progress import PENDING
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.profile import Profile
 
@@ -31,6 +34,7 @@ class Route:
     position: int
     relay: IEmailRelay
     profile: Profile
+    limiter: Limiter | None = None
     breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
     suspicion: Suspicion = field(default_factory=Suspicion)
     calls: int = 0
@@ -53,6 +57,14 @@ class Route:
     def wait(self, now: float) -> float:
         """Return the seconds until the relay may be called, suspect or not."""
         return _WAIT_WHILE_STUCK if self.is_stuck else self.breaker.wait(now)
+
+    def need_of(self, mail: LeasedMail) -> Need:
+        recipients = self.profile.recipients or mail.header.progress.outcomes.count(PENDING)
+        return Need(recipients, mail.header.priority == "low")
+
+    def quota_wait(self, mail: LeasedMail, wall: float) -> float:
+        """Return the seconds until the relay's quota has room for the mail."""
+        return self.limiter.quota_wait(self.need_of(mail), wall) if self.limiter else 0
 
     def takes_urgent_mail(self, now: float) -> bool:
         return not self.is_stuck and not self.breaker.is_told_to_wait(now)
@@ -79,11 +91,11 @@ class Route:
         elif answer.kind in (Kind.UNCLEAR, Kind.UNANSWERED) or is_singled_out:
             counts = not answer.is_throttle and not self._excuses(mail, wall)
             self.suspicion = self.suspicion.after_refusal(
-                mail.header.id, answer.reason, wall, is_first_try=mail.is_first_try
+                mail.header.id, without_addresses(answer.reason), wall, is_first_try=mail.is_first_try
             )
         elif answer.kind is Kind.UNAVAILABLE:
             self.breaker.open(mail.header.id, answer.reason, answer.retry_after, now, is_probe=is_probe)
-        return Verdict(self.position, counts, is_singled_out, self.profile.drops_repeats)
+        return Verdict(self.position, counts, is_singled_out, self.profile.drops_repeats, self.profile.name)
 
     def announce(self, now: float, wall: float) -> None:
         """Log one line when a pause begins and one when it ends, and no more than that a minute under a throttle."""

@@ -8,18 +8,21 @@ from random import Random
 from msgspec import Struct
 
 from cloudmail.dispatch import policy
-from cloudmail.dispatch.answers import Answer
+from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.limiter import Limiter, Need
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.rounds import SHORT_WAIT, Verdict
 from cloudmail.dispatch.route import Route
 from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.model.header import Priority
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.profile import profile_of
 
 _PROBES_IN_A_DRAIN = 5
 _TRIES_ON_ONE_RELAY = 3
+_FOR_QUOTA = 60.0
 _TO_THE_BACK = 1.0  # A delay that puts mail behind the rest, so that the next probes are of other mail.
 
 
@@ -34,13 +37,17 @@ class Call(Struct, frozen=True):
     route: Route
     probes_suspicion: bool
     probes_circuit: bool
+    recipients: int = 0
+    receipt: int = 0
+    """For giving those recipients back to the relay's quota."""
 
 
 class Router:
     """Prefers sound relays to suspect ones, and calls an unavailable one only to probe it. It is thread-safe."""
 
     def __init__(self, relays: Sequence[IEmailRelay], clock: Clock, random: Random) -> None:
-        self.routes = [Route(position, relay, profile_of(relay)) for position, relay in enumerate(relays)]
+        self.routes = [_route(position, relay) for position, relay in enumerate(relays)]
+        self._is_limited = any(route.limiter for route in self.routes)
         self.used_at = -math.inf
         """When a mail last needed a relay, by the monotonic clock."""
         self._clock = clock
@@ -70,6 +77,27 @@ class Router:
         available = [route for route in self.routes if not route.is_unavailable]
         return min(available, key=self.is_paused).profile.capacity if available else 1
 
+    @property
+    def wants_tokens(self) -> bool:
+        return any(route.limiter and route.limiter.wants_tokens for route in self.routes)
+
+    def is_over_quota(self, priority: Priority) -> bool:
+        """Tell whether no mail of this priority can go, and a used-up quota is among the causes."""
+        if not self._is_limited:
+            return False
+        now, wall, smallest = self._clock.monotonic(), self._clock.time(), Need(1, priority == "low")
+        others = [route for route in self.routes if not (route.limiter and route.limiter.quota_wait(smallest, wall))]
+        return len(others) < len(self.routes) and not any(
+            route.wait(now) <= _TO_THE_BACK or (priority == "high" and route.takes_urgent_mail(now)) for route in others
+        )
+
+    def why_too_large(self, mail: LeasedMail) -> str | None:
+        """Say so if the mail has more recipients than any relay's quota ever allows it."""
+        if any(route.limiter is None or route.limiter.can_ever_take(route.need_of(mail)) for route in self.routes):
+            return None
+        need = self.routes[0].need_of(mail)
+        return f"the mail has {need.recipients} recipients, more than ?quota= allows {mail.header.priority} mail"
+
     def is_paused(self, route: Route) -> bool:
         return route.is_unavailable or route.suspicion.is_suspect(self._clock.time())
 
@@ -81,17 +109,21 @@ class Router:
     def choose(self, mail: LeasedMail) -> Choice | float | None:
         """Return the relay for the mail, or the seconds for which it is worth holding, or None if it should go back.
 
-        If its relay is merely busy, mail waits for it rather than failing over.
+        If its relay is merely busy or at its rate, mail waits for it rather than failing over.
         """
         now, wall = self._clock.monotonic(), self._clock.time()
         with self._lock:
             self.used_at = now
             routes = [route for route in self._in_turn(mail) if route.position not in mail.round.tried]
+            routes = [route for route in routes if not route.quota_wait(mail, wall)]
             ready = [route for route in routes if route.wait(now) == 0]
             if not ready and mail.is_urgent:
                 ready = [route for route in routes if route.takes_urgent_mail(now)]
             if choice := _best(ready, mail, wall):
-                return choice if choice.route.calls < choice.route.profile.capacity else math.inf
+                route = choice.route
+                if route.calls >= route.profile.capacity:
+                    return math.inf
+                return (route.limiter and route.limiter.wait(route.need_of(mail), wall)) or choice
             # A probe that is accepted lets the repeats go at once, so they wait a moment for its answer.
             waits = [began + SHORT_WAIT - now for route in ready if (began := route.probe_began_at) is not None]
             if self.are_all_unavailable and (not mail.round.calls or mail.round.retry_after is not None):
@@ -105,24 +137,29 @@ class Router:
         if suspects:
             since = max(route.suspicion.since for route in suspects)
             return policy.postponement(mail.header, since, options, wall, self._random.uniform(-1, 1))
+        if waits := [wait for route in self.routes if (wait := route.quota_wait(mail, wall))]:
+            # While nothing of its priority can go, nothing is received. Otherwise smaller mail must get past it.
+            return 0 if self.is_over_quota(mail.header.priority) else min(max(min(waits), _TO_THE_BACK), _FOR_QUOTA)
         # The high lane is still read for urgent mail, so what else is in it must stay hidden until the next probe.
         is_in_the_way = mail.header.priority == "high" and self.takes_urgent_mail
         return wait if is_in_the_way and _TO_THE_BACK < (wait := self.wait()) < math.inf else _TO_THE_BACK
 
-    def begin(self, choice: Choice) -> Call:
+    def begin(self, choice: Choice, mail: LeasedMail) -> Call:
         route, now = choice.route, self._clock.monotonic()
         with self._lock:
             route.calls += 1
             if choice.probes_suspicion:
                 route.probe_began_at, route.probe_jitter = now, self._random.random()
                 route.suspicion = route.suspicion.after_probe(self._clock.time())
-            return Call(route, choice.probes_suspicion, route.breaker.begin_call(now))
+            need = route.need_of(mail)
+            receipt = route.limiter.take(need) if route.limiter else 0
+            return Call(route, choice.probes_suspicion, route.breaker.begin_call(now), need.recipients, receipt)
 
     def end(self, call: Call, mail: LeasedMail, answer: Answer) -> Verdict:
         """Learn from the answer, and say what it means for the mail."""
         now, wall = self._clock.monotonic(), self._clock.time()
         with self._lock:
-            self._free(call)
+            self._free(call, _unreached(call, answer))
             verdict = call.route.learn(mail, answer, now, wall, is_probe=call.probes_circuit)
             call.route.announce(now, wall)
             return verdict
@@ -130,7 +167,7 @@ class Router:
     def withdraw(self, call: Call) -> None:
         """Undo `begin`, since the relay was not called after all."""
         with self._lock:
-            self._free(call)
+            self._free(call, call.recipients)
 
     def count_stuck(self, route: Route, change: int) -> None:
         with self._lock:
@@ -160,14 +197,30 @@ class Router:
         turn = max(mail.header.progress.tries + 1 - _TRIES_ON_ONE_RELAY, 0) % len(self.routes)
         return self.routes[turn:] + self.routes[:turn]
 
-    def _free(self, call: Call) -> None:
+    def _free(self, call: Call, unreached: int) -> None:
         route = call.route
+        if route.limiter:
+            route.limiter.refund(call.receipt, unreached)
         route.calls -= 1
         if call.probes_circuit:
             route.breaker.end_probe()
         if call.probes_suspicion:
             route.probe_began_at = None
             route.suspicion = route.suspicion.after_probe(self._clock.time())
+
+
+def _route(position: int, relay: IEmailRelay) -> Route:
+    profile = profile_of(relay)
+    return Route(position, relay, profile, Limiter(profile.name, profile.limits) if profile.limits else None)
+
+
+def _unreached(call: Call, answer: Answer) -> int:
+    """Count the call's recipients who cannot have got the mail, and so take none of the quota."""
+    if answer.may_have_arrived:
+        return 0
+    if answer.kind is not Kind.ACCEPTED:
+        return call.recipients
+    return sum(kind is not Kind.ACCEPTED for kind in answer.by_recipient or ())
 
 
 def _best(ready: list[Route], mail: LeasedMail, wall: float) -> Choice | None:

@@ -9,10 +9,13 @@ from functools import partial
 from random import Random
 
 from cloudmail.dispatch.attempt import Attempt
+from cloudmail.dispatch.bodies import Bodies
 from cloudmail.dispatch.clock import Clock
-from cloudmail.dispatch.housekeeping import keep_house
+from cloudmail.dispatch.gates import Gates
+from cloudmail.dispatch.housekeeping import Housekeeping
 from cloudmail.dispatch.intake import Intake
 from cloudmail.dispatch.leases import keep_leases
+from cloudmail.dispatch.limit_sync import LimitSync
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
@@ -23,6 +26,7 @@ from cloudmail.dispatch.store_health import StoreHealth
 from cloudmail.dispatch.supervise import supervise, survive
 from cloudmail.dispatch.suspicion_sync import SuspicionSync
 from cloudmail.dispatch.unrecorded import Unrecorded
+from cloudmail.dispatch.upkeep import Upkeep
 from cloudmail.dispatch.worker import Worker
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.relays.base import IEmailRelay
@@ -34,6 +38,7 @@ logger = logging.getLogger("cloudmail")
 _STUCK_AFTER = 300
 _DRAIN_OUTLASTS = 4.0
 _POLL_INTERVAL = 0.01
+_LAST_WRITES_TIMEOUT = 8.0
 _JOIN_TIMEOUT = 2.0  # Idle threads end at once. This is for one in a store call, or left behind in a relay.
 
 
@@ -43,7 +48,6 @@ class Runtime:
     def __init__(
         self,
         store: Store,
-        queue: str,
         relays: Sequence[IEmailRelay],
         options: Options,
         renderer: Renderer,
@@ -56,11 +60,17 @@ class Runtime:
         self.shutdown = shutdown = Shutdown()
         self.health = health = StoreHealth(options.visibility_timeout, clock)
         self.router = router = Router(relays, clock, random)
-        self.scheduler = scheduler = Scheduler(options, router, shutdown, clock)
-        self.suspicions = SuspicionSync(store.documents, queue, router, clock)
-        self.intake = Intake(store, options, scheduler, self.suspicions, health, shutdown, clock)
-        self._recorder = Recorder(store, health, unrecorded, shutdown, clock)
-        self.worker = Worker(options, scheduler, router, self._recorder, reporter, renderer, health, clock, random)
+        self.gates = gates = Gates(store, health, clock)
+        self.scheduler = scheduler = Scheduler(options, router, gates, shutdown, clock)
+        self.limits = LimitSync(store.documents, router, scheduler, health, clock)
+        self.suspicions = SuspicionSync(store.documents, store.queue, router, clock)
+        self.intake = Intake(store, options, scheduler, gates, self.limits, self.suspicions, health, shutdown, clock)
+        self._recorder = recorder = Recorder(store, health, unrecorded, shutdown, clock)
+        bodies = Bodies(store, gates, min(options.keep_bodies, options.retention), clock)
+        self.worker = Worker(
+            options, scheduler, router, gates, bodies, recorder, reporter, renderer, health, clock, random
+        )
+        self._upkeep = Upkeep(store, router, gates, bodies, reporter, clock)
         self._options = options
         self._clock = clock
         self._intake_thread: threading.Thread | None = None
@@ -71,11 +81,12 @@ class Runtime:
         self._intake_thread = self._spawn("intake", self.intake.run)
         parts = (self.scheduler, self._options, self.health, self._replace_thread, self.shutdown, self._clock)
         self._spawn("leases", partial(keep_leases, *parts))
+        self._spawn("upkeep", self._keep_up)
         for _ in range(self._options.threads):
             self._spawn("worker", self.worker.work)
 
     def start_housekeeping(self) -> None:
-        self._spawn("housekeeping", partial(keep_house, self.store, self._options, self.shutdown))
+        self._spawn("housekeeping", Housekeeping(self.store, self._options, self._upkeep.worker_id, self.shutdown).run)
 
     def why_not_alive(self) -> str | None:
         """Name what only a restart would fix."""
@@ -128,11 +139,22 @@ class Runtime:
                 "stopped with %d mails unfinished; they return to the queue when their leases end", len(running)
             )
             return
-        if self.router.used_at > -math.inf and not self.health.is_silent:
-            self._spawn("stop", self.suspicions.sync)
-        deadline = min(deadline, self._clock.monotonic() + _JOIN_TIMEOUT)
+        if not self.health.is_silent:
+            if self.router.used_at > -math.inf:
+                self._spawn("stop", self.suspicions.sync)
+                self._spawn("stop", self.limits.give_back)
+            self._join(min(deadline, self._clock.monotonic() + _LAST_WRITES_TIMEOUT), "stop", "upkeep")
+        self._join(min(deadline, self._clock.monotonic() + _JOIN_TIMEOUT), "")
+
+    def _keep_up(self) -> None:
+        self._upkeep.run(self.shutdown)
+        if not self.health.is_silent:
+            self._upkeep.finish()
+
+    def _join(self, deadline: float, *names: str) -> None:
         for thread in reversed(self._threads):
-            thread.join(max(deadline - self._clock.monotonic(), 0))
+            if thread.name.removeprefix("cloudmail-").startswith(names):
+                thread.join(max(deadline - self._clock.monotonic(), 0))
 
     def _is_working(self) -> bool:
         return bool(self.scheduler.running()) or bool(self._intake_thread and self._intake_thread.is_alive())

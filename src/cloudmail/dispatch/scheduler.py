@@ -4,10 +4,12 @@ import math
 import threading
 from collections import deque
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from cloudmail.dispatch import policy
 from cloudmail.dispatch.attempt import Attempt
 from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.lanes import Lanes
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
@@ -23,13 +25,14 @@ _LONGEST_SLEEP = 1.0
 
 
 class Scheduler:
-    """Hands mail to the worker threads as relays, the rate and memory allow. One lock guards all of its state."""
+    """Hands mail to the worker threads as gates, relays, the rate and memory allow. One lock guards its state."""
 
-    def __init__(self, options: Options, router: Router, shutdown: Shutdown, clock: Clock) -> None:
+    def __init__(self, options: Options, router: Router, gates: Gates, shutdown: Shutdown, clock: Clock) -> None:
         self.wants_mail = threading.Event()
         """Set when it may be worth receiving more."""
         self._options = options
         self._router = router
+        self._gates = gates
         self._shutdown = shutdown
         self._clock = clock
         self._changed = threading.Condition()
@@ -64,6 +67,9 @@ class Scheduler:
         """Start the next mail, or return how long to wait at most before asking again."""
         with self._changed:
             while self._lanes and not self._is_one_alone:
+                if not self._gates.is_fresh:
+                    self.wants_mail.set()
+                    return _LONGEST_SLEEP
                 mail = self._candidate()
                 if mail.header.id not in self._running:
                     return self._try_to_start(mail)
@@ -86,10 +92,19 @@ class Scheduler:
             if attempt.goes_again or len(self._lanes.of[header.priority]) <= self._options.batch_size:
                 self.wants_mail.set()
 
-    def relay_is_free(self) -> None:
+    def look_again(self) -> None:
+        """Wake a thread, since what held mail back may have changed."""
         with self._changed:
             if self._lanes and len(self._running) < self._options.threads:
                 self._changed.notify()
+
+    def frozen(self) -> AbstractContextManager[object]:
+        """Start no mail during the block."""
+        return self._changed
+
+    def is_held_back(self, priority: Priority) -> bool:
+        """Tell whether this priority is paused or over a quota. Such mail stays in the store, and costs nothing."""
+        return priority in self._gates.controls.pauses or self._router.is_over_quota(priority)
 
     def wake_all(self) -> None:
         """Let every waiting thread see that the shutdown has begun."""
@@ -141,10 +156,17 @@ class Scheduler:
 
     def _try_to_start(self, mail: LeasedMail) -> Attempt | float:
         header = mail.header
-        choice = None if policy.without_a_relay(header, self._clock.time()) else self._router.choose(mail)
+        if self._gates.needs_screening(mail):
+            return self._start(Attempt(mail, is_screening=True))
+        is_called = header.priority not in self._gates.controls.pauses
+        choice = (
+            self._router.choose(mail) if is_called and not policy.without_a_relay(header, self._clock.time()) else None
+        )
         if choice is None:
             return self._start(Attempt(mail))
         if not isinstance(choice, Choice):
+            if self._router.wants_tokens:
+                self.wants_mail.set()
             return min(choice, _LONGEST_SLEEP)
         is_alone = policy.must_go_alone(header.progress)
         if (is_alone and self._running) or (self._memory and self._memory + header.size > MEMORY_BUDGET):
@@ -153,7 +175,7 @@ class Scheduler:
         if now < self._next_start:
             return self._next_start - now
         self._next_start = now + 1 / self._options.rate if self._options.rate else 0
-        return self._start(Attempt(mail, self._router.begin(choice), is_alone=is_alone))
+        return self._start(Attempt(mail, self._router.begin(choice, mail), is_alone=is_alone))
 
     def _start(self, attempt: Attempt) -> Attempt:
         header = attempt.mail.header

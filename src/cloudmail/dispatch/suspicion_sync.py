@@ -34,7 +34,6 @@ class SuspicionSync:
         self._keys = {route: _key(queue, route, router.routes) for route in router.routes}
         self._synced_at = -math.inf
         self._not_before = -math.inf
-        self._has_warned = False
 
     def sync_if_due(self) -> None:
         now = self._clock.monotonic()
@@ -48,11 +47,8 @@ class SuspicionSync:
         try:
             for route, key in self._keys.items():
                 self._sync(route, key)
-        except NotSetUpError as error:
-            has_evidence = any(route.suspicion.first_tries for route in self._keys)
-            if not self._has_warned and (self._synced_at == -math.inf or has_evidence):
-                self._has_warned = True
-                logger.warning("a suspect relay is remembered only until this process ends: %s", error)
+        except NotSetUpError:
+            pass  # The gates warn of it.
         except STORE_ERRORS as error:
             logger.debug("the state of the relays was not shared: %s", error)
             now = self._clock.monotonic()

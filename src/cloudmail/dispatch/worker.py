@@ -6,7 +6,9 @@ from random import Random
 from cloudmail.dispatch import answers, policy, rounds
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.attempt import Attempt
+from cloudmail.dispatch.bodies import Bodies
 from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.policy import Decision
@@ -20,10 +22,11 @@ from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.supervise import log_unexpected
 from cloudmail.errors import InvalidMessageError, LeaseLostError, SingleMailError, UnreadableMailError
-from cloudmail.model.record import MailState
+from cloudmail.model.record import FINAL, MailState
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.scrub import scrub
 
+_AFTER_A_STORE_ERROR = 5.0
 _SLOWEST_UPLOAD = 100_000  # Bytes a second, below which a relay counts as hung.
 
 
@@ -34,6 +37,8 @@ class Worker:
     options: Options
     scheduler: Scheduler
     router: Router
+    gates: Gates
+    bodies: Bodies
     recorder: Recorder
     reporter: Reporter
     renderer: Renderer
@@ -68,26 +73,46 @@ class Worker:
         mail, call = attempt.mail, attempt.call
         if self.recorder.catch_up(mail):
             return
-        if decision := policy.without_a_relay(mail.header, self.clock.time()):
+        if attempt.is_screening:
+            self._screen(attempt)
+        elif decision := policy.without_a_relay(mail.header, self.clock.time()):
             self._settle(mail, decision)
         elif call is None:
             self._end_round(mail)
         elif prepared := self._prepare(attempt):
             answer = self._call(attempt, call.route, prepared)
+            if prepared.content and answer.kind is Kind.ACCEPTED:
+                self.bodies.keep(mail.header, prepared.content)
             del prepared  # Recording may take long, and needs none of the content.
             if attempt.is_abandoned:
                 self._return_late(mail, call.route, answer)
             else:
                 self._conclude(attempt, answer)
 
+    def _screen(self, attempt: Attempt) -> None:
+        mail, controls, now = attempt.mail, self.gates.controls, self.clock.time()
+        try:
+            decision = policy.screened(mail.header, mail.lease.summary(), controls)
+        except STORE_ERRORS:
+            self.recorder.record(mail, policy.later(mail.header, mail.header.progress, _AFTER_A_STORE_ERROR, now))
+            return
+        if decision.state is not MailState.PROCESSING:
+            self._settle(mail, decision)
+        elif mail.lease.is_early:
+            self.recorder.record(mail, Decision(MailState.PENDING, decision.progress, max(mail.header.due_at - now, 0)))
+        else:
+            mail.header, mail.screened = mail.header.with_progress(decision.progress), controls.revision
+            attempt.goes_again = True
+
     def _prepare(self, attempt: Attempt) -> Prepared | None:
-        """Load the mail. None if there is to be no relay call: the mail has been settled, or is no longer ours."""
+        """Load the mail. None if there is to be no relay call: the mail is settled, held back or no longer ours."""
         mail, header, started_at = attempt.mail, attempt.mail.header, self.clock.monotonic()
         activity = f"load {header.id}"  # That another mail loads proves nothing: it may have needed no blob.
         try:
             if attempt.is_alone:
                 self.recorder.mark_alone(mail)
-            prepared = prepare(mail, self.renderer, self.options.time_limit(), attempt.cancellation)
+            keep = bool(self.bodies.keep_for)
+            prepared = prepare(mail, self.renderer, self.options.time_limit(), attempt.cancellation, keep=keep)
             mail.confirm()
         except LeaseLostError:
             if mail.is_marked_alone:
@@ -110,7 +135,8 @@ class Worker:
         else:
             self.health.ended(activity)
             if (expired := policy.without_a_relay(header, self.clock.time())) is None:
-                return prepared
+                attempt.goes_again = not self.gates.admits(mail)  # Loading may have taken a while.
+                return None if attempt.goes_again else prepared
             decision = expired
         self._settle(mail, decision)
         return None
@@ -126,7 +152,7 @@ class Worker:
         mail, call, attempt.call = attempt.mail, attempt.call, None
         assert call is not None
         verdict = self.router.end(call, mail, answer)
-        self.scheduler.relay_is_free()
+        self.scheduler.look_again()
         mail.round, progress = rounds.after_call(
             mail.round, mail.header.progress, answer, verdict, len(self.router.routes)
         )
@@ -143,15 +169,18 @@ class Worker:
         if mail.round.calls:
             decision = policy.after_round(header, mail.round, self.options, now, self.random.uniform(-1, 1))
             self._settle(mail, decision, is_quiet=decision.state is MailState.PENDING and not mail.round.counts)
+        elif reason := self.router.why_too_large(mail):
+            self._settle(mail, policy.failed(header.progress, reason))
         else:
-            delay = self.router.postponement(mail, self.options)
+            is_paused = header.priority in self.gates.controls.pauses
+            delay = 0 if is_paused else self.router.postponement(mail, self.options)
             self.recorder.record(mail, policy.later(header, header.progress, delay, now))
 
     def _return_late(self, mail: LeasedMail, route: Route, answer: Answer) -> None:
         """Of a call that was abandoned, only an acceptance still matters: it can spare a second copy."""
         self.router.count_stuck(route, -1)
         if answer.kind is Kind.ACCEPTED:
-            verdict = Verdict(route.position, counts=True)
+            verdict = Verdict(route.position, counts=True, relay=route.profile.name)
             late, progress = rounds.after_call(Round(), mail.header.progress, answer, verdict, len(self.router.routes))
             header = mail.header.with_progress(progress)
             self._settle(mail, policy.after_round(header, late, self.options, self.clock.time(), 0))
@@ -165,6 +194,8 @@ class Worker:
     def _settle(self, mail: LeasedMail, decision: Decision, *, is_quiet: bool = False) -> None:
         if self.recorder.record(mail, decision):
             self.reporter.outcome(mail.header, decision, self.clock.time(), is_quiet=is_quiet)
+            if decision.state in FINAL:
+                self.bodies.erase_if_ordered(mail, decision.progress)
 
     def _time_limit(self, route: Route) -> float:
         return self.options.time_limit(route.profile.longest_call)

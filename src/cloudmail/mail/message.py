@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.lazy import lazy
@@ -54,6 +54,8 @@ class MailMessage:
     tags: Mapping[str, str]
     envelope_sender: str | None
     unsubscribe: str | None
+    _rendered_from: ClassVar[str | None] = None
+    """The template that gave the subject and bodies. It is no field, so that it makes no two mails unequal."""
 
     def __init__(
         self,
@@ -108,13 +110,14 @@ class MailMessage:
         *,
         recipients: AddressesLike | None = None,
         envelope_sender: AddressLike | None = None,
+        tags: Mapping[str, str] | None = None,
     ) -> MailMessage:
         """A finished MIME message, which reaches an SMTP server byte for byte.
 
         The only edits are CRLF line ends, no mbox line, no Bcc header, and a Date and Message-ID where missing.
         The envelope comes from the headers unless `recipients` or `envelope_sender` is given.
         """
-        return MimeMessage.restore(*read_finished(source, recipients, envelope_sender), {})
+        return MimeMessage.restore(*read_finished(source, recipients, envelope_sender), checked_tags(tags))
 
     def __repr__(self) -> str:
         about = f"template={self.template!r}" if self.template else f"subject={self.subject!r}"

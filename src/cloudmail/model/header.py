@@ -28,6 +28,11 @@ class Header(Struct, frozen=True, omit_defaults=True):
     def due_at(self) -> float:
         return max(self.created_at, self.send_at or 0)
 
+    @property
+    def queued_at(self) -> float:
+        """When it was sent, or else last retried by hand."""
+        return self.progress.retried_at or self.created_at
+
     def with_progress(self, progress: Progress) -> "Header":
         return msgspec.structs.replace(self, progress=progress)
 
@@ -39,6 +44,8 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     subject: str = ""
     recipients: tuple[str, ...] = ()
     tags: dict[str, str] = {}
+    sender: str | None = None
+    template: str | None = None
 
 
 def record_text(text: str) -> str:

@@ -4,13 +4,19 @@ import re
 import secrets
 from hashlib import sha256
 
+from cloudmail.errors import ConfigurationError
+
 ID_PATTERN = r"\Au?[0-9a-f]{32}\Z"
 UNTRACKED = "u"
 
 
 def new_id(now: float) -> str:
     """Ids that sort by time keep a database's inserts on a few pages of its index."""
-    return f"{int(now * 1000):012x}{secrets.token_hex(10)}"
+    return first_id_at(now)[:12] + secrets.token_hex(10)
+
+
+def first_id_at(time: float) -> str:
+    return f"{int(time * 1000):012x}".ljust(32, "0")
 
 
 def keyed_id(queue: str, key: str) -> str:
@@ -23,3 +29,11 @@ def is_id(text: object) -> bool:
 
 def is_tracked(mail_id: str) -> bool:
     return not mail_id.startswith(UNTRACKED)
+
+
+def require_ledger(what: str, has_ledger: bool, mail_id: str = "") -> None:
+    """Refuse what needs a record, if the caller or the mail has none."""
+    if not has_ledger:
+        raise ConfigurationError(f"{what} needs the ledger, and this client has ledger=False")
+    if is_id(mail_id) and not is_tracked(mail_id):
+        raise ConfigurationError(f"{what} needs the ledger, and {mail_id} was sent with ledger=False")

@@ -43,6 +43,9 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     may_have_arrived: bool = field(default=False, name="doubtful")
     """Someone may have received it without our knowing, so it cannot be cancelled."""
     refusals: Refusals | None = None
+    relay: str | None = None
+    """The name of the one that last accepted it."""
+    retried_at: Time | None = None
 
     @property
     def is_delivered(self) -> bool:
@@ -67,12 +70,21 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         outcomes = "".join(SENT if new == SENT else old for old, new in zip(self.outcomes, other.outcomes, strict=True))
         if outcomes == self.outcomes:
             return self
-        provider_id = other.provider_id or self.provider_id
-        return self.but(outcomes=outcomes, provider_id=provider_id, attempts=max(self.attempts, other.attempts))
+        return self.but(
+            outcomes=outcomes,
+            provider_id=other.provider_id or self.provider_id,
+            relay=other.relay or self.relay,
+            attempts=max(self.attempts, other.attempts),
+        )
 
-    def restarted(self) -> "Progress":
+    def restarted(self, now: float | None) -> "Progress":
         """Give the mail fresh attempts, for everyone who has not had it. This is what `cloudmail retry` does."""
         outcomes = self.outcomes.replace(REFUSED, PENDING)
         return Progress(
-            outcomes, last_error=self.last_error, provider_id=self.provider_id, may_have_arrived=self.may_have_arrived
+            outcomes,
+            last_error=self.last_error,
+            provider_id=self.provider_id,
+            may_have_arrived=self.may_have_arrived,
+            relay=self.relay,
+            retried_at=now,
         )

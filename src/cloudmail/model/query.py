@@ -3,21 +3,37 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cloudmail.model.record import MailRecord, MailState
+from cloudmail.model.causes import cause_of
+from cloudmail.model.record import FINAL, MailRecord, MailState
 
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
     state: MailState | None = None
+    is_waiting: bool = False
+    """Only mail that has not ended."""
     to: str | None = None
+    sender: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    error: str | None = None
+    """Text in the last error, or in its cause."""
     since: float | None = None
+    until: float | None = None
     limit: int | None = None
 
     def matches(self, record: MailRecord) -> bool:
+        created_at = record.created_at.timestamp()
         return (
             self.state in (None, record.state)
+            and not (self.is_waiting and record.state in FINAL)
             and (self.to is None or self.to.lower() in map(str.lower, record.recipients))
+            and (self.sender is None or self.sender.lower() == (record.sender or "").lower())
             and self.tags.items() <= record.tags.items()
-            and (self.since is None or record.created_at.timestamp() >= self.since)
+            and (self.since is None or created_at >= self.since)
+            and (self.until is None or created_at < self.until)
+            and (self.error is None or _has_error(record.last_error or "", self.error.lower()))
         )
+
+
+def _has_error(error: str, text: str) -> bool:
+    return text in error.lower() or text in cause_of(error).lower()

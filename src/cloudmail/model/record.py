@@ -46,6 +46,10 @@ class MailRecord:
     expires_at: datetime | None
     next_attempt_at: datetime | None
     finished_at: datetime | None
+    sender: str | None = None
+    template: str | None = None
+    relay: str | None = None
+    """The one that accepted the mail."""
 
 
 def make_record(
@@ -68,7 +72,15 @@ def make_record(
         expires_at=_time(header.expires_at),
         next_attempt_at=_time(next_attempt_at) if state is MailState.PENDING else None,
         finished_at=_time(finished_at),
+        sender=summary.sender,
+        template=summary.template,
+        relay=header.progress.relay,
     )
+
+
+def summary_of(record: MailRecord) -> Summary:
+    recipients, tags = tuple(record.recipients), dict(record.tags)
+    return Summary(record.message_id, record.subject, recipients, tags, record.sender, record.template)
 
 
 def _time(seconds: float | None) -> datetime | None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cloudmail.model.progress import Progress
+from cloudmail.model.progress import PENDING, REFUSED, SENT, Progress
 from cloudmail.model.record import FINAL, MailState
 
 
@@ -36,6 +36,14 @@ def cancel(stored: Status) -> Status:
     if stored.state in (MailState.PENDING, MailState.FAILED) and stored.progress.can_be_cancelled:
         return _status(MailState.CANCELLED, stored.progress)
     return stored
+
+
+def stop(progress: Progress) -> Status:
+    """End a mail for its remaining recipients, whoever has had it. If someone has, it counts as sent."""
+    if SENT in progress.outcomes and PENDING in progress.outcomes:
+        outcomes = progress.outcomes.replace(PENDING, REFUSED)
+        progress = progress.but(outcomes=outcomes, last_error="cancelled for the remaining recipients")
+    return _status(MailState.CANCELLED, progress)
 
 
 def will_reach_nobody(stored: Status) -> bool:

@@ -45,9 +45,18 @@ class StoredMail:
 
 
 @dataclass(frozen=True, slots=True)
+class Packed:
+    """A payload apart from its header."""
+
+    size: int
+    """Once inflated."""
+    payload: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class OpenedMail:
     message: MailMessage
-    recipients: tuple[str, ...]
+    summary: Summary
     stamp: Stamp
     trace: dict[str, str]
 
@@ -77,7 +86,14 @@ class _Fields(Struct, omit_defaults=True):
 
 
 def summarise(message: MailMessage, stamp: Stamp) -> Summary:
-    return Summary(record_text(stamp.message_id), record_text(message.subject), message._recipients, dict(message.tags))
+    return Summary(
+        record_text(stamp.message_id),
+        record_text(message.subject),
+        message._recipients,
+        dict(message.tags),
+        record_text(message.sender.email),
+        message.template or message._rendered_from,
+    )
 
 
 def to_frames(message: MailMessage, summary: Summary, stamp: Stamp, trace: dict[str, str]) -> list[bytes]:
@@ -121,14 +137,19 @@ def read_summary(start_of_payload: bytes) -> Summary:
 
 
 def open_payload(header: Header, payload: bytes) -> OpenedMail:
-    with _reading(payload, header.size) as frames:
+    opened = unpack(Packed(header.size, payload))
+    if len(opened.summary.recipients) != len(header.progress.outcomes):
+        raise UnreadableMailError("the stored mail is corrupt: its header and payload name different recipients")
+    return opened
+
+
+def unpack(packed: Packed) -> OpenedMail:
+    with _reading(packed.payload, packed.size) as frames:
         summary = msgpack.decode(frames.take(), type=Summary)
         fields = msgpack.decode(frames.take(), type=_Fields)
         message = _restore(summary, fields, frames)
         frames.expect_end()
-    if len(summary.recipients) != len(header.progress.outcomes):
-        raise UnreadableMailError("the stored mail is corrupt: its header and payload name different recipients")
-    return OpenedMail(message, summary.recipients, Stamp(*fields.stamp), fields.trace)
+    return OpenedMail(message, summary, Stamp(*fields.stamp), fields.trace)
 
 
 class _Frames:
@@ -198,6 +219,7 @@ def _restore(summary: Summary, fields: _Fields, frames: _Frames) -> MailMessage:
         tags=FrozenMap(summary.tags),
         envelope_sender=fields.envelope_sender,
         unsubscribe=fields.unsubscribe,
+        _rendered_from=summary.template,
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cloudmail.relays.base import IEmailRelay
+from cloudmail.relays.limits import Limits
 
 # A relay of the user's own declares no secrets, and may well use these.
 _SECRET_VARIABLES = ("CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY")
@@ -26,6 +27,9 @@ class Profile:
     """The seconds that its own time-outs allow a sound call."""
     drops_repeats: bool = False
     """Whether the provider sends a mail once, however often it is given it."""
+    limits: Limits | None = field(default=None, repr=False)
+    recipients: int | None = None
+    """How many every call has, if they are not the mail's own."""
     check: Callable[[], str] | None = None
     """For `cloudmail doctor`: says what works, or raises. It sends nothing."""
 

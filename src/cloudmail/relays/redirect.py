@@ -4,14 +4,9 @@ from dataclasses import replace
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import AddressesLike, distinct_emails, parse_addresses
-from cloudmail.mail.frozen import FrozenMap
-from cloudmail.mail.message import MailMessage, MimeMessage
-from cloudmail.mail.mime.headers import address_header
-from cloudmail.mail.mime.raw import without_headers
+from cloudmail.mail.readdress import readdressed
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.relays.profile import profile_of
-
-_RECIPIENT_HEADERS = {"to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc"}
 
 
 class RedirectRelay:
@@ -26,10 +21,11 @@ class RedirectRelay:
             raise ConfigurationError("--redirect-to needs at least one address")
         self.inner = relay
         self.recipients = distinct_emails(self._addresses)
-        self._profile = profile_of(relay)
+        self._profile = replace(profile_of(relay), recipients=len(self.recipients))
 
     def relay(self, mail: OutgoingMail) -> RelayResult | None:
-        result = self.inner.relay(replace(mail, message=self._readdressed(mail), recipients=self.recipients))
+        message = readdressed(mail.message, self._addresses)
+        result = self.inner.relay(replace(mail, message=message, recipients=self.recipients))
         if not isinstance(result, RelayResult):
             return result
         if any(address not in result.refused and address not in result.deferred for address in self.recipients):
@@ -45,11 +41,3 @@ class RedirectRelay:
     def close(self) -> None:
         if close := getattr(self.inner, "close", None):
             close()
-
-    def _readdressed(self, mail: OutgoingMail) -> MailMessage:
-        message = mail.message
-        if isinstance(message, MimeMessage):
-            data = address_header("To", self._addresses).encode() + without_headers(message.data, _RECIPIENT_HEADERS)
-            return MimeMessage.restore(data, self.recipients, mail.envelope_sender, message.tags)
-        headers = {name: value for name, value in message.headers.items() if name.lower() not in _RECIPIENT_HEADERS}
-        return message._with(to=self._addresses, cc=(), bcc=(), headers=FrozenMap(headers))

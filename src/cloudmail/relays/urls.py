@@ -14,12 +14,15 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.folder import FolderRelay
+from cloudmail.relays.limited import LimitedRelay
+from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.resend.relay import ResendRelay
 from cloudmail.relays.smtp.relay import SmtpRelay
 from cloudmail.scrub import scrub
 
 _FORMS = "smtp://USER:PASSWORD@HOST:587, smtps://USER:PASSWORD@HOST:465, resend://, file:DIR or python:MODULE:FACTORY"
 _ESCAPE = "percent-encode any / ? # [ ] in the password, or set CLOUDMAIL_SMTP_PASSWORD instead"
+_LIMITS = {"rate": str, "quota": str}
 
 
 def relay_from_url(url: str) -> IEmailRelay:
@@ -30,9 +33,9 @@ def relay_from_url(url: str) -> IEmailRelay:
         case "resend:":
             return _resend(rest)
         case "file:":
-            return _folder(rest)
+            return _with_limits(_folder, "file", rest)
         case "python:":
-            return _own(rest)
+            return _with_limits(_own, "python", rest)
     is_scheme = rest.startswith("//") and re.fullmatch(r"[\w+]{1,20}", scheme)
     raise ConfigurationError(f"{f'{scheme}:// is no known' if is_scheme else 'that is not a'} relay URL: use {_FORMS}")
 
@@ -51,7 +54,7 @@ def _smtp(scheme: str, rest: str) -> SmtpRelay:
     except ValueError:
         raise ConfigurationError("the SMTP relay's port must be a number from 1 to 65535, after HOST:") from None
     options = _options(
-        url.query, {"tls": str.lower, "auth": str.lower, "cafile": str, "connections": int, "timeout": float}
+        url.query, {"tls": str.lower, "auth": str.lower, "cafile": str, "connections": int, "timeout": float, **_LIMITS}
     )
     if scheme == "smtps" and options.setdefault("tls", "implicit") != "implicit":
         raise ConfigurationError("smtps:// is always TLS from the start: use smtp:// with ?tls=")
@@ -75,7 +78,15 @@ def _resend(rest: str) -> ResendRelay:
     address, _, query = rest.partition("?")
     if address.strip("/"):
         raise ConfigurationError("resend:// takes no key or host: set RESEND_API_KEY, and RESEND_API_URL if need be")
-    return ResendRelay(**_options(query, {"timeout": float}))
+    return ResendRelay(**_options(query, {"timeout": float, **_LIMITS}))
+
+
+def _with_limits(make: Callable[[str], IEmailRelay], scheme: str, rest: str) -> IEmailRelay:
+    """A folder's name may hold a question mark, so only these options start a query."""
+    place, *query = re.split(r"\?(?=(?:rate|quota)=)", rest, maxsplit=1)
+    options = _options("".join(query), _LIMITS)
+    limits = parse_limits(f"{scheme}:{place}", options.get("rate"), options.get("quota"))
+    return make(place) if limits is None else LimitedRelay(make(place), limits)
 
 
 def _folder(rest: str) -> FolderRelay:
@@ -106,11 +117,13 @@ def _own(rest: str) -> IEmailRelay:
 
 
 def _options(query: str, known: Mapping[str, Callable[[str], object]]) -> dict[str, Any]:
-    options = {}
+    options: dict[str, Any] = {}
     for name, text in parse_qsl(query.replace("+", "%2B"), keep_blank_values=True):
         if name not in known:
             shown = f" {name!r}" if re.fullmatch(r"[a-z_-]{1,20}", name) else ""
             raise ConfigurationError(f"the relay's URL has an unknown option{shown}: it takes {', '.join(known)}")
+        if name in _LIMITS and options.get(name, text) != text:
+            raise ConfigurationError(f"the relay's option {name} is given twice, and a relay has one")
         if not text:
             raise ConfigurationError(f"the relay's option {name} has no value")
         try:

@@ -31,6 +31,7 @@ class Renderer:
             html=checked_text("html", rendered.html),
             text=checked_text("text", rendered.text),
             template=None,
+            _rendered_from=message.template,
             context=FrozenMap({}),
             language=None,
         )

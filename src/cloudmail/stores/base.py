@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from cloudmail.model.header import Header, Priority
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.header import Header, Priority, Summary
 from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
-from cloudmail.payload.frames import StoredMail
+from cloudmail.payload.frames import Packed, StoredMail
 
 
 class Lease(Protocol):
@@ -23,6 +24,13 @@ class Lease(Protocol):
     @property
     def header(self) -> Header: ...
 
+    @property
+    def is_early(self) -> bool:
+        """The mail is not due, and was handed out only so that the rules can be applied to it."""
+
+    def summary(self) -> Summary:
+        """Read the recipients and tags, without loading the whole mail. It is empty if the mail is unreadable."""
+
     def load(self) -> bytes:
         """The payload. Raises `UnreadableMailError` if it is missing or altered."""
 
@@ -32,8 +40,8 @@ class Lease(Protocol):
     def release(self, progress: Progress, delay: float) -> None:
         """Give the mail back, hidden for `delay` seconds."""
 
-    def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
-        """Store an ending, and only then take the mail off the queue. `subject` is one that was rendered late."""
+    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
+        """Store an ending, and only then take the mail off the queue. `summary` is of the mail as it was relayed."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +53,39 @@ class Document:
 class Documents(Protocol):
     """Small texts that all workers and queues of a store share. A key is ASCII letters, digits, `:` and `-`.
 
-    Both calls raise `NotSetUpError` where the store has no place for documents, or we may not use it.
+    Every call raises `NotSetUpError` where the store has no place for documents, or we may not use it.
     """
 
     def get(self, key: str) -> Document | None: ...
 
     def put(self, key: str, text: str, replaces: Document | None) -> bool:
         """Write the document if what is stored is still `replaces`. False if someone else wrote first."""
+
+    def delete(self, key: str, document: Document) -> bool:
+        """Delete the document if it is still this one."""
+
+    def starting_with(self, prefix: str) -> Mapping[str, Document]: ...
+
+
+class Contents(Protocol):
+    """The bodies that are kept of one queue's sent mail, each for a time.
+
+    Where the store has no place for them, `require_place` and `put` raise `NotSetUpError`, and the others find nothing.
+    """
+
+    def require_place(self) -> None: ...
+
+    def put(self, mail_id: str, content: Packed, expires_at: float) -> None: ...
+
+    def get(self, mail_id: str, now: float) -> Packed | None:
+        """Return the content, unless it has expired by `now`."""
+
+    def delete(self, mail_id: str) -> None: ...
+
+    def ids(self) -> Iterator[str]: ...
+
+    def delete_expired(self, now: float) -> Iterator[int]:
+        """Delete a small batch for each count yielded."""
 
 
 @dataclass(frozen=True)
@@ -99,11 +133,23 @@ class Store(Protocol):
 
     name: str
     """For people, and free of secrets."""
+    queue: str
+    records_all_waiting_mail: bool
+    """False where mail has no record until a worker has seen it."""
     put_size: int
     """How many mails are worth storing in one call."""
 
     @property
     def documents(self) -> Documents: ...
+
+    @property
+    def contents(self) -> Contents: ...
+
+    def queue_names(self) -> set[str]:
+        """Name every queue that has a record here."""
+
+    def for_queue(self, queue: str) -> "Store":
+        """Open another queue of the same store. The caller closes it."""
 
     def describe(self) -> Description:
         """Say exactly where the store is. Raises `ConfigurationError` if it can never work here."""
@@ -129,20 +175,42 @@ class Store(Protocol):
     def due_priorities(self) -> Collection[Priority] | None:
         """Tell where mail is due, cheaply enough to be asked many times a second. None if the store cannot."""
 
-    def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
-        """Lease up to `limit` due mails for `seconds`."""
+    def receive(self, priority: Priority, limit: int, seconds: float, screen_before: float = 0) -> Received:
+        """Lease up to `limit` due mails for `seconds`.
+
+        A store that meets mail before it is due also hands out what was queued before `screen_before`.
+        """
 
     def status(self, mail_id: str) -> MailRecord | None: ...
 
     def cancel(self, mail_id: str) -> bool: ...
 
+    def cancel_all(self, mail_ids: Sequence[str]) -> None:
+        """Cancel those of these mails that `cancel` would."""
+
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        """Redact the mail's record, and delete its payload and index entries. False if that must wait."""
+
+    def wipe_free_space(self) -> str | None:
+        """Overwrite what was erased, where it can be. Otherwise say what remains, and for how long."""
+
+    def payload(self, mail_id: str) -> Packed | None:
+        """Return the content of a waiting or failed mail, if it can be read without taking the mail."""
+
     def retry(self, mail_id: str) -> bool:
         """Queue a failed mail again. False if there is no such failed mail."""
 
-    def failed_ids(self) -> Iterator[str]: ...
-
     def records(self, query: Query) -> Iterator[MailRecord]:
         """The newest first."""
+
+    def scan(self) -> Iterator[MailRecord]:
+        """Read every record, in any order and relying on no index."""
+
+    def index_new(self) -> Iterator[int]:
+        """Index what senders have added, a small batch for each count yielded. Workers call it every few seconds."""
+
+    def index_all(self) -> Iterator[int]:
+        """Index what earlier releases wrote, too. It may read every record."""
 
     def backlog(self) -> Backlog: ...
 

@@ -100,7 +100,7 @@ class Api:
             wait = max(wait or 0, _QUOTA_WAIT)
             return RelayUnavailableError(f"the Resend account's quota is used up: {reply}", retry_after=wait)
         if status == 429:
-            return RelayUnavailableError(f"Resend is throttling; lower --rate: {reply}", retry_after=wait or 1)
+            return RelayUnavailableError(f"Resend is throttling; set or lower ?rate=: {reply}", retry_after=wait or 1)
         if status == 401 or name.endswith("_api_key") or (status == 400 and "api key" in error.message.lower()):
             return RelayUnavailableError(f"Resend refused the API key; check RESEND_API_KEY: {reply}")
         if (status, name) == (403, "validation_error"):

@@ -5,6 +5,7 @@ import re
 
 from cloudmail.errors import CannotCarryError, ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
+from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.profile import Profile
 from cloudmail.relays.resend.fields import fields
@@ -18,10 +19,19 @@ class ResendRelay:
     """Sends with the mail's id as idempotency key, so that Resend drops a repeat within 24 hours.
 
     `api_key` and `api_url` default to `RESEND_API_KEY` and `RESEND_API_URL`. The SDK's global settings are neither
-    read nor changed, so relays with different keys and the app's own use of the SDK do not meet.
+    read nor changed, so relays with different keys and the app's own use of the SDK do not meet. `rate`, such as
+    "10/s", and `quota`, such as "100/d", hold for all dispatchers of a store together.
     """
 
-    def __init__(self, api_key: str | None = None, *, api_url: str | None = None, timeout: float = 60) -> None:
+    def __init__(
+        self,
+        api_key: str | None = None,
+        *,
+        api_url: str | None = None,
+        timeout: float = 60,
+        rate: float | str | None = None,
+        quota: str | None = None,
+    ) -> None:
         from cloudmail.relays.resend.api import Api  # Loads the SDK.
 
         key = _checked_key(api_key)
@@ -32,6 +42,7 @@ class ResendRelay:
             secrets=(key,),
             longest_call=2 * timeout,
             drops_repeats=True,
+            limits=parse_limits(f"resend {self._api.url}", rate, quota),
             check=self._check,
         )
 

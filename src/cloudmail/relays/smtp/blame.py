@@ -40,7 +40,9 @@ _REFUSED = Blame(PermanentRelayError, "refused {}")
 _DEFERRED = Blame(MailDeferredError, "deferred {}")
 _UNCLEAR = Blame(TransientRelayError, "did not take {}")
 _LOG_IN = Blame(RelayUnavailableError, "wants a login; check the username and password")
-_THROTTLED = Blame(ThrottledError, "is throttling this account, or its quota is used up; lower --rate or ?connections=")
+_THROTTLED = Blame(
+    ThrottledError, "is throttling this account, or its quota is used up; see ?rate=, ?quota= and ?connections="
+)
 
 _BY_CODE = {
     "421": Blame(RelayUnavailableError, "is closing the connection"),

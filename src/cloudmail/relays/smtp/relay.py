@@ -14,6 +14,7 @@ from cloudmail.entra import EntraTokens
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.cancellation import Cancellation
+from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.profile import Profile
 from cloudmail.relays.smtp.account import Account, Timeouts
@@ -33,7 +34,8 @@ class SmtpRelay:
     place of `password`: it is called for each new connection, and returns an OAuth access token for XOAUTH2.
     `auth` names the one way to log in, and "entra" takes that token from azure-identity, for Microsoft 365.
     `connections` limits how many are open at once. `timeout` is the seconds to wait at any one stage, in place of
-    those that RFC 5321 gives for each.
+    those that RFC 5321 gives for each. `rate`, such as "10/s", and `quota`, such as "2000/d", hold for all dispatchers
+    of a store together.
     """
 
     def __init__(
@@ -49,6 +51,8 @@ class SmtpRelay:
         token: Callable[[], str] | None = None,
         connections: int | None = None,
         timeout: float | None = None,
+        rate: float | str | None = None,
+        quota: str | None = None,
     ) -> None:
         _check_address(host, port)
         _check_auth(auth, username, password, token)
@@ -71,6 +75,7 @@ class SmtpRelay:
             mechanisms=["XOAUTH2"] if token else [auth.upper()] if auth else ["PLAIN", "LOGIN"],
         )
         self._pool = Pool(self._account, connections)
+        self._limits = parse_limits(f"{str(self).lower()} {(username or '').lower()}", rate, quota)
         self._check_timeouts = Timeouts.all_of(timeout or _CHECK_TIMEOUT)
 
     @property
@@ -82,6 +87,7 @@ class SmtpRelay:
             secrets=(account.password or "",),
             capacity=self.connections or math.inf,
             longest_call=2 * account.timeouts.data_end,
+            limits=self._limits,
             check=self._check,
         )
 

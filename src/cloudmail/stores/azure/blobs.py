@@ -1,4 +1,4 @@
-"""The container, which holds payloads too large for a queue message and the copies of failed mail."""
+"""The container, which holds payloads too large for a queue message, copies of failed mail, and kept bodies."""
 
 from __future__ import annotations
 
@@ -72,6 +72,9 @@ class Blobs:
             raise UnreadableMailError(f"the mail's blob {pointer.name} was altered: its hash does not match")
         return payload
 
+    def read(self, name: str, length: int) -> bytes:
+        return self._range(name, 0, length)
+
     def summary(self, name: str) -> Summary:
         return read_summary(self._range(name, 0, SUMMARY_BYTES))
 
@@ -86,12 +89,12 @@ class Blobs:
     def delete(self, name: str, *, etag: str | None = None) -> bool:
         return self._unless_changed(f"delete blob {name}", partial(self._client(name).delete_blob, **_if_match(etag)))
 
-    def pages(self, prefix: str) -> Iterator[list[BlobProperties]]:
+    def pages(self, prefix: str, size: int = _PAGE) -> Iterator[list[BlobProperties]]:
         listing = partial(
             self._api.clients.container.list_blobs,
             prefix,
             ["metadata"],
-            results_per_page=_PAGE,
+            results_per_page=size,
             read_timeout=LISTING_TIMEOUT,
         )
         return self._api.pages(f"list container {self._api.name}", listing)

@@ -63,11 +63,11 @@ class FailedCopies:
     def delete(self, mail_id: str, *, etag: str | None = None) -> bool:
         return self._blobs.delete(FAILED + mail_id, etag=etag)
 
-    def pages(self) -> Iterator[list[Copy]]:
-        return ([copy for copy in map(_copy, page) if copy] for page in self._blobs.pages(FAILED))
+    def pages(self, id_prefix: str = "") -> Iterator[list[Copy]]:
+        return ([copy for copy in map(_copy, page) if copy] for page in self._blobs.pages(FAILED + id_prefix))
 
-    def unretried(self) -> Iterator[Copy]:
-        return (copy for page in self.pages() for copy in page if not copy.is_retried)
+    def unretried(self, id_prefix: str = "") -> Iterator[Copy]:
+        return (copy for page in self.pages(id_prefix) for copy in page if not copy.is_retried)
 
     def record(self, copy: Copy) -> MailRecord:
         try:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import ERASED, MailState
@@ -11,8 +11,10 @@ from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure.blobs import mail_id_of
 from cloudmail.stores.azure.failed import Copy
-from cloudmail.stores.azure.ledger import MAX_TRANSACTION, Entry, UnreadableRowError
+from cloudmail.stores.azure.index import reference_to
+from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
 from cloudmail.stores.azure.resources import Resources
+from cloudmail.stores.azure.table import MAX_TRANSACTION
 from cloudmail.stores.azure.ticket import OVERFLOW
 from cloudmail.stores.base import Purged
 
@@ -20,6 +22,7 @@ MIN_AGE = 8 * DAY
 """Longer than a message can be hidden. One that outlived its row would be taken for new mail, and sent again."""
 
 _LOOKS = 10
+_GROUPS_AT_ONCE = 30
 
 
 def purge(
@@ -32,13 +35,15 @@ def purge(
     for page in resources.failed.pages():
         yield Purged(blobs=sum(_sweep_copy(resources, copy, cutoff if failed else 0) for copy in page))
     if ledger:
+        if not resources.index.coverage.is_complete():
+            yield from (Purged() for _ in resources.index.add_missing())
         yield from _purge_rows(resources, cutoff, failed, outwait_leases)
 
 
 def _purge_rows(
     resources: Resources, cutoff: float, failed: bool, outwait_leases: Callable[[], bool]
 ) -> Iterator[Purged]:
-    old = filter(None, _purgeable_rows(resources, cutoff, failed))
+    old = _purgeable_rows(resources, cutoff, failed)
     if (first := next(old, None)) is None:
         return
     # A message that a crashed dispatcher holds is hidden at one look, and visible one time-out later.
@@ -51,12 +56,31 @@ def _purge_rows(
         rows = [
             entry for entry in entries if entry.row.state in ERASED or not resources.failed.get(entry.row.header.id)
         ]
-        yield Purged(records=resources.ledger.delete_all(rows), blobs=copies)
+        if deleted := resources.ledger.delete_all(rows):
+            resources.index.remove_recipients([entry.row for entry in rows])
+        yield Purged(records=deleted, blobs=copies)
 
 
 def _purgeable_rows(resources: Resources, cutoff: float, failed: bool) -> Iterator[list[Entry]]:
-    conditions = [f"finished_at lt {cutoff:.3f}", *([] if failed else [f"state ne '{MailState.FAILED}'"])]
-    return resources.ledger.pages(*conditions, size=MAX_TRANSACTION)
+    entries = _created_before(resources, cutoff)
+    ended = (entry for entry in entries if entry.row.finished_at is not None and entry.row.finished_at < cutoff)
+    old = (entry for entry in ended if failed or entry.row.state is not MailState.FAILED)
+    while batch := list({entry.row.header.id: entry for entry in islice(old, MAX_TRANSACTION)}.values()):
+        yield batch
+
+
+def _created_before(resources: Resources, cutoff: float) -> Iterator[Entry]:
+    """Read the old end of the index by time, and take out of it the rows that an earlier purge has deleted."""
+    groups = resources.index.groups(until=cutoff)
+    while some := list(islice(groups, _GROUPS_AT_ONCE)):
+        found = resources.ledger.get_many(member.id for group in some for member in group.members)
+        present = {reference_to(entry.row): entry for entry in found.values() if entry}
+        for group in some:
+            # An unreadable row may be a later release's, and the row of a new entry may be on its way.
+            members = [each for each in group.members if each in present or found.get(each.id, ...) is None]
+            if members != group.members and group.written_at < resources.clock() - DAY:
+                resources.index.shrink(group, members)
+        yield from present.values()
 
 
 def _delete_copy(resources: Resources, entry: Entry) -> bool:

@@ -45,6 +45,7 @@ class AzureLease:
                 str(error),
             )
         self.header = self.ticket.header
+        self.is_early = False
         # A receive by a worker that only passed over the message looks like a crash here. A row knows better.
         if not self.ticket.ledger and (crashes := message.dequeue_count - 1 - self.ticket.receives) > 0:
             self.header = self.header.with_progress(self.header.progress.but(crashes=crashes, may_have_arrived=True))
@@ -61,7 +62,7 @@ class AzureLease:
         blob = self.ticket.blob.name if self.ticket.blob else None
         header = self.ticket.header
         return Entry(
-            Row(header, self._summary(), state, self._message.id, self._token, blob, self.ticket.round, header.due_at)
+            Row(header, self.summary(), state, self._message.id, self._token, blob, self.ticket.round, header.due_at)
         )
 
     def adopt(self, entry: Entry) -> bool:
@@ -73,6 +74,15 @@ class AzureLease:
     @property
     def is_new(self) -> bool:
         return self._message.dequeue_count == 1 and not self.ticket.round
+
+    def summary(self) -> Summary:
+        if self._entry is not None:
+            return self._entry.row.summary
+        try:
+            blob = self.ticket.blob
+            return read_summary(self._payload) if blob is None else self._resources.blobs.summary(blob.name)
+        except UnreadableMailError:
+            return Summary()  # The mail fails with the reason when it is loaded.
 
     def load(self) -> bytes:
         if self._problem is not None:
@@ -92,13 +102,13 @@ class AzureLease:
         else:
             self.put_back(progress, delay)
 
-    def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
+    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
         if state is MailState.FAILED and progress != self._copied:  # A second copy could undo a retry made meanwhile.
             if time.monotonic() > self._ours_until:
                 self.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
             self._resources.failed.keep(self.ticket.with_progress(progress), self._payload)
             self._copied = progress
-        self.clean_up(self._record(state, progress, 0, subject))
+        self.clean_up(self._record(state, progress, 0, summary))
 
     def put_back(self, progress: Progress, delay: float) -> None:
         """An orderly release of the message alone, which therefore counts as no crash."""
@@ -125,13 +135,13 @@ class AzureLease:
         if not is_gone:
             raise LeaseLostError
 
-    def _record(self, state: MailState, progress: Progress, delay: float, subject: str | None = None) -> MailState:
+    def _record(self, state: MailState, progress: Progress, delay: float, summary: Summary | None = None) -> MailState:
         """Write the row, and return the state that it is in."""
         if self._entry is None:
             return state
         now = self._resources.clock()
         rule = partial(
-            rules.settle, holder=self._token, wanted=Status(state, progress), now=now, delay=delay, subject=subject
+            rules.settle, holder=self._token, wanted=Status(state, progress), now=now, delay=delay, seen=summary
         )
         entry = self._resources.ledger.change(self.header.id, self._entry, rule, grouped=True)
         if entry is None:
@@ -142,6 +152,8 @@ class AzureLease:
         return row.state
 
     def _update(self, seconds: float, ticket: Ticket | None) -> None:
+        if ticket is not None and ticket.header.progress.relay:  # A released ticket has left no room for it.
+            ticket = ticket.with_progress(ticket.header.progress.but(relay=None))
         text = None if ticket is None or self._problem else tickets.encode(ticket, self._payload)
         if text is not None and len(text) > tickets.MAX_CHARACTERS:  # No release writes one without room to grow.
             text = None
@@ -149,10 +161,3 @@ class AzureLease:
         self._ours_until = 0  # Until Azure answers, the receipt that we hold may be a dead one.
         self._receipt = self._queue.hide(self._message.id, self._receipt, seconds, text)
         self._ours_until = started + seconds
-
-    def _summary(self) -> Summary:
-        try:
-            blob = self.ticket.blob
-            return read_summary(self._payload) if blob is None else self._resources.blobs.summary(blob.name)
-        except UnreadableMailError:
-            return Summary()  # The mail fails with the reason when it is loaded.

@@ -1,10 +1,10 @@
 """The table that holds one row for each mail, in a partition for each queue."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, takewhile
+from itertools import count, groupby, takewhile
 from typing import Any
 
 import msgspec
@@ -14,11 +14,18 @@ from cloudmail.payload.frames import FORMAT
 from cloudmail.scrub import scrub
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.rules import Row
-from cloudmail.stores.azure.table import if_match, replacing, write_entity
-from cloudmail.stores.azure.transport import LISTING_TIMEOUT
+from cloudmail.stores.azure.table import (
+    MAX_TRANSACTION,
+    create_table,
+    if_match,
+    in_range,
+    query_pages,
+    replacing,
+    write_entity,
+)
 from cloudmail.stores.group_commit import GroupCommit
 
-MAX_TRANSACTION = 100
+_SAME_HOURS = 6  # Ids that agree in this many digits were made within five hours, or else are chance neighbours.
 _PROPERTY_CHARACTERS = 16_000  # A property holds 64 KiB of UTF-16.
 
 
@@ -40,12 +47,29 @@ class Ledger:
         self._commits = GroupCommit(self.write_all, MAX_TRANSACTION)
 
     def create(self) -> None:
-        self._api.create(f"table {TABLE}", self._api.clients.table.create_table)
+        create_table(self._api)
 
     def get(self, mail_id: str) -> Entry | None:
         get = partial(self._api.clients.table.get_entity, self._api.name, mail_id)
         entity = self._api.read(f"read table {TABLE}", get)
         return None if entity is None else _entry(entity)
+
+    def get_many(self, mail_ids: Iterable[str]) -> dict[str, Entry | None]:
+        """Read the rows that exist. None stands for one that is unreadable.
+
+        Ids sort by time unless they come from a key, so one short key range serves many of them.
+        """
+        found: dict[str, Entry | None] = {}
+        for _, group in groupby(sorted(set(mail_ids)), key=lambda mail_id: mail_id[:_SAME_HOURS]):
+            near = list(group)
+            while near:
+                size, wanted = min(2 * len(near), 1000), set(near)
+                pages = query_pages(self._api, in_range(self._api.name, near[0], near[-1]), size=size)
+                if (page := next(filter(None, pages), None)) is None:
+                    break
+                found |= {entity["RowKey"]: _readable(entity) for entity in page if entity["RowKey"] in wanted}
+                near = [mail_id for mail_id in near if mail_id > page[-1]["RowKey"]]
+        return found
 
     def change(
         self, mail_id: str, known: Entry | None, rule: Callable[[Row | None], Row | None], *, grouped: bool = False
@@ -74,7 +98,7 @@ class Ledger:
         """
         if len(entries) > 1:
             operations = [
-                ("create", self._entity(entry.row))
+                ("create", self._entity(entry.row), {"response_preference": "return-no-content"})
                 if entry.etag is None
                 else ("update", self._entity(entry.row), replacing(entry.etag))
                 for entry in entries
@@ -104,16 +128,16 @@ class Ledger:
         return len(entries)
 
     def pages(self, *conditions: str, size: int = 1000) -> Iterator[list[Entry]]:
-        """`conditions` are OData over `state`, `created_at` and `finished_at`, and never hold a user's text."""
-        query = " and ".join([f"PartitionKey eq '{self._api.name}'", *conditions])
-        listing = partial(
-            self._api.clients.table.query_entities, query, results_per_page=size, read_timeout=LISTING_TIMEOUT
-        )
-        return (list(_readable(page)) for page in self._api.pages(f"read table {TABLE}", listing))
+        """`conditions` are OData over `state` and `created_at`, and never hold a user's text."""
+        pages = query_pages(self._api, f"PartitionKey eq '{self._api.name}'", *conditions, size=size)
+        return ([entry for entry in map(_readable, page) if entry] for page in pages)
+
+    def is_empty(self) -> bool:
+        return not any(query_pages(self._api, f"PartitionKey eq '{self._api.name}'", size=1))
 
     def _write(self, entry: Entry) -> Entry | SingleMailError | None:
         try:
-            etag = write_entity(self._api, self._entity(entry.row), entry.etag, self.create)
+            etag = write_entity(self._api, self._entity(entry.row), entry.etag)
         except SingleMailError as error:
             return error
         return None if etag is None else Entry(entry.row, etag)
@@ -126,6 +150,7 @@ class Ledger:
         text = msgspec.json.encode(row).decode()
         pieces = (text[at : at + _PROPERTY_CHARACTERS] for at in range(0, len(text), _PROPERTY_CHARACTERS))
         entity = {**self._key(row), "format": FORMAT, "state": row.state.value, "created_at": row.header.created_at}
+        entity["indexed"] = True  # Which tells it from the rows of the first release.
         if row.finished_at is not None:
             entity["finished_at"] = row.finished_at
         return entity | {f"json{number}": piece for number, piece in enumerate(pieces)}
@@ -143,7 +168,7 @@ def _entry(entity: Any) -> Entry:
     raise UnreadableRowError(f"the ledger's row {scrub(entity['RowKey'])} was edited, or written by a later release")
 
 
-def _readable(entities: list[Any]) -> Iterator[Entry]:
-    for entity in entities:
-        with suppress(UnreadableRowError):
-            yield _entry(entity)
+def _readable(entity: Any) -> Entry | None:
+    with suppress(UnreadableRowError):
+        return _entry(entity)
+    return None

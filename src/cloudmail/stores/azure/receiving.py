@@ -19,7 +19,7 @@ logger = logging.getLogger("cloudmail")
 _WAIT_FOR_LEDGER = 1
 
 
-def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> Received:
+def receive(resources: Resources, queue: Queue, limit: int, seconds: float, screen_before: float) -> Received:
     limit = min(limit, MAX_BATCH)
     hidden_until = time.monotonic() + seconds
     messages = queue.receive(limit, seconds)
@@ -32,8 +32,10 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> R
             _warn_once(str(error))
 
     now = resources.clock()
+    for lease in leases:
+        lease.is_early = (lease.header.send_at or 0) > now and lease.header.queued_at < screen_before
     errors: list[Exception] = []
-    claims = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, errors))
+    claims = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, screen_before, errors))
     due, chores = [], []
     for lease in leases:
         claim = claims.get(lease)
@@ -44,7 +46,7 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> R
             chores.append(partial(lease.put_back, lease.header.progress, max(seconds, _WAIT_FOR_LEDGER)))
         elif claim is not None and not lease.adopt(claim):
             chores.append(partial(lease.clean_up))
-        elif (wait := (lease.header.send_at or 0) - now) > 0:
+        elif (wait := (lease.header.send_at or 0) - now) > 0 and not lease.is_early:
             chores.append(partial(lease.put_back, lease.header.progress, wait))  # At most 7 days, then another hop.
         else:
             due.append(lease)
@@ -58,7 +60,7 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float) -> R
 
 
 def _claim(
-    resources: Resources, leases: list[AzureLease], now: float, errors: list[Exception]
+    resources: Resources, leases: list[AzureLease], now: float, screen_before: float, errors: list[Exception]
 ) -> Iterator[tuple[AzureLease, Entry | SingleMailError]]:
     """Insert the rows of all new mail in one transaction, and settle the rest one by one."""
     ledger = resources.ledger
@@ -67,13 +69,14 @@ def _claim(
     try:
         for lease in sorted(leases, key=lambda lease: lease.ticket.blob is not None):
             try:
-                wanted[lease] = lease.new_entry(is_due=(lease.header.send_at or 0) <= now)
+                wanted[lease] = lease.new_entry(is_due=lease.is_early or (lease.header.send_at or 0) <= now)
             except SingleMailError as error:
                 yield lease, error
     except StoreError as error:
         errors.append(error)
     try:
         first_of_id = {lease.header.id: lease for lease in reversed(leases) if lease.is_new and lease in wanted}
+        resources.index.add([wanted[lease].row for lease in first_of_id.values()])
         inserted = ledger.write_all([wanted[lease] for lease in first_of_id.values()])
         for lease, result in zip(first_of_id.values(), inserted, strict=True):
             if result is not None:
@@ -81,8 +84,12 @@ def _claim(
                 yield lease, result
         for lease, mine in wanted.items():
             mail_id = lease.header.id
+            claim = partial(rules.claim, mine=mine.row, may_be_erased=lease.header.queued_at < screen_before)
             try:
-                if entry := ledger.change(mail_id, ledger.get(mail_id), partial(rules.claim, mine=mine.row)):
+                known = ledger.get(mail_id)
+                if known is None or known.row.owner is None:
+                    resources.index.add([claim(known.row if known else None)])
+                if entry := ledger.change(mail_id, known, claim):
                     yield lease, entry
             except SingleMailError as error:
                 yield lease, error

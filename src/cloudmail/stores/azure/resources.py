@@ -8,6 +8,7 @@ from cloudmail.stores.azure.account import Account
 from cloudmail.stores.azure.api import AzureApi
 from cloudmail.stores.azure.blobs import Blobs
 from cloudmail.stores.azure.failed import FailedCopies
+from cloudmail.stores.azure.index import Index
 from cloudmail.stores.azure.ledger import Ledger
 from cloudmail.stores.azure.queues import Queue
 
@@ -19,4 +20,5 @@ class Resources:
         self.blobs = Blobs(self.api)
         self.failed = FailedCopies(self.blobs)
         self.ledger = Ledger(self.api)
+        self.index = Index(self.api, self.ledger)
         self.clock: Callable[[], float] = time.time

@@ -8,7 +8,8 @@ from typing import Any, Self
 from msgspec import Struct, structs
 
 from cloudmail.model import transitions
-from cloudmail.model.header import Header, Summary, record_text
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import Count, Progress, Time
 from cloudmail.model.record import FINAL, MailRecord, MailState, make_record
 from cloudmail.model.transitions import Status
@@ -50,14 +51,16 @@ class Row(Struct, frozen=True, omit_defaults=True):
         return make_record(self.header, self.summary, self.state, self.next_attempt_at, self.finished_at)
 
 
-def claim(row: Row | None, mine: Row) -> Row:
+def claim(row: Row | None, mine: Row, *, may_be_erased: bool = False) -> Row:
     """`mine` is the row that a received message would insert: processing, or pending if it is not yet due."""
     if row is None:
         return mine
     if row.state is MailState.FAILED and mine.round > row.round:
-        return mine.but(header=row.header.with_progress(row.progress.restarted()), summary=row.summary)
+        return mine.but(
+            header=row.header.with_progress(row.progress.restarted(mine.progress.retried_at)), summary=row.summary
+        )
     if row.owner is None:  # It was cancelled before any dispatcher saw it. Only now can its record be filled in.
-        return row.but(header=mine.header, summary=mine.summary, owner=mine.owner)
+        return row.but(header=mine.header, summary=Summary() if may_be_erased else mine.summary, owner=mine.owner)
     if not carries(row, mine.owner) or row.holder == mine.holder or mine.state is MailState.PENDING:
         return row
     progress = transitions.abandoned(row.progress) if row.state is MailState.PROCESSING else row.progress
@@ -74,13 +77,13 @@ def needs_blob(row: Row, name: str) -> bool:
     return row.blob == name and row.state not in FINAL
 
 
-def settle(row: Row | None, holder: str, wanted: Status, now: float, delay: float, subject: str | None) -> Row | None:
+def settle(row: Row | None, holder: str, wanted: Status, now: float, delay: float, seen: Summary | None) -> Row | None:
     """Record what a lease came to."""
     if row is None:
         return None
     if row.holder != holder or row.state is not MailState.PROCESSING:
         return row.moved(transitions.settle_late(row.status, wanted), now)
-    summary = structs.replace(row.summary, subject=record_text(subject)) if subject else row.summary
+    summary = seen or row.summary
     moved = row.moved(transitions.settle(row.status, wanted), now)
     return moved.but(summary=summary, next_attempt_at=now + delay if moved.state is MailState.PENDING else None)
 
@@ -90,3 +93,12 @@ def cancel(row: Row | None, mail_id: str, now: float) -> Row:
     if row is None:
         return Row(Header(mail_id, "normal", now, 0, Progress("")), Summary(), MailState.CANCELLED, finished_at=now)
     return row.moved(transitions.cancel(row.status), now)
+
+
+def erase(row: Row | None, erasure: Erasure, now: float) -> Row | None:
+    """Redact the row, unless that must wait. Its owner stays, so that a duplicate of its message is still dropped."""
+    if row is None or (erased := erasure.apply(row.header, row.summary, row.state)) is None:
+        return row
+    status, summary = erased
+    finished_at = row.finished_at if status.state is row.state else now
+    return row.moved(status, now).but(summary=summary, finished_at=finished_at)

@@ -1,44 +1,56 @@
 """The Azure store: three queues, a container for what does not fit, and a table as the ledger."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from heapq import nlargest
-from itertools import chain, islice
-from operator import attrgetter
 
 from cloudmail.errors import ConfigurationError, NewerFormatError, NotSetUpError, UnreadableMailError
 from cloudmail.model import transitions
+from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Priority
 from cloudmail.model.ids import is_tracked
 from cloudmail.model.query import Query
-from cloudmail.model.record import MailRecord, MailState
-from cloudmail.payload.frames import StoredMail
-from cloudmail.stores.azure import housekeeping, receiving, rules
+from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
+from cloudmail.payload.frames import Packed, StoredMail
+from cloudmail.stores.azure import housekeeping, listing, receiving, rules
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.account import Account
 from cloudmail.stores.azure.blobs import overflow_name
+from cloudmail.stores.azure.contents import AzureContents
 from cloudmail.stores.azure.doctor import azure_checks
 from cloudmail.stores.azure.documents import AzureDocuments
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.resources import Resources
+from cloudmail.stores.azure.table import partitions
 from cloudmail.stores.azure.ticket import Pointer, Ticket
 from cloudmail.stores.base import Backlog, Check, Description, Purged, Received
 
-_MOST_TO_SORT = 10_000
-_CREATED = attrgetter("created_at")
+_CANCELS_AT_ONCE = 8
 
 
 class AzureStore:
     """One queue name in a storage account."""
 
     put_size = 1
+    records_all_waiting_mail = False
 
     def __init__(self, account: Account, queue: str, *, ledger: bool = True) -> None:
         self.resources = Resources(account, queue)
         self.name = self.resources.api.url
         self.documents = AzureDocuments(self.resources.api)
+        self.contents = AzureContents(self.resources.blobs)
+        self.queue = queue
+        self._account = account
         self._wants_ledger = ledger
+
+    def queue_names(self) -> set[str]:
+        names = partitions(self.resources.api) if self._wants_ledger else ()
+        return {name for name in names if re.fullmatch(r"[a-z0-9-]{3,58}", name)}
+
+    def for_queue(self, queue: str) -> "AzureStore":
+        return AzureStore(self._account, queue, ledger=self._wants_ledger)
 
     def describe(self) -> Description:
         return Description(self.name)
@@ -83,8 +95,8 @@ class AzureStore:
     def due_priorities(self) -> None:
         """Every request is billed, and a peek costs as much as a receive."""
 
-    def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
-        return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds)
+    def receive(self, priority: Priority, limit: int, seconds: float, screen_before: float = 0) -> Received:
+        return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds, screen_before)
 
     def status(self, mail_id: str) -> MailRecord | None:
         entry = self.resources.ledger.get(mail_id)
@@ -92,14 +104,48 @@ class AzureStore:
 
     def cancel(self, mail_id: str) -> bool:
         before = self.resources.ledger.get(mail_id)
-        after = self.resources.ledger.change(
-            mail_id, before, partial(rules.cancel, mail_id=mail_id, now=self.resources.clock())
-        )
+        cancel = partial(rules.cancel, mail_id=mail_id, now=self.resources.clock())
+        if before is None:
+            self.resources.index.add([cancel(None)])
+        after = self.resources.ledger.change(mail_id, before, cancel)
         if after is None or not transitions.will_reach_nobody(after.row.status):
             return False
         if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
             self.resources.failed.delete(mail_id)
         return True
+
+    def cancel_all(self, mail_ids: Sequence[str]) -> None:
+        with ThreadPoolExecutor(_CANCELS_AT_ONCE) as pool:
+            list(pool.map(self.cancel, mail_ids))
+
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        """A message that is still on the queue is deleted when a worker meets it, and finds its row ended."""
+        resources = self.resources
+        before = resources.ledger.get(mail_id) if is_tracked(mail_id) else None
+        if before is not None:
+            after = resources.ledger.change(
+                mail_id, before, partial(rules.erase, erasure=erasure, now=resources.clock())
+            )
+            if after is not None and after.row.state not in ERASED:
+                return False
+            resources.index.remove_recipients([before.row], keeping=after.row if after else None)
+            if before.row.blob:
+                resources.blobs.delete(before.row.blob)
+        resources.failed.delete(mail_id)
+        return True
+
+    def wipe_free_space(self) -> None:
+        """Azure reuses its space by itself."""
+
+    def payload(self, mail_id: str) -> Packed | None:
+        """A payload inside a queue message cannot be asked for."""
+        if (copy := self.resources.failed.get(mail_id)) and _is_mail(copy) and copy.ticket.blob:
+            return Packed(copy.ticket.header.size, self.resources.blobs.load(copy.ticket.blob))
+        entry = self.resources.ledger.get(mail_id) if is_tracked(mail_id) and self._wants_ledger else None
+        name = entry.row.blob if entry and entry.row.state not in FINAL else None
+        if entry and name and (blob := self.resources.blobs.properties(name)):
+            return Packed(entry.row.header.size, self.resources.blobs.read(name, blob.size))
+        return None
 
     def retry(self, mail_id: str) -> bool:
         """Only put a message that points at the copy. The dispatcher that receives it takes the row over."""
@@ -113,22 +159,24 @@ class AzureStore:
             last_round = entry.row.round
         elif copy.is_retried:
             return False
-        ticket = copy.ticket.with_progress(copy.ticket.header.progress.restarted()).but(
-            round=last_round + 1, receives=0
-        )
+        progress = copy.ticket.header.progress.restarted(self.resources.clock())
+        ticket = copy.ticket.with_progress(progress).but(round=last_round + 1, receives=0)
         self.resources.queues[ticket.header.priority].put(tickets.encode(ticket))
         self.resources.failed.mark_retried(copy)
         return True
 
-    def failed_ids(self) -> Iterator[str]:
-        return (copy.id for copy in self.resources.failed.unretried() if _is_mail(copy))
-
     def records(self, query: Query) -> Iterator[MailRecord]:
-        """Tables sort only by key, so without a limit, more records than memory should hold come in no order."""
-        found = filter(query.matches, chain(self._rows(query), self._copies(query)))
-        if query.limit is not None:
-            return iter(nlargest(query.limit, found, key=_CREATED))
-        return chain(sorted(islice(found, _MOST_TO_SORT), key=_CREATED, reverse=True), found)
+        return listing.newest_first(self.resources, query, ledger=self._wants_ledger)
+
+    def scan(self) -> Iterator[MailRecord]:
+        return listing.scan(self.resources, ledger=self._wants_ledger)
+
+    def index_new(self) -> Iterator[int]:
+        """A worker indexes each mail as it claims it."""
+        return iter(())
+
+    def index_all(self) -> Iterator[int]:
+        return self.resources.index.add_missing() if self._wants_ledger else iter(())
 
     def backlog(self) -> Backlog:
         waiting = {priority: queue.count() for priority, queue in self.resources.queues.items()}
@@ -146,26 +194,6 @@ class AzureStore:
 
     def checks(self) -> Iterator[Check]:
         return azure_checks(self.resources, ledger=self._wants_ledger)
-
-    def _rows(self, query: Query) -> Iterator[MailRecord]:
-        if query.state is MailState.FAILED or not self._wants_ledger:
-            return
-        conditions = [f"state eq '{query.state}'"] if query.state else []
-        conditions += [f"created_at ge {query.since - 1:.3f}"] if query.since else []
-        for page in self.resources.ledger.pages(*conditions):
-            yield from (entry.row.record() for entry in page)
-
-    def _copies(self, query: Query) -> Iterator[MailRecord]:
-        """Failed mail is listed from its copies, which are there with or without the ledger."""
-        if query.state not in (None, MailState.FAILED):
-            return iter(())
-        rows_are_listed = query.state is None and self._wants_ledger
-        copies: Iterable[Copy] = (
-            copy for copy in self.resources.failed.unretried() if not (copy.ticket.ledger and rows_are_listed)
-        )
-        if query.limit and not query.to and not query.tags:  # Each record costs a request, so choose them first.
-            copies = nlargest(query.limit, copies, key=lambda copy: copy.ticket.header.created_at)
-        return map(self.resources.failed.record, copies)
 
 
 def _is_mail(copy: Copy) -> bool:

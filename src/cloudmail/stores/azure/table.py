@@ -1,17 +1,53 @@
-"""Conditional writes to the table."""
+"""Conditional writes to the table, and reads of key ranges."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from azure.core import MatchConditions
 
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
+from cloudmail.stores.azure.transport import LISTING_TIMEOUT
+
+MAX_TRANSACTION = 100
 
 
-def write_entity(
-    api: AzureApi, entity: dict[str, Any], etag: str | None, create: Callable[[], None] | None = None
-) -> str | None:
+def create_table(api: AzureApi) -> None:
+    api.create(f"table {TABLE}", api.clients.table.create_table)
+
+
+def query_pages(api: AzureApi, *conditions: str, size: int = 1000) -> Iterator[list[Any]]:
+    """Read the entities that meet every condition. Those are OData, and never hold a user's text."""
+    query = " and ".join(conditions)
+    listing = partial(api.clients.table.query_entities, query, results_per_page=size, read_timeout=LISTING_TIMEOUT)
+    return api.pages(f"read table {TABLE}", listing)
+
+
+def in_range(partition: str, first: str, last: str) -> str:
+    return f"PartitionKey eq '{partition}' and RowKey ge '{first}' and RowKey le '{last}'"
+
+
+def partitions(api: AzureApi) -> Iterator[str]:
+    """Name every partition, by reading one row of each."""
+    name = ""
+    while page := next(filter(None, query_pages(api, f"PartitionKey gt '{name}'", size=1)), None):
+        yield page[0]["PartitionKey"]
+        name = page[0]["PartitionKey"].replace("'", "''")
+
+
+def delete_entity(api: AzureApi, partition: str, key: str, etag: str | None = None) -> bool:
+    """Delete a row, if it still has this `etag`. False after a conflict. One that is missing counts as deleted."""
+    delete = partial(api.clients.table.delete_entity, partition, key, **(if_match(etag) if etag else {}))
+    try:
+        api.call(f"delete from table {TABLE}", delete)
+    except RefusedError as error:
+        if error.status == 412:
+            return False
+        raise
+    return True
+
+
+def write_entity(api: AzureApi, entity: dict[str, Any], etag: str | None) -> str | None:
     """Replace the row that has this `etag`, or with none insert one. Returns the new etag, or None after a conflict."""
     table = api.clients.table
     if etag is None:
@@ -19,7 +55,7 @@ def write_entity(
     else:
         write = partial(table.update_entity, entity, **replacing(etag))
     try:
-        return str(api.call(f"write table {TABLE}", write, create=create)["etag"])
+        return str(api.call(f"write table {TABLE}", write, create=partial(create_table, api))["etag"])
     except RefusedError as error:
         if error.code == "EntityAlreadyExists" or (etag and error.status in (404, 412)):
             return None

@@ -26,6 +26,9 @@ class Connector(Protocol):
     def begin(self, *, patient: bool) -> AbstractContextManager[Connection]:
         """Open a transaction. A `patient` one is for reports and housekeeping, whose statements may take long."""
 
+    def autocommit(self) -> AbstractContextManager[Connection]:
+        """Give a patient connection for statements that cannot run in a transaction."""
+
     def peek(self, query: str) -> Sequence[Any]:
         """Return the one row of a query, at the least cost. A failure of the driver is an `OSError`."""
 
@@ -49,6 +52,11 @@ class PooledEngine:
     def begin(self, *, patient: bool) -> Iterator[Connection]:
         with self._connect() as connection, connection.begin():
             yield connection
+
+    @contextmanager
+    def autocommit(self) -> Iterator[Connection]:
+        with self._connect() as connection:
+            yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
     def peek(self, query: str) -> Sequence[Any]:
         self._forget_parents_connections()

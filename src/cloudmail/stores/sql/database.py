@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, exc, func, insert, inspect, make_url, select
 from sqlalchemy.schema import CreateSchema
 
-from cloudmail.errors import ConfigurationError, MigrationError, PermissionDeniedError, StoreError
+from cloudmail.errors import ConfigurationError, MigrationError, NotSetUpError, PermissionDeniedError, StoreError
 from cloudmail.scrub import printable, scrub
 from cloudmail.stores.base import Description
 from cloudmail.stores.sql import catalog, migrations, schema
@@ -66,6 +66,11 @@ class Database:
             self._migrations_checked_at = -math.inf
             raise
 
+    @contextmanager
+    def autocommit(self) -> Iterator[Connection]:
+        with self.safe_errors(), self._connector.autocommit() as connection:
+            yield connection
+
     def peek(self, query: str) -> Sequence[Any]:
         """Return the one row of a query that is run many times a second."""
         with self.safe_errors():
@@ -111,6 +116,17 @@ class Database:
             self._migrations_checked_at = time.monotonic()
         return self._is_migrated
 
+    @contextmanager
+    def begin_migrated(self) -> Iterator[Connection]:
+        """Open a transaction on the tables that the migrations add."""
+        if not self.is_migrated():
+            raise NotSetUpError(f"{self.name} has not been upgraded for this release: run `cloudmail setup`")
+        try:
+            with self.begin() as connection:
+                yield connection
+        except PermissionDeniedError as error:
+            raise NotSetUpError(f"{error}: run `cloudmail setup`, which copies the outbox's grants") from None
+
     def migrate(self) -> None:
         """Apply the missing migrations in one transaction."""
         self._migrations_checked_at = -math.inf
@@ -118,6 +134,8 @@ class Database:
             try:
                 with self.begin() as connection:
                     _migrate(connection)
+                with self.autocommit() as connection:
+                    migrations.build_indexes(connection)
                 return
             except StoreError as error:
                 is_busy = isinstance(error, _LockTimeoutError)

@@ -8,13 +8,13 @@ from sqlalchemy import Executable, delete, false, insert, select, update
 from cloudmail.errors import StoreError
 from cloudmail.stores.base import Check
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.schema import outbox, payloads, schema_version
+from cloudmail.stores.sql.schema import FIRST_COLUMNS, outbox, payloads, schema_version
 
 
 def sql_checks(database: Database) -> Iterator[Check]:
     yield Check("database and tables", partial(_connect, database))
     for table in (outbox, payloads):
-        columns = [column for column in table.c if column is not outbox.c.refusals]  # It may not be migrated.
+        columns = FIRST_COLUMNS if table is outbox else list(table.c)  # It may not be migrated.
         nothing = select(*columns).where(false())
         statements: dict[str, Executable] = {
             "sender: INSERT": insert(table).from_select(columns, nothing),

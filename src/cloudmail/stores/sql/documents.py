@@ -1,12 +1,9 @@
 """Shared documents, as rows of `cloudmail_documents`."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from sqlalchemy import Connection, Insert, Update, select, update
+from sqlalchemy import Insert, Update, delete, select, update
 
-from cloudmail.errors import NotSetUpError, PermissionDeniedError
 from cloudmail.stores.base import Document
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.schema import documents
@@ -18,7 +15,7 @@ class SqlDocuments:
         self._database = database
 
     def get(self, key: str) -> Document | None:
-        with self._begin() as connection:
+        with self._database.begin_migrated() as connection:
             row = connection.execute(select(documents).where(documents.c.key == key)).first()
         return None if row is None else Document(str(row.value), row.version)
 
@@ -29,15 +26,15 @@ class SqlDocuments:
         else:
             write = update(documents).where(documents.c.key == key, documents.c.version == replaces.version)
         write = write.values(value=text, version=secrets.token_hex(8))
-        with self._begin() as connection:
+        with self._database.begin_migrated() as connection:
             return bool(connection.execute(write.returning(documents.c.key)).all())
 
-    @contextmanager
-    def _begin(self) -> Iterator[Connection]:
-        if not self._database.is_migrated():
-            raise NotSetUpError(f"{self._database.name} has not been upgraded for this release: run `cloudmail setup`")
-        try:
-            with self._database.begin() as connection:
-                yield connection
-        except PermissionDeniedError as error:
-            raise NotSetUpError(f"{error}: run `cloudmail setup`, which copies the outbox's grants") from None
+    def delete(self, key: str, document: Document) -> bool:
+        this_one = delete(documents).where(documents.c.key == key, documents.c.version == document.version)
+        with self._database.begin_migrated() as connection:
+            return bool(connection.execute(this_one).rowcount)
+
+    def starting_with(self, prefix: str) -> dict[str, Document]:
+        in_range = select(documents).where(documents.c.key >= prefix, documents.c.key < f"{prefix}~")
+        with self._database.begin_migrated() as connection:
+            return {row.key: Document(str(row.value), row.version) for row in connection.execute(in_range)}

@@ -1,6 +1,7 @@
 """A claimed row. Every write checks the claim's token."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,10 +9,11 @@ from sqlalchemy import Connection, Row, update
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.model import transitions
-from cloudmail.model.header import record_text
+from cloudmail.model.header import Summary
 from cloudmail.model.progress import Progress, Refusals
 from cloudmail.model.record import ERASED, FINAL, MailState
 from cloudmail.model.transitions import Status
+from cloudmail.payload.frames import read_summary
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import rows
 from cloudmail.stores.sql.database import Database
@@ -39,16 +41,29 @@ class Outbox:
 class SqlLease:
     """One dispatcher's hold on one row of the outbox."""
 
-    def __init__(self, shared: Outbox, row: Row[Any], token: str, *, has_refusals: bool) -> None:
+    is_early = False
+
+    def __init__(self, shared: Outbox, row: Row[Any], token: str, *, is_migrated: bool) -> None:
         self._shared = shared
         self._sql = shared.sql
         self._key = {"of_queue": shared.queue, "of_id": row.id}
         self._token = token
-        self._has_refusals = has_refusals
+        self._is_migrated = is_migrated
         self._payload = row.payload
         header, self._bad_columns = rows.read_header(row)
-        refusals = (has_refusals and rows.read_refusals(row.refusals)) or shared.refusals.get(header.id)
-        self.header = header.with_progress(header.progress.but(refusals=refusals)) if refusals else header
+        header = rows.with_later_progress(header, row) if is_migrated else header
+        if refusals := None if header.progress.refusals else shared.refusals.get(header.id):
+            header = header.with_progress(header.progress.but(refusals=refusals))
+        self.header = header
+
+    def summary(self) -> Summary:
+        if isinstance(self._payload, bytes):
+            with suppress(UnreadableMailError):
+                return read_summary(self._payload)
+        record = rows.select_records(is_migrated=self._is_migrated).where(self._sql.is_mail)
+        with self._shared.database.begin() as connection:
+            row = connection.execute(record, self._key).first()
+        return Summary() if row is None else rows.read_row_summary(row)
 
     def load(self) -> bytes:
         if self._bad_columns:
@@ -71,15 +86,17 @@ class SqlLease:
     def release(self, progress: Progress, delay: float) -> None:
         self._settle(Status(MailState.PENDING, progress), delay)
 
-    def finish(self, state: MailState, progress: Progress, subject: str | None = None) -> None:
-        self._settle(Status(state, progress), 0, subject)
+    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
+        """Only a summary that is given has a subject that the row may lack."""
+        details = rows.origin_values(summary or self.summary(), is_migrated=self._is_migrated)
+        self._settle(Status(state, progress), 0, details | ({"subject": summary.subject} if summary else {}))
 
-    def _settle(self, wanted: Status, seconds: float, subject: str | None = None) -> None:
+    def _settle(self, wanted: Status, seconds: float, details: dict[str, Any] | None = None) -> None:
         """Try one statement that expects the row as it was claimed. Only if that misses is the row locked and read."""
         claimed = Status(MailState.PROCESSING, self.header.progress)
 
         def write(connection: Connection) -> bool:
-            if self._update(connection, transitions.settle(claimed, wanted), seconds, subject, claimed):
+            if self._update(connection, transitions.settle(claimed, wanted), seconds, details, claimed):
                 return True
             row = connection.execute(self._sql.lock, self._key).first()
             # After a purge the id may be another mail's, with the same idempotency key.
@@ -87,7 +104,7 @@ class SqlLease:
                 return False
             stored = rows.read_status(row)
             if row.lease == self._token:
-                return self._update(connection, transitions.settle(stored, wanted), seconds, subject, None)
+                return self._update(connection, transitions.settle(stored, wanted), seconds, details, None)
             if (status := transitions.settle_late(stored, wanted)) != stored:
                 self._update_late(connection, status)
             return False
@@ -100,13 +117,18 @@ class SqlLease:
             raise LeaseLostError
 
     def _update(
-        self, connection: Connection, status: Status, seconds: float, subject: str | None, expected: Status | None
+        self,
+        connection: Connection,
+        status: Status,
+        seconds: float,
+        details: dict[str, Any] | None,
+        expected: Status | None,
     ) -> bool:
-        values = rows.progress_values(status.progress, with_refusals=self._has_refusals)
+        values = rows.progress_values(status.progress, is_migrated=self._is_migrated)
         values |= {**self._key, "token": self._token, "known_outcomes": expected and expected.progress.outcomes}
         if status.state in FINAL:
             statement = self._sql.finish
-            values |= ending(status.state) | ({"subject": record_text(subject)} if subject else {})
+            values |= ending(status.state) | (details or {})
         elif status.state is MailState.PENDING:
             statement = self._sql.hide if seconds else self._sql.put_back
             values |= {"state": status.state.value, "lease": None} | ({"seconds": seconds} if seconds else {})
@@ -119,7 +141,9 @@ class SqlLease:
         return is_done
 
     def _update_late(self, connection: Connection, status: Status) -> None:
-        values = rows.progress_values(status.progress, with_refusals=False)
+        values = rows.progress_values(status.progress, is_migrated=False)
+        if self._is_migrated and status.progress.relay:
+            values["relay"] = status.progress.relay
         if status.state is MailState.SENT:
             values |= {**ending(MailState.SENT), "finished_at": self._sql.now}
             connection.execute(self._sql.erase_payload, self._key)
@@ -127,7 +151,7 @@ class SqlLease:
 
     def _remember_refusals(self, status: Status) -> None:
         remembered = self._shared.refusals
-        if self._has_refusals or status.state in FINAL or status.progress.refusals is None:
+        if self._is_migrated or status.state in FINAL or status.progress.refusals is None:
             remembered.pop(self.header.id, None)
             return
         if len(remembered) >= _MOST_REMEMBERED and self.header.id not in remembered:

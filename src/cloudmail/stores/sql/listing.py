@@ -1,35 +1,72 @@
 """Reading records a page at a time, with no transaction left open in between."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from sqlalchemy import func, select, tuple_
+from sqlalchemy import ColumnElement, Executable, Select, desc, func, select, tuple_, union_all
 
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord
+from cloudmail.model.terms import terms_of
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.rows import RECORD_COLUMNS, read_record, to_json
-from cloudmail.stores.sql.schema import outbox
+from cloudmail.stores.sql.lookup import in_index_order, rarest_key
+from cloudmail.stores.sql.rows import read_record, select_records, to_json
+from cloudmail.stores.sql.schema import lookup, outbox
 
 PAGE = 500
 
+_Position = tuple[float, str]
+
 
 def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailRecord]:
-    """Every record that matches, and perhaps a few more: the text searches here only narrow the field."""
-    rows = select(*RECORD_COLUMNS).where(outbox.c.queue == queue)
-    if query.state is not None:
-        rows = rows.where(outbox.c.state == query.state.value)
-    if query.since is not None:
-        rows = rows.where(outbox.c.created_at >= query.since)
-    if query.to is not None and query.to.isascii():  # SQLite knows the case of ASCII letters only.
-        rows = rows.where(func.lower(outbox.c.recipients).contains(to_json(query.to.lower()), autoescape=True))
-    for key, value in query.tags.items():
-        rows = rows.where(outbox.c.tags.contains(f"{to_json(key)}:{to_json(value)}", autoescape=True))
+    """Yield every record that matches, and perhaps a few more: the conditions here only narrow the field."""
+    is_migrated = database.is_migrated()
+    found = select_records(is_migrated=is_migrated).where(outbox.c.queue == queue, *_conditions(query, is_migrated))
+    terms = terms_of([query.to] if query.to else [], query.tags)
+    key = rarest_key(database, queue, terms) if terms and is_migrated else None
     size = min(PAGE, query.limit or PAGE)
-    first_page = next_page = rows.order_by(outbox.c.created_at.desc(), outbox.c.id.desc()).limit(size)
+    after: _Position | None = None
     while True:
-        with database.begin(patient=True) as connection:
-            page = connection.execute(next_page).all()
+        with database.begin(patient=True) if key is None else in_index_order(database) as connection:
+            page = connection.execute(_page(found, key, query, after, size)).all()
         yield from map(read_record, page)
         if len(page) < size:
             return
-        next_page = first_page.where(tuple_(outbox.c.created_at, outbox.c.id) < (page[-1].created_at, page[-1].id))
+        after, size = (page[-1].created_at, page[-1].id), PAGE
+
+
+def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]]:
+    if query.state is not None:
+        yield outbox.c.state == query.state.value
+    if query.is_waiting:
+        yield outbox.c.finished_at.is_(None)
+    if query.error is not None:
+        yield outbox.c.last_error.is_not(None)
+    # SQLite knows the case of ASCII letters only.
+    if query.to is not None and query.to.isascii():
+        yield func.lower(outbox.c.recipients).contains(to_json(query.to.lower()), autoescape=True)
+    if query.sender is not None and query.sender.isascii() and is_migrated:
+        yield outbox.c.sender.is_(None) | (func.lower(outbox.c.sender) == query.sender.lower())
+    for key, value in query.tags.items():
+        yield outbox.c.tags.contains(f"{to_json(key)}:{to_json(value)}", autoescape=True)
+
+
+def _page(found: Select[Any], key: int | None, query: Query, after: _Position | None, size: int) -> Executable:
+    """With a `key`, read the index and the rows that are not yet in it. One statement sees both at one moment."""
+
+    def next_of(rows: Select[Any], columns: Any) -> Select[Any]:
+        if query.since is not None:
+            rows = rows.where(columns.created_at >= query.since)
+        if query.until is not None:
+            rows = rows.where(columns.created_at < query.until)
+        if after is not None:
+            rows = rows.where(tuple_(columns.created_at, columns.id) < after)
+        return rows.order_by(columns.created_at.desc(), columns.id.desc()).limit(size)
+
+    if key is None:
+        return next_of(found, outbox.c)
+    # The sum keeps the database from walking the outbox by time, and looking each row up in the index.
+    is_its_row = (outbox.c.id == lookup.c.id) & (outbox.c.created_at + 0 == lookup.c.created_at)
+    indexed = found.join_from(lookup, outbox, is_its_row).where(lookup.c.term == key, outbox.c.is_indexed.is_not(None))
+    parts = next_of(indexed, lookup.c), next_of(found.where(outbox.c.is_indexed.is_(None)), outbox.c)
+    return union_all(*(select(part.subquery()) for part in parts)).order_by(desc("created_at"), desc("id")).limit(size)

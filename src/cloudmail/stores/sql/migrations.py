@@ -17,7 +17,10 @@ class Migration:
     number: int
     name: str
     statement: str
-    """`{schema}` stands for the outbox's schema and a dot, and `{bytewise}` for a collation that sorts by byte."""
+    """`{schema}` stands for the outbox's schema and a dot, and `{bytewise}` for a collation that sorts by byte.
+
+    The other names stand for types that the databases spell differently. Semicolons part several statements.
+    """
 
 
 MIGRATIONS = (
@@ -28,8 +31,38 @@ MIGRATIONS = (
         ' value TEXT NOT NULL, PRIMARY KEY ("key"))',
     ),
     Migration(2, "refusals", "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN refusals TEXT"),
+    Migration(
+        3,
+        "record details",
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN relay TEXT;"
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN retried_at {double};"
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN sender TEXT;"
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN template TEXT",
+    ),
+    Migration(
+        4,
+        "lookup",
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN is_indexed BOOLEAN;"
+        "CREATE TABLE {schema}cloudmail_lookup (term BIGINT NOT NULL, created_at {double} NOT NULL, id TEXT NOT NULL,"
+        " PRIMARY KEY (term, created_at, id)) {without_rowid}",
+    ),
+    Migration(
+        5,
+        "contents",
+        "CREATE TABLE {schema}cloudmail_contents (queue TEXT NOT NULL, id TEXT NOT NULL, expires_at {double} NOT NULL,"
+        " size BIGINT NOT NULL, payload {bytes} NOT NULL, PRIMARY KEY (queue, id));"
+        "CREATE INDEX cloudmail_contents_expiry ON {schema}cloudmail_contents (queue, expires_at)",
+    ),
 )
 LATEST = MIGRATIONS[-1].number
+
+_SPELLINGS = {
+    "postgresql": {"bytewise": 'COLLATE "C"', "double": "DOUBLE PRECISION", "bytes": "BYTEA", "without_rowid": ""},
+    "sqlite": {"bytewise": "", "double": "DOUBLE", "bytes": "BLOB", "without_rowid": "WITHOUT ROWID"},
+}
+_OUTBOX_INDEXES = {"cloudmail_outbox_unindexed": "(queue, created_at, id) WHERE is_indexed IS NULL"}
+_BUILD_LOCK = 0x636C6F75646D69
+_IS_VALID = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
 
 _RECORD = (
     "CREATE TABLE IF NOT EXISTS {schema}cloudmail_migrations"
@@ -64,12 +97,35 @@ def mark_all_applied(connection: Connection) -> None:
 def apply_missing(connection: Connection) -> None:
     """Apply the migrations that the store lacks. The caller holds the set-up lock."""
     is_postgres = connection.dialect.name == "postgresql"
-    names = {"schema": f"{outbox_schema(connection)}." if is_postgres else "", "bytewise": 'COLLATE "C"' * is_postgres}
+    names = {"schema": f"{outbox_schema(connection)}." if is_postgres else "", **_SPELLINGS[connection.dialect.name]}
     _execute(connection, _RECORD.format_map(names))
     applied = connection.scalar(select(func.max(migrations.c.number))) or 0
     for migration in MIGRATIONS[applied:]:
-        _execute(connection, migration.statement.format_map(names))
+        for statement in migration.statement.split(";"):
+            _execute(connection, statement.format_map(names))
         _record(connection, migration)
+
+
+def build_indexes(connection: Connection) -> None:
+    """Add the outbox's later indexes, which only make things quicker. The connection must be in autocommit.
+
+    They read every row, so they are no part of a migration: PostgreSQL builds them beside the senders' writes.
+    """
+    for name, definition in _OUTBOX_INDEXES.items():
+        if connection.dialect.name == "sqlite":
+            _execute(connection, f"CREATE INDEX IF NOT EXISTS {name} ON {outbox.name} {definition}")
+            continue
+        schema = outbox_schema(connection)
+        if connection.scalar(_IS_VALID, {"name": f"{schema}.{name}"}):
+            continue
+        # Waiting for another builder's lock would deadlock, since a concurrent build waits for every statement.
+        if connection.scalar(select(func.pg_try_advisory_lock(_BUILD_LOCK))):
+            try:
+                _execute(connection, f"DROP INDEX CONCURRENTLY IF EXISTS {schema}.{name}")  # Of a build cut short.
+                _execute(connection, f"CREATE INDEX CONCURRENTLY {name} ON {schema}.{outbox.name} {definition}")
+            finally:
+                if not connection.invalidated:
+                    connection.execute(select(func.pg_advisory_unlock(_BUILD_LOCK)))
 
 
 def copy_grants(connection: Connection) -> None:

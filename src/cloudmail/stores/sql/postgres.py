@@ -61,14 +61,14 @@ class PostgresServer(PooledEngine):
 
     @contextmanager
     def begin(self, *, patient: bool) -> Iterator[Connection]:
-        with self._connect() as connection:
-            driver: Any = connection.connection.dbapi_connection
-            driver.patience = _PATIENCE_FOR_REPORTS if patient else 2 * _PATIENCE
-            try:
-                with connection.begin():
-                    yield connection
-            finally:
-                driver.patience = _PATIENCE
+        seconds = _PATIENCE_FOR_REPORTS if patient else 2 * _PATIENCE
+        with self._connect() as connection, _patience(connection, seconds), connection.begin():
+            yield connection
+
+    @contextmanager
+    def autocommit(self) -> Iterator[Connection]:
+        with super().autocommit() as connection, _patience(connection, _PATIENCE_FOR_REPORTS):
+            yield connection
 
     def close(self) -> None:
         super().close()
@@ -89,3 +89,13 @@ class PostgresServer(PooledEngine):
                 raise psycopg.OperationalError(str(error)) from None
         # A prepared statement breaks behind a transaction pooler, and may settle on a plan made for an empty table.
         return _ImpatientConnection.connect(*args, prepare_threshold=None, **parameters)
+
+
+@contextmanager
+def _patience(connection: Connection, seconds: float) -> Iterator[None]:
+    driver: Any = connection.connection.dbapi_connection
+    driver.patience = seconds
+    try:
+        yield
+    finally:
+        driver.patience = _PATIENCE

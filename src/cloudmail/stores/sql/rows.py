@@ -6,27 +6,36 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct, structs
-from sqlalchemy import Row
+from sqlalchemy import LargeBinary, Row, Select, func, select
 
+from cloudmail.errors import UnreadableMailError
 from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import Progress, Refusals, Time
 from cloudmail.model.record import MailRecord, MailState, make_record
 from cloudmail.model.transitions import Status
-from cloudmail.payload.frames import FORMAT, StoredMail
+from cloudmail.payload.frames import FORMAT, StoredMail, read_summary
 from cloudmail.scrub import scrub
 from cloudmail.stores.sql import schema
-from cloudmail.stores.sql.schema import outbox
+from cloudmail.stores.sql.schema import outbox, payloads
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 
-PROGRESS_COLUMNS = [outbox.c[name] for name in Progress.__struct_fields__ if name != "refusals"]
+_LATER_PROGRESS = ("refusals", "relay", "retried_at")
+LATER_PROGRESS_COLUMNS = outbox.c[_LATER_PROGRESS]
+"""Those that the migrations add."""
+PROGRESS_COLUMNS = [outbox.c[name] for name in Progress.__struct_fields__ if name not in _LATER_PROGRESS]
 HEADER_COLUMNS = [*PROGRESS_COLUMNS, *outbox.c["id", "priority", "created_at", "size", "send_at", "expires_at"]]
-RECORD_COLUMNS = [
-    *HEADER_COLUMNS,
-    *outbox.c["state", "visible_at", "finished_at", "message_id", "subject", "recipients", "tags"],
-]
 _HEADER_NAMES = [str(column.name) for column in HEADER_COLUMNS]  # msgspec takes no subclass of str.
+_RECORD_COLUMNS = outbox.c["state", "visible_at", "finished_at", "message_id", "subject", "recipients", "tags"]
+
+_ENOUGH_FOR_A_SUMMARY = 64 * 1024
+_PAYLOAD_START = func.coalesce(
+    outbox.c.payload,
+    select(func.substr(payloads.c.payload, 1, _ENOUGH_FOR_A_SUMMARY, type_=LargeBinary))
+    .where(payloads.c.queue == outbox.c.queue, payloads.c.id == outbox.c.id)
+    .scalar_subquery(),
+)
 
 
 class ReadHeader(NamedTuple):
@@ -40,7 +49,7 @@ def to_json(value: object) -> str:
 
 
 def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
-    header, summary = mail.header, mail.summary
+    header = mail.header
     return {
         "queue": queue,
         "id": header.id,
@@ -52,21 +61,37 @@ def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
         "not_before": header.send_at or 0.0,
         "expires_at": header.expires_at,
         "outcomes": header.progress.outcomes,
-        "message_id": summary.message_id,
-        "subject": summary.subject,
-        "recipients": to_json(summary.recipients),
-        "tags": to_json(summary.tags),
+        **summary_values(mail.summary),
         "size": header.size,
         "payload": mail.payload if len(mail.payload) <= schema.INLINE_BYTES else None,
     }
 
 
-def progress_values(progress: Progress, *, with_refusals: bool) -> dict[str, Any]:
+def summary_values(summary: Summary) -> dict[str, Any]:
+    return {
+        "message_id": summary.message_id,
+        "subject": summary.subject,
+        "recipients": to_json(summary.recipients),
+        "tags": to_json(summary.tags),
+    }
+
+
+def select_records(*, is_migrated: bool) -> Select[Any]:
+    """Select what `read_record` needs. Until a mail ends, its sender and template are only in its payload."""
+    later = [*outbox.c["relay", "sender", "template"]] if is_migrated else []
+    return select(*HEADER_COLUMNS, *_RECORD_COLUMNS, *later, _PAYLOAD_START.label("payload_start"))
+
+
+def progress_values(progress: Progress, *, is_migrated: bool) -> dict[str, Any]:
     values = structs.asdict(progress)
-    refusals = values.pop("refusals")
-    if with_refusals:
-        values["refusals"] = refusals and to_json(refusals)
-    return values
+    if not is_migrated:
+        return {name: value for name, value in values.items() if name not in _LATER_PROGRESS}
+    return values | {"refusals": progress.refusals and to_json(progress.refusals)}
+
+
+def origin_values(summary: Summary, *, is_migrated: bool) -> dict[str, Any]:
+    """Return what a row must take over from its payload before that is erased."""
+    return {"sender": summary.sender, "template": summary.template} if is_migrated else {}
 
 
 def read_header(row: Row[Any]) -> ReadHeader:
@@ -80,8 +105,18 @@ def read_header(row: Row[Any]) -> ReadHeader:
         return ReadHeader(header, bad_header + bad_progress)
 
 
-def read_refusals(text: object) -> Refusals | None:
-    return _from_json(text, Refusals | None, None)
+def with_later_progress(header: Header, row: Row[Any]) -> Header:
+    """Add `LATER_PROGRESS_COLUMNS`, where the row has them."""
+    refusals, relay, retried_at = map(row._mapping.get, _LATER_PROGRESS)
+    if refusals is relay is retried_at is None:
+        return header
+    return header.with_progress(
+        header.progress.but(
+            refusals=_from_json(refusals, Refusals | None, None),
+            relay=_checked(relay, str | None, None),
+            retried_at=_checked(retried_at, Time | None, None),
+        )
+    )
 
 
 def read_status(row: Row[Any]) -> Status:
@@ -89,16 +124,29 @@ def read_status(row: Row[Any]) -> Status:
     return Status(_checked(row.state, MailState, MailState.FAILED), read_header(row).header.progress)
 
 
+def read_recipients(row: Row[Any]) -> tuple[str, ...]:
+    return _from_json(row.recipients, tuple[str, ...], ())
+
+
+def read_tags(row: Row[Any]) -> dict[str, str]:
+    return _from_json(row.tags, dict[str, str], {})
+
+
+def read_row_summary(row: Row[Any]) -> Summary:
+    """Read a row of `select_records`."""
+    sender, template = (_checked(getattr(row, name, None), str | None, None) for name in ("sender", "template"))
+    if sender is None and isinstance(row.payload_start, bytes):
+        with suppress(UnreadableMailError):
+            packed = read_summary(row.payload_start)
+            sender, template = packed.sender, packed.template
+    message_id, subject = _checked(row.message_id, str | None, None), _checked(row.subject, str, "")
+    return Summary(message_id, subject, read_recipients(row), read_tags(row), sender, template)
+
+
 def read_record(row: Row[Any]) -> MailRecord:
-    summary = Summary(
-        _checked(row.message_id, str | None, None),
-        _checked(row.subject, str, ""),
-        _from_json(row.recipients, tuple[str, ...], ()),
-        _from_json(row.tags, dict[str, str], {}),
-    )
-    state = _checked(row.state, MailState, MailState.FAILED)
+    header, state = with_later_progress(read_header(row).header, row), _checked(row.state, MailState, MailState.FAILED)
     visible_at, finished_at = (_checked(time, Time | None, None) for time in (row.visible_at, row.finished_at))
-    return make_record(read_header(row).header, summary, state, visible_at, finished_at)
+    return make_record(header, read_row_summary(row), state, visible_at, finished_at)
 
 
 def _salvage(values: Mapping[str, object], stand_in: S) -> tuple[S, list[str]]:

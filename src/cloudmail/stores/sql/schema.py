@@ -53,8 +53,15 @@ outbox = Table(
     Column("tags", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("payload", LargeBinary),
-    Column("refusals", Text),  # JSON. A store that is not yet migrated lacks it.
+    # A store that is not yet migrated lacks the rest, and `send()` writes none of them.
+    Column("refusals", Text),  # JSON.
+    Column("relay", Text),
+    Column("retried_at", Double),
+    Column("sender", Text),  # These two are copied from the payload when the mail ends.
+    Column("template", Text),
+    Column("is_indexed", Boolean),
 )
+FIRST_COLUMNS = list(outbox.c)[: list(outbox.c.keys()).index("refusals")]
 
 payloads = Table(
     "cloudmail_payloads",
@@ -70,6 +77,25 @@ documents = Table(
     Column("key", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
     Column("version", Text, nullable=False),
     Column("value", Text, nullable=False),
+)
+
+lookup = Table(
+    "cloudmail_lookup",
+    metadata,
+    Column("term", BigInteger, primary_key=True, autoincrement=False),
+    Column("created_at", Double, primary_key=True),
+    Column("id", Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+contents = Table(
+    "cloudmail_contents",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
 )
 
 migrations = Table(
@@ -88,3 +114,11 @@ def _partial_index(name: str, *columns: Column[Any]) -> Index:
 _partial_index("cloudmail_outbox_due", outbox.c.queue, outbox.c.priority, outbox.c.visible_at)
 _partial_index("cloudmail_outbox_finished", outbox.c.queue, outbox.c.state, outbox.c.finished_at)
 Index("cloudmail_outbox_created", outbox.c.queue, outbox.c.created_at, outbox.c.id)
+Index("cloudmail_contents_expiry", contents.c.queue, contents.c.expires_at)
+_is_unindexed = outbox.c.is_indexed.is_(None)
+Index(
+    "cloudmail_outbox_unindexed",
+    *outbox.c["queue", "created_at", "id"],
+    sqlite_where=_is_unindexed,
+    postgresql_where=_is_unindexed,
+)

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -45,6 +45,9 @@ class SqliteFile:
         with self._turn(patient=patient) as connection, connection.begin():
             yield connection
 
+    def autocommit(self) -> AbstractContextManager[Connection]:
+        return self.begin(patient=True)  # sqlite3 opens a transaction only for a statement that changes rows.
+
     def peek(self, query: str) -> Sequence[Any]:
         with self._turn(patient=False) as connection:
             return one_row(connection.connection.dbapi_connection, query)
@@ -80,6 +83,7 @@ class SqliteFile:
         try:
             _use_wal(connection)
             connection.execute("PRAGMA synchronous=FULL")
+            connection.execute("PRAGMA secure_delete=ON")
         except BaseException:
             connection.close()
             raise

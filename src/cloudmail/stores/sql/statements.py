@@ -8,6 +8,7 @@ from sqlalchemy import (
     ColumnElement,
     Double,
     Integer,
+    Select,
     Text,
     any_,
     bindparam,
@@ -26,15 +27,15 @@ from cloudmail.model.header import PRIORITIES
 from cloudmail.model.progress import MAX_COUNT
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import FORMAT
-from cloudmail.stores.sql.rows import HEADER_COLUMNS
-from cloudmail.stores.sql.schema import documents, outbox, payloads
+from cloudmail.stores.sql.rows import HEADER_COLUMNS, LATER_PROGRESS_COLUMNS
+from cloudmail.stores.sql.schema import documents, lookup, outbox, payloads
 
 _PROCESSING = literal_column(f"'{MailState.PROCESSING}'", Text)
 
 
 class Statements:
     def __init__(self, dialect: str) -> None:
-        is_postgres = dialect == "postgresql"
+        self._is_postgres = is_postgres = dialect == "postgresql"
         insert = postgresql.insert if is_postgres else sqlite.insert
         later = func.greatest if is_postgres else func.max
         self.now: ColumnElement[Any]
@@ -48,6 +49,7 @@ class Statements:
         visible_at = later(self.now, bindparam("not_before", type_=Double))
         self.insert = insert(outbox).values(visible_at=visible_at).on_conflict_do_nothing()
         self.insert_payload = insert(payloads).on_conflict_do_nothing().returning(payloads.c.id)
+        self.insert_lookup = insert(lookup).on_conflict_do_nothing()
         self.insert_document = insert(documents).on_conflict_do_nothing()
 
         in_queue = outbox.c.queue == bindparam("of_queue")
@@ -60,16 +62,12 @@ class Statements:
             .with_for_update(skip_locked=True)
             .correlate(None)
         )
-        # PostgreSQL may run an IN subquery more than once, and so claim more than the limit. An array is built once.
-        is_due = (
-            outbox.c.id == any_(func.array(self.due.scalar_subquery())) if is_postgres else outbox.c.id.in_(self.due)
-        )
         was_abandoned = outbox.c.state == _PROCESSING
         hidden_until = self.now + bindparam("seconds", type_=Double)
         # This is `transitions.abandoned`, in SQL so that a claim is one statement. An edited count must not overflow.
         self.claim = (
             update(outbox)
-            .where(in_queue, is_due)
+            .where(in_queue, self.is_among(self.due))
             .values(
                 state=_PROCESSING,
                 lease=bindparam("token"),
@@ -79,7 +77,7 @@ class Statements:
             )
             .returning(*HEADER_COLUMNS, outbox.c.payload)
         )
-        self.claim_with_refusals = self.claim.returning(outbox.c.refusals)
+        self.claim_migrated = self.claim.returning(*LATER_PROGRESS_COLUMNS)
 
         self.is_mail = in_queue & (outbox.c.id == bindparam("of_id"))
         # A write that changes nothing is the one way to lock a row in both databases.
@@ -101,6 +99,10 @@ class Statements:
         is_payload = (payloads.c.queue == bindparam("of_queue")) & (payloads.c.id == bindparam("of_id"))
         self.load_payload = select(payloads.c.payload).where(is_payload)
         self.erase_payload = delete(payloads).where(is_payload)
+
+    def is_among(self, ids: Select[Any]) -> ColumnElement[bool]:
+        """PostgreSQL may run an IN subquery more than once, and so take more than its limit. An array is built once."""
+        return outbox.c.id == any_(func.array(ids.scalar_subquery())) if self._is_postgres else outbox.c.id.in_(ids)
 
 
 @cache

@@ -2,31 +2,36 @@
 
 import math
 import secrets
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 
-from sqlalchemy import Connection, Engine, delete, func, select, update
+from sqlalchemy import Connection, Engine, func, select
 
 from cloudmail.errors import ConfigurationError, PermissionDeniedError
-from cloudmail.model import transitions
+from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
-from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
-from cloudmail.payload.frames import StoredMail
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.base import Backlog, Check, Description, Purged, Received
 from cloudmail.stores.group_commit import GroupCommit
-from cloudmail.stores.sql import rows, schema
+from cloudmail.stores.sql import housekeeping, lookup, rows, schema
 from cloudmail.stores.sql.catalog import has_outbox
+from cloudmail.stores.sql.changes import changing
+from cloudmail.stores.sql.contents import SqlContents
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.doctor import sql_checks
 from cloudmail.stores.sql.documents import SqlDocuments
-from cloudmail.stores.sql.lease import Outbox, SqlLease, Write, ending
-from cloudmail.stores.sql.listing import PAGE, newest_first
+from cloudmail.stores.sql.lease import Outbox, SqlLease, Write
+from cloudmail.stores.sql.listing import newest_first
 from cloudmail.stores.sql.schema import outbox, payloads
 from cloudmail.stores.sql.statements import due_priorities_query, statements_for
 from cloudmail.stores.sql.writing import write_rows
 
+_CANCELS_IN_A_COMMIT = 200
+_LET_OTHERS_WRITE = 0.02  # SQLite has no queue for its lock, so a loop of commits would keep it.
 _PROBE = {"of_queue": "", "of_id": "probe"}  # No queue has this name.
 
 
@@ -34,16 +39,30 @@ class SqlStore:
     """One queue in the outbox of a SQLite file or a PostgreSQL database."""
 
     put_size = 500
+    records_all_waiting_mail = True
 
     def __init__(self, target: str | Engine, queue: str) -> None:
+        self._target = target
         self._database = Database(target)
         self._sql = statements_for(self._database.dialect)
         self._outbox = Outbox(queue, self._database, self._sql, GroupCommit(self._commit, limit=100))
         self._due_priorities_query = due_priorities_query(self._database.dialect, self._database.schema, queue)
-        self._queue = queue
+        self.queue = queue
         self._in_queue = outbox.c.queue == queue
         self.name = self._database.name
         self.documents = SqlDocuments(self._database)
+        self.contents = SqlContents(self._database, queue)
+
+    def queue_names(self) -> set[str]:
+        """Hop along the primary key, which spares reading every row."""
+        names: list[str] = [""]
+        with self._database.begin() as connection:
+            while name := connection.scalar(select(func.min(outbox.c.queue)).where(outbox.c.queue > names[-1])):
+                names.append(name)
+        return set(names[1:])
+
+    def for_queue(self, queue: str) -> "SqlStore":
+        return SqlStore(self._target, queue)
 
     def describe(self) -> Description:
         return self._database.describe()
@@ -89,55 +108,74 @@ class SqlStore:
         row = self._database.peek(self._due_priorities_query)
         return [priority for priority, is_due in zip(PRIORITIES, row, strict=True) if is_due]
 
-    def receive(self, priority: Priority, limit: int, seconds: float) -> Received:
+    def receive(self, priority: Priority, limit: int, seconds: float, screen_before: float = 0) -> Received:
         token = secrets.token_hex(8)
-        wanted = {"of_queue": self._queue, "of_priority": priority, "most": limit}
+        wanted = {"of_queue": self.queue, "of_priority": priority, "most": limit}
         if self._database.dialect == "sqlite":
             # An idle dispatcher must not take the write lock from the application.
             with self._database.begin() as connection:
                 if connection.scalar(self._sql.due, {**wanted, "most": 1}) is None:
                     return Received([], is_full=False)
-        has_refusals = self._database.is_migrated()
-        claim = self._sql.claim_with_refusals if has_refusals else self._sql.claim
+        is_migrated = self._database.is_migrated()
+        claim = self._sql.claim_migrated if is_migrated else self._sql.claim
         with self._database.begin() as connection:
             claimed = connection.execute(claim, {**wanted, "token": token, "seconds": seconds}).all()
-        leases = [SqlLease(self._outbox, row, token, has_refusals=has_refusals) for row in claimed]
+        leases = [SqlLease(self._outbox, row, token, is_migrated=is_migrated) for row in claimed]
         return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(leases) >= limit)
 
     def status(self, mail_id: str) -> MailRecord | None:
+        record = rows.select_records(is_migrated=self._database.is_migrated()).where(self._sql.is_mail)
         with self._database.begin() as connection:
-            row = connection.execute(select(*rows.RECORD_COLUMNS).where(self._sql.is_mail), self._key(mail_id)).first()
+            row = connection.execute(record, self._key(mail_id)).first()
         return None if row is None else rows.read_record(row)
 
     def cancel(self, mail_id: str) -> bool:
+        with changing(self._outbox) as changes:
+            return changes.cancel(mail_id)
+
+    def cancel_all(self, mail_ids: Sequence[str]) -> None:
+        for start in range(0, len(mail_ids), _CANCELS_IN_A_COMMIT):
+            with changing(self._outbox) as changes:
+                for mail_id in mail_ids[start : start + _CANCELS_IN_A_COMMIT]:
+                    changes.cancel(mail_id)
+            time.sleep(_LET_OTHERS_WRITE)
+
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        with changing(self._outbox) as changes:
+            return changes.erase(mail_id, erasure)
+
+    def wipe_free_space(self) -> str | None:
+        return housekeeping.wipe_free_space(self._database)
+
+    def payload(self, mail_id: str) -> Packed | None:
         key = self._key(mail_id)
-        with self._database.begin() as connection:
-            if (row := connection.execute(self._sql.lock, key).first()) is None:
-                return False
-            stored = rows.read_status(row)
-            status = transitions.cancel(stored)
-            if status.state is not stored.state:
-                cancel = update(outbox).where(self._sql.is_mail)
-                connection.execute(cancel.values(**ending(status.state), finished_at=self._sql.now), key)
-                connection.execute(self._sql.erase_payload, key)
-        return transitions.will_reach_nobody(status)
+        with self._database.begin(patient=True) as connection:
+            row = connection.execute(select(outbox.c.size, outbox.c.payload).where(self._sql.is_mail), key).first()
+            payload = row and (row.payload or connection.scalar(self._sql.load_payload, key))
+        return Packed(row.size, payload) if row and isinstance(payload, bytes) else None
 
     def retry(self, mail_id: str) -> bool:
-        key, has_refusals = self._key(mail_id), self._database.is_migrated()
-        with self._database.begin() as connection:
-            row = connection.execute(self._sql.lock, key).first()
-            if row is None or row.state != MailState.FAILED:
-                return False
-            values = rows.progress_values(rows.read_status(row).progress.restarted(), with_refusals=has_refusals)
-            values |= {"state": MailState.PENDING.value, "visible_at": self._sql.now, "finished_at": None}
-            connection.execute(update(outbox).where(self._sql.is_mail).values(values), key)
-        return True
-
-    def failed_ids(self) -> Iterator[str]:
-        return (record.id for record in self.records(Query(state=MailState.FAILED)))
+        with changing(self._outbox) as changes:
+            return changes.retry(mail_id, time.time())
 
     def records(self, query: Query) -> Iterator[MailRecord]:
-        return islice(filter(query.matches, newest_first(self._database, self._queue, query)), query.limit)
+        return islice(filter(query.matches, newest_first(self._database, self.queue, query)), query.limit)
+
+    def scan(self) -> Iterator[MailRecord]:
+        return self.records(Query())
+
+    def index_new(self) -> Iterator[int]:
+        for count in lookup.catch_up(self._database, self.queue):
+            yield count
+            time.sleep(_LET_OTHERS_WRITE)
+
+    def index_all(self) -> Iterator[int]:
+        batches = 0
+        for count in self.index_new():
+            batches += 1
+            yield count
+        if batches > 1:
+            lookup.refresh_statistics(self._database)
 
     def backlog(self) -> Backlog:
         is_due = (outbox.c.visible_at <= self._sql.now) | (outbox.c.state == MailState.PROCESSING.value)
@@ -154,29 +192,13 @@ class SqlStore:
             return connection.scalar(select(func.count()).where(self._in_queue, is_failed)) or 0
 
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
-        for state in sorted(FINAL if failed else ERASED):
-            is_old = (outbox.c.state == state.value) & (outbox.c.finished_at <= self._sql.now - older_than)
-            while True:
-                with self._database.begin(patient=True) as connection:
-                    ids = connection.scalars(select(outbox.c.id).where(self._in_queue, is_old).limit(PAGE)).all()
-                if not ids:
-                    break
-                with self._database.begin(patient=True) as connection:
-                    # The age is checked again, for a mail retried meanwhile, but in a form that no index invites.
-                    is_still_old = outbox.c.finished_at + older_than <= self._sql.now
-                    chosen = delete(outbox).where(self._in_queue, outbox.c.id.in_(ids), is_still_old)
-                    gone = connection.scalars(chosen.returning(outbox.c.id)).all()
-                    if state is MailState.FAILED:
-                        connection.execute(
-                            delete(payloads).where(payloads.c.queue == self._queue, payloads.c.id.in_(gone))
-                        )
-                yield Purged(records=len(gone))
+        return housekeeping.purge(self._outbox, older_than, failed=failed)
 
     def checks(self) -> Iterator[Check]:
         return sql_checks(self._database)
 
     def _key(self, mail_id: str) -> dict[str, str]:
-        return {"of_queue": self._queue, "of_id": mail_id}
+        return {"of_queue": self.queue, "of_id": mail_id}
 
     def _commit(self, writes: list[Write]) -> list[bool]:
         with self._database.begin() as connection:
@@ -185,7 +207,7 @@ class SqlStore:
     def _insert(self, connection: Connection, mails: Sequence[StoredMail]) -> None:
         for is_inline, group in groupby(mails, key=lambda mail: len(mail.payload) <= schema.INLINE_BYTES):
             if is_inline:
-                write_rows(connection, self._sql.insert, [rows.new_row(self._queue, mail) for mail in group])
+                write_rows(connection, self._sql.insert, [rows.new_row(self.queue, mail) for mail in group])
             else:
                 for mail in group:
                     self._insert_large(connection, mail)
@@ -195,11 +217,9 @@ class SqlStore:
         key = self._key(mail.header.id)
         if connection.scalar(select(outbox.c.id).where(self._sql.is_mail), key):
             return
-        payload = {"queue": self._queue, "id": mail.header.id, "payload": mail.payload}
+        payload = {"queue": self.queue, "id": mail.header.id, "payload": mail.payload}
         is_new_payload = connection.execute(self._sql.insert_payload, payload).first()
-        is_new_row = connection.execute(
-            self._sql.insert.returning(outbox.c.id), rows.new_row(self._queue, mail)
-        ).first()
+        is_new_row = connection.execute(self._sql.insert.returning(outbox.c.id), rows.new_row(self.queue, mail)).first()
         if is_new_payload and not is_new_row:
             connection.execute(self._sql.erase_payload.where(payloads.c.payload == mail.payload), key)
         elif is_new_row and not is_new_payload:

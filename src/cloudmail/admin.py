@@ -1,0 +1,209 @@
+"""What an operator calls."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Self
+
+from cloudmail import settings
+from cloudmail.dispatch.options import Options
+from cloudmail.errors import ConfigurationError
+from cloudmail.features import content, controls, erasure, queues
+from cloudmail.features.erasure import EraseResult
+from cloudmail.features.stats import QueueStats, read_stats
+from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
+from cloudmail.mail.checks import checked_tags
+from cloudmail.model import ids
+from cloudmail.model.header import PRIORITIES, Priority
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.rendering.renderer import Renderer
+from cloudmail.settings import Duration, setting
+from cloudmail.stores.urls import open_store
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+    from sqlalchemy import Engine
+
+logger = logging.getLogger("cloudmail")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PurgeResult:
+    """What a purge deleted. `notes` say, for people, what it kept and why."""
+
+    records: int
+    blobs: int
+    notes: tuple[str, ...]
+
+
+class EmailAdmin:
+    """Finds and steers the mail of one queue. Making one touches no network, and it may be shared between threads.
+
+    A pause, a cancel by filter and an erasure reach every worker within five seconds.
+    """
+
+    def __init__(
+        self, store: str | Engine | None = None, *, queue: str | None = None, credential: TokenCredential | None = None
+    ) -> None:
+        self._has_ledger = setting("ledger", None, settings.truth, True)
+        name = setting("queue", queue, settings.queue_name, "cloudmail")
+        self._store = open_store(store, name, credential, ledger=self._has_ledger)
+
+    def status(self, id: str) -> MailRecord | None:
+        """Return the mail's record. On Azure there is none until a dispatcher has seen the mail."""
+        ids.require_ledger("status", self._has_ledger, id)
+        return self._record(id)
+
+    def records(
+        self,
+        *,
+        state: MailState | str | None = None,
+        to: AddressLike | None = None,
+        sender: AddressLike | None = None,
+        tags: Mapping[str, str] | None = None,
+        error: str | None = None,
+        since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
+        limit: int | None = None,
+    ) -> Iterator[MailRecord]:
+        """Yield the records that match every filter, the newest first.
+
+        `error` is text in the last error. `since` and `until` are aware datetimes, or timedeltas before now.
+        """
+        if error is not None and not error.strip():
+            raise ConfigurationError("error (--error) is empty, which would match every mail")
+        query = Query(
+            state=None if state is None else setting("state", state, settings.one_of(*MailState), None),
+            to=_email("to", to),
+            sender=_email("sender", sender),
+            tags=checked_tags(tags),
+            error=error and error.strip(),
+            since=_timestamp("since", since),
+            until=_timestamp("until", until),
+            limit=None if limit is None else setting("limit", limit, settings.whole_number(1, 10**9), None),
+        )
+        if query.state not in (None, MailState.FAILED) and not self._has_ledger:
+            raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
+        return self._store.records(query)
+
+    def stats(self) -> QueueStats:
+        """Return what waits and has failed, the pauses, the live workers, the quotas used and the hourly counts."""
+        return read_stats(self._store, time.time())
+
+    def queues(self) -> list[str]:
+        """Name the store's queues: this one, and those that have records or have had a worker."""
+        return queues.queue_names(self._store)
+
+    def content(self, id: str) -> bytes | None:
+        """Return the mail as MIME while it waits, has failed or is kept, and else None."""
+        return content.mime(self._store, id, Renderer(None), time.time()) if ids.is_id(id) else None
+
+    def cancel(self, id: str) -> bool:
+        """Stop one mail. True if nobody has received it and nobody will, and False while a dispatcher holds it."""
+        ids.require_ledger("cancel", self._has_ledger, id)
+        return ids.is_id(id) and self._store.cancel(id)
+
+    def cancel_matching(
+        self, *, to: AddressLike | None = None, tags: Mapping[str, str] | None = None, everything: bool = False
+    ) -> int:
+        """Stop the waiting mail that matches and was queued before now, and return how many had a record.
+
+        It also stops mail that a dispatcher holds or has not yet seen. A relay call under way is not called back.
+        """
+        address, checked = _email("to", to), checked_tags(tags)
+        if bool(address or checked) is (everything is True):
+            raise ConfigurationError("cancel takes either a filter, to or tags, or everything=True")
+        return controls.cancel_matching(self._store, address, checked, time.time())
+
+    def retry(self, id: str) -> bool:
+        """Queue a failed mail again, for all who have not had it. False if there is no such failed mail."""
+        return ids.is_id(id) and self._store.retry(id)
+
+    def resend(self, id: str, *, to: AddressesLike | None = None) -> str:
+        """Queue the mail's content as a new mail, and return its id. `to` replaces To, Cc and Bcc."""
+        addresses = parse_addresses("to", to)
+        if to is not None and not addresses:
+            raise ConfigurationError("to (--to) is empty: give an address, or leave it out for the same recipients")
+        if not ids.is_id(id):
+            raise ConfigurationError(f"{str(id)[:80]!r} is no mail's id, which is the 32 digits that send gave")
+        return content.resend(self._store, id, self._record(id), addresses, time.time())
+
+    def pause(self, *, priority: Priority | None = None) -> None:
+        """Hold back the queue's mail, or that of one priority, until `resume`."""
+        controls.pause(self._store, _priorities(priority), time.time())
+
+    def resume(self, *, priority: Priority | None = None) -> None:
+        """End the pause of one priority, or of all."""
+        controls.resume(self._store, _priorities(priority))
+
+    def erase(self, address: AddressLike) -> EraseResult:
+        """Remove a person from every queue of the store, and cancel their waiting mail. It reads every record."""
+        return erasure.erase(self._store, parse_address("address", address).email)
+
+    def purge(
+        self, older_than: Duration, *, failed: bool = False, visibility_timeout: Duration | None = None
+    ) -> PurgeResult:
+        """Delete the records of mail that ended long ago, orphaned blobs and expired bodies.
+
+        Failed mail goes only with `failed`. On Azure it may wait for one `visibility_timeout`, the dispatchers' own.
+        """
+        age = setting("older_than", older_than, settings.seconds, Options.retention)
+        timeout = setting("visibility_timeout", visibility_timeout, settings.seconds, Options.visibility_timeout)
+
+        def outwait_leases() -> bool:
+            logger.info("Waiting %g s, so that any message that is still hidden shows itself.", timeout)
+            time.sleep(timeout)
+            return True
+
+        batches = list(self._store.purge(age, failed=failed, outwait_leases=outwait_leases))
+        bodies = sum(self._store.contents.delete_expired(time.time()))
+        return PurgeResult(
+            records=sum(batch.records for batch in batches),
+            blobs=sum(batch.blobs for batch in batches) + bodies,
+            notes=tuple(batch.note for batch in batches if batch.note),
+        )
+
+    def setup(self) -> None:
+        """Create what the store needs, upgrade one that an earlier release made, and index this queue's records."""
+        self._store.setup()
+        if count := sum(self._store.index_all()):
+            logger.info("Indexed %s records.", f"{count:,}")
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"EmailAdmin({self._store.name!r}, queue={self._store.queue!r})"
+
+    def _record(self, mail_id: str) -> MailRecord | None:
+        has_one = ids.is_id(mail_id) and ids.is_tracked(mail_id) and self._has_ledger
+        return self._store.status(mail_id) if has_one else None
+
+
+def _email(name: str, address: AddressLike | None) -> str | None:
+    return None if address is None else parse_address(name, address).email
+
+
+def _priorities(priority: Priority | None) -> tuple[Priority, ...]:
+    if priority is None:
+        return PRIORITIES
+    return (setting("priority", priority, settings.one_of(*PRIORITIES), priority),)
+
+
+def _timestamp(name: str, when: datetime | timedelta | None) -> float | None:
+    if isinstance(when, timedelta):
+        return time.time() - abs(when.total_seconds())
+    if when is not None and (not isinstance(when, datetime) or when.utcoffset() is None):
+        raise ConfigurationError(f"{name} must be a datetime with a time zone, or a timedelta")
+    return None if when is None else when.timestamp()

@@ -1,0 +1,84 @@
+"""`cloudmail stats`."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from typer import Option
+
+from cloudmail.admin import EmailAdmin
+from cloudmail.cli import output
+from cloudmail.cli.program import Json, Queue, Store, existing_admin, has_ledger
+from cloudmail.features.stats import QueueStats, WorkerStats
+from cloudmail.model.causes import cause_of
+from cloudmail.model.record import MailState
+from cloudmail.scrub import printable
+
+
+def stats(
+    causes: Annotated[bool, Option("--causes", help="Group failed and retrying mail by its error instead.")] = False,
+    as_json: Json = False,
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """Show what waits and has failed, what is paused, which workers are alive, and how much quota is used."""
+    with existing_admin(store, queue) as admin:
+        if causes:
+            _print_causes(admin, as_json)
+        elif as_json:
+            print(output.as_json(admin.stats()))
+        else:
+            _print_stats(admin.stats())
+
+
+def _print_stats(found: QueueStats) -> None:
+    now, age = datetime.now(UTC), found.oldest_due_seconds
+    day = sum((Counter(hour.counts) for hour in found.hours if hour.start > now - timedelta(days=1)), Counter[str]())
+    output.print_fields(
+        {
+            **{f"waiting, {priority}": count for priority, count in found.waiting.items()},
+            "oldest due": "none" if age is None else output.duration(age),
+            "failed": found.failed,
+            "last 24 hours": ", ".join(f"{count:,} {outcome}" for outcome, count in day.most_common()),
+            "paused": [f"{priority}, for {_since(since, now)}" for priority, since in found.pauses.items()],
+            "quota": [
+                f"{quota.used:,} of {quota.quota:,} in {output.duration(quota.window_seconds)} at {quota.relay}"
+                for quota in found.quotas
+            ],
+            "workers": [line for worker in found.workers or () for line in _lines_of(worker, now)] or None,
+        }
+    )
+    if found.workers is None:
+        print("\nWorkers cannot report to this store: run `cloudmail setup`.")
+    elif not found.workers:
+        print("\nMail is waiting, and no worker is alive." if any(found.waiting.values()) else "\nNo worker is alive.")
+
+
+def _lines_of(worker: WorkerStats, now: datetime) -> list[str]:
+    who = f"{worker.host}, process {worker.pid}, version {worker.version}, seen {_since(worker.last_seen, now)} ago"
+    relays = (f"  {relay.name}: {f'paused: {relay.paused}' if relay.paused else 'ok'}" for relay in worker.relays)
+    return [who, *relays]
+
+
+def _since(then: datetime, now: datetime) -> str:
+    return output.duration(max((now - then).total_seconds(), 0))
+
+
+def _print_causes(admin: EmailAdmin, as_json: bool) -> None:
+    states = {"failed": MailState.FAILED} | ({"retrying": MailState.PENDING} if has_ledger() else {})
+    counts: dict[str, Counter[str]] = {}
+    for name, state in states.items():
+        for record in admin.records(state=state):
+            if record.last_error:
+                counts.setdefault(cause_of(record.last_error), Counter())[name] += 1
+    ranked = sorted(counts.items(), key=lambda item: (-item[1].total(), item[0]))
+    if as_json:
+        print(
+            output.as_json([{"cause": cause, "failed": n["failed"], "retrying": n["retrying"]} for cause, n in ranked])
+        )
+    elif not ranked:
+        print("No mail has failed or is being retried.")
+    else:
+        print(f"{'FAILED':>8}  {'RETRYING':>8}  CAUSE")
+        for cause, count in ranked:
+            print(f"{count['failed']:>8,}  {count['retrying']:>8,}  {printable(cause)}")

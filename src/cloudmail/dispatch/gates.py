@@ -1,0 +1,78 @@
+"""This worker's view of the operator's pauses and rules, which is never acted on once it is stale."""
+
+import logging
+import math
+
+from cloudmail.dispatch.clock import Clock
+from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
+from cloudmail.errors import NotSetUpError
+from cloudmail.features.controls import Controls, read_controls
+from cloudmail.model.header import PRIORITIES
+from cloudmail.stores.base import Store
+
+logger = logging.getLogger("cloudmail")
+
+_FRESH_FOR = 4.5
+_WHILE_NEEDED = 2.0
+_WHILE_IDLE = 60.0
+_AFTER_AN_ERROR = 0.5
+
+
+class Gates:
+    """The intake's thread refreshes it. Others only read, and `controls` is replaced whole before its time is."""
+
+    def __init__(self, store: Store, health: StoreHealth, clock: Clock) -> None:
+        self.controls = Controls()
+        self._store = store
+        self._health = health
+        self._clock = clock
+        self._read_at = -math.inf
+        self._not_before = -math.inf
+        self._has_warned = False
+
+    @property
+    def is_fresh(self) -> bool:
+        return self._clock.monotonic() - self._read_at < _FRESH_FOR
+
+    def needs_screening(self, mail: LeasedMail) -> bool:
+        controls = self.controls
+        return mail.lease.is_early or (mail.screened != controls.revision and controls.may_concern(mail.header))
+
+    def admits(self, mail: LeasedMail) -> bool:
+        """Tell whether a relay call may start now."""
+        return self.is_fresh and mail.header.priority not in self.controls.pauses and not self.needs_screening(mail)
+
+    def refresh_if_due(self, *, is_needed: bool, at_once: bool = False) -> bool:
+        """Read the controls often while there is mail or a pause, and seldom otherwise. True if they were read."""
+        began_at = self._clock.monotonic()
+        interval = 0 if at_once else _WHILE_NEEDED if is_needed or self.controls.pauses else _WHILE_IDLE
+        if began_at - self._read_at < interval or began_at < self._not_before:
+            return False
+        try:
+            self._adopt(read_controls(self._store, self.controls))
+        except NotSetUpError as error:  # A pause that was seen stays, since a lost right is no order to resume.
+            self.warn_of_none(error)
+        except STORE_ERRORS as error:
+            self._health.failed("gates", error, began_at)
+            self._not_before = self._clock.monotonic() + _AFTER_AN_ERROR
+            return False
+        self._health.ended("gates")
+        self._read_at = began_at
+        return True
+
+    def warn_of_none(self, error: NotSetUpError) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "there are no gates, so no pause or cancel by filter reaches this worker, "
+                "and a suspect relay is remembered only until it ends: %s",
+                error,
+            )
+
+    def _adopt(self, controls: Controls) -> None:
+        before, self.controls = self.controls.pauses, controls
+        if paused := [each for each in PRIORITIES if each in controls.pauses and each not in before]:
+            logger.warning("an operator has paused this mail, until `cloudmail resume`: %s", ", ".join(paused))
+        if resumed := [each for each in PRIORITIES if each in before and each not in controls.pauses]:
+            logger.info("an operator has resumed this mail: %s", ", ".join(resumed))

@@ -1,0 +1,1 @@
+"""What operators do and workers obey, each written once over the store protocols."""

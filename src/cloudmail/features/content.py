@@ -1,0 +1,48 @@
+"""A mail's content, for as long as it waits, has failed or is kept: to show it, and to send it anew."""
+
+import sys
+from datetime import UTC, datetime
+
+from cloudmail.errors import NotResentError
+from cloudmail.mail.address import Address
+from cloudmail.mail.mime.writer import compose
+from cloudmail.mail.readdress import as_new, readdressed
+from cloudmail.model import ids
+from cloudmail.model.record import FINAL, MailRecord
+from cloudmail.payload.frames import OpenedMail, unpack
+from cloudmail.payload.packing import Options, pack
+from cloudmail.rendering.renderer import Renderer
+from cloudmail.stores.base import Store
+
+
+def mime(store: Store, mail_id: str, renderer: Renderer, now: float) -> bytes | None:
+    if (opened := _open(store, mail_id, now)) is None:
+        return None
+    return bytes(compose(renderer.render(opened.message), opened.stamp, utf8=True, eight_bit=True))
+
+
+def resend(store: Store, mail_id: str, record: MailRecord | None, to: tuple[Address, ...], now: float) -> str:
+    """Queue the content as a new mail, with the old one's priority and expiry."""
+    if record and record.state not in FINAL and not to:
+        raise NotResentError(f"{mail_id} is {record.state}, so it is still going to be sent")
+    if record and record.expires_at and record.expires_at <= datetime.fromtimestamp(now, UTC):
+        raise NotResentError(f"{mail_id} has expired, so its sender wants it delivered no more")
+    if (opened := _open(store, mail_id, now)) is None:
+        raise NotResentError(why_missing(mail_id))
+    message = as_new(readdressed(opened.message, to) if to else opened.message)
+    options = Options(record.priority if record else "normal", None, record.expires_at if record else None, "dispatch")
+    new_id = ("" if ids.is_tracked(mail_id) else ids.UNTRACKED) + ids.new_id(now)
+    store.put([pack(message, new_id, options, now, sys.maxsize, {})])
+    return new_id
+
+
+def why_missing(mail_id: str) -> str:
+    return (
+        f"the content of {mail_id} is not to be had: it is erased on delivery unless the worker runs with "
+        "--keep-bodies, and on Azure a small mail cannot be read while it waits"
+    )
+
+
+def _open(store: Store, mail_id: str, now: float) -> OpenedMail | None:
+    packed = store.contents.get(mail_id, now) or store.payload(mail_id)
+    return None if packed is None else unpack(packed)

@@ -1,0 +1,132 @@
+"""Pauses, cancel rules and erasures: what an operator has ordered, and every worker must obey.
+
+One small document holds the pauses of all queues, and a revision that changes with the rules. So a worker keeps up
+with one request, however many rules there are.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, structs
+
+from cloudmail.features import documents
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.header import Header, Priority, Summary
+from cloudmail.model.progress import Time
+from cloudmail.model.query import Query
+from cloudmail.model.terms import terms_of
+from cloudmail.stores.base import Store
+
+_CONTROLS, _RULE = "controls", "rule:"
+
+
+class Rule(Struct, frozen=True, omit_defaults=True):
+    """Cancels one queue's waiting mail that has all of `terms`. With no queue, erases the person whose term it has."""
+
+    at: Time
+    """Only mail that was queued before this is concerned."""
+    terms: tuple[str, ...]
+    queue: str | None = None
+    kept_at: Time = 0
+    """When housekeeping last found that it is still needed."""
+
+
+class _Stored(Struct, frozen=True, omit_defaults=True):
+    pauses: dict[str, dict[Priority, Time]] = {}
+    """By queue, since when each priority is paused."""
+    revision: str = ""
+
+
+@dataclass(frozen=True)
+class Controls:
+    """One queue's view of them."""
+
+    pauses: Mapping[Priority, float] = field(default_factory=dict)
+    revision: str = ""
+    cancels: tuple[Rule, ...] = ()
+    erasure: Erasure = field(default_factory=lambda: Erasure({}))
+    last_rule_at: float = 0
+    last_erasure_at: float = 0
+
+    def may_concern(self, header: Header) -> bool:
+        return header.queued_at < self.last_rule_at or header.created_at < self.last_erasure_at
+
+    def is_cancelled(self, header: Header, summary: Summary) -> bool:
+        terms = set(terms_of(summary.recipients, summary.tags))
+        return any(header.queued_at < rule.at and terms.issuperset(rule.terms) for rule in self.cancels)
+
+
+def read_pauses(store: Store) -> Mapping[Priority, float]:
+    return _read(store).pauses.get(store.queue, {})
+
+
+def read_controls(store: Store, known: Controls) -> Controls:
+    """Read the pauses, and the rules only if they have changed since `known`."""
+    stored = _read(store)
+    pauses = stored.pauses.get(store.queue, {})
+    if stored.revision == known.revision:
+        return replace(known, pauses=pauses)
+    rules = [rule for _, rule in read_rules(store)]
+    erasure = erasure_of(rule for rule in rules if rule.queue is None)
+    cancels = tuple(rule for rule in rules if rule.queue is not None)
+    last_rule_at = max((rule.at for rule in rules), default=0)
+    return Controls(pauses, stored.revision, cancels, erasure, last_rule_at, max(erasure.asked_at.values(), default=0))
+
+
+def read_rules(store: Store) -> Iterator[tuple[str, Rule]]:
+    """Yield the key and rule of each that concerns this queue."""
+    found = documents.read_all(store.documents, _RULE, Rule)
+    return ((key, rule) for key, rule in found if rule.queue in (None, store.queue))
+
+
+def erasure_of(rules: Iterable[Rule]) -> Erasure:
+    return Erasure({term: rule.at for rule in sorted(rules, key=lambda rule: rule.at) for term in rule.terms})
+
+
+def pause(store: Store, priorities: Iterable[Priority], now: float) -> None:
+    _change_pauses(store, dict.fromkeys(priorities, now), ())
+
+
+def resume(store: Store, priorities: Iterable[Priority]) -> None:
+    _change_pauses(store, {}, tuple(priorities))
+
+
+def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], now: float) -> int:
+    """Cancel the waiting mail that has a record, and leave a rule for what is held or unseen. Returns the count."""
+    add_rule(store, Rule(now, tuple(terms_of([to] if to else [], tags)), store.queue))
+    mail_ids = [record.id for record in store.records(Query(is_waiting=True, to=to, tags=tags, until=now))]
+    store.cancel_all(mail_ids)
+    return len(mail_ids)
+
+
+def add_rule(store: Store, rule: Rule) -> None:
+    documents.write(store.documents, _RULE + secrets.token_hex(8), rule)
+    _new_revision(store)
+
+
+def remove_rules(store: Store, keys: Iterable[str]) -> None:
+    for key in keys:
+        documents.delete(store.documents, key)
+    _new_revision(store)
+
+
+def _read(store: Store) -> _Stored:
+    return documents.read(store.documents, _CONTROLS, _Stored) or _Stored()
+
+
+def _new_revision(store: Store) -> None:
+    revision = secrets.token_hex(8)
+    documents.update(
+        store.documents, _CONTROLS, _Stored, lambda old: structs.replace(old or _Stored(), revision=revision)
+    )
+
+
+def _change_pauses(store: Store, added: dict[Priority, float], removed: tuple[Priority, ...]) -> None:
+    def change(stored: _Stored | None) -> _Stored:
+        stored = stored or _Stored()
+        both = added | stored.pauses.get(store.queue, {})
+        pauses = stored.pauses | {store.queue: {name: since for name, since in both.items() if name not in removed}}
+        return structs.replace(stored, pauses={queue: paused for queue, paused in pauses.items() if paused})
+
+    documents.update(store.documents, _CONTROLS, _Stored, change)

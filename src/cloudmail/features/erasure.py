@@ -1,0 +1,80 @@
+"""Erasing a person from every queue of a store. `model/erasure.py` says what that does to one mail."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cloudmail.errors import UnreadableMailError
+from cloudmail.features import controls, workers
+from cloudmail.features.queues import every_queue
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.record import summary_of
+from cloudmail.model.terms import address_term
+from cloudmail.payload.frames import unpack
+from cloudmail.stores.base import Store
+
+_WORKERS_KNOW_AFTER = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class EraseResult:
+    """`mails` were erased now. `waiting` says, for people, what could not be yet."""
+
+    mails: int
+    waiting: tuple[str, ...]
+
+
+@dataclass
+class Sweep:
+    """One pass over every record and kept body of some queues."""
+
+    erasure: Erasure
+    erased: int = 0
+    held: int = 0
+
+    def run(self, store: Store) -> None:
+        for mail_id in list(_concerned(store, self.erasure)):
+            if erase_mail(store, mail_id, self.erasure):
+                self.erased += 1
+            else:
+                self.held += 1
+
+
+def erase(store: Store, address: str) -> EraseResult:
+    """Leave a rule, with which workers erase what they hold or have not yet seen, and erase the rest now."""
+    rule = controls.Rule(time.time(), (address_term(address),))
+    controls.add_rule(store, rule)
+    if workers.is_any_alive(store.documents, rule.at):
+        time.sleep(_WORKERS_KNOW_AFTER)  # Until then one may end a mail, behind the sweep, without erasing it.
+    sweep, waiting = Sweep(controls.erasure_of([rule])), []
+    for queue in every_queue(store):
+        sweep.run(queue)
+        if not queue.records_all_waiting_mail and (count := sum(queue.backlog().waiting.values())):
+            waiting.append(
+                f"queue {queue.queue} has about {count:,} messages that only a worker can search. "
+                "It erases this person's as it meets them, which takes up to 7 days for scheduled mail"
+            )
+    if sweep.held:
+        waiting.append(f"{sweep.held:,} of the mails are held or have others to reach: a worker erases each as it ends")
+    if note := store.wipe_free_space():
+        waiting.append(note)
+    return EraseResult(mails=sweep.erased, waiting=tuple(waiting))
+
+
+def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
+    """Erase one mail. False if that must wait. The body goes first, so that a repeat still finds the record."""
+    store.contents.delete(mail_id)
+    return store.erase(mail_id, erasure)
+
+
+def _concerned(store: Store, erasure: Erasure) -> Iterator[str]:
+    unrecorded = set(store.contents.ids())  # Of mail without the ledger, or whose record was purged.
+    for record in store.scan():
+        unrecorded.discard(record.id)
+        if erasure.concerns(record.created_at.timestamp(), summary_of(record), record.last_error):
+            yield record.id
+    for mail_id in unrecorded:
+        with suppress(UnreadableMailError):
+            if (content := store.contents.get(mail_id, 0)) and erasure.concerns(0, unpack(content).summary, None):
+                yield mail_id

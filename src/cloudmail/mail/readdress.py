@@ -1,0 +1,32 @@
+"""The same mail, for other recipients or as a new one."""
+
+from cloudmail.mail.address import Address, distinct_emails
+from cloudmail.mail.frozen import FrozenMap
+from cloudmail.mail.message import MailMessage, MimeMessage
+from cloudmail.mail.mime.headers import address_header
+from cloudmail.mail.mime.raw import without_headers
+
+_RECIPIENT_HEADERS = {"to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc"}
+_OF_ONE_SENDING = {"message-id", "date", "dkim-signature"}  # A signature covers the other two.
+
+
+def readdressed(message: MailMessage, to: tuple[Address, ...]) -> MailMessage:
+    """Replace the envelope, and To, Cc and Bcc."""
+    message = _without(message, _RECIPIENT_HEADERS)
+    if isinstance(message, MimeMessage):
+        data = address_header("To", to).encode() + message.data
+        return MimeMessage.restore(data, distinct_emails(to), message.envelope_sender or "", message.tags)
+    return message._with(to=to, cc=(), bcc=())
+
+
+def as_new(message: MailMessage) -> MailMessage:
+    """Take out the Message-ID and Date, or a mailbox would drop the mail as one that it has had."""
+    return _without(message, _OF_ONE_SENDING)
+
+
+def _without(message: MailMessage, names: set[str]) -> MailMessage:
+    if isinstance(message, MimeMessage):
+        data = without_headers(message.data, names)
+        return MimeMessage.restore(data, message.envelope, message.envelope_sender or "", message.tags)
+    headers = {name: value for name, value in message.headers.items() if name.lower() not in names}
+    return message._with(headers=FrozenMap(headers))

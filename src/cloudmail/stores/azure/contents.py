@@ -1,0 +1,46 @@
+"""Kept bodies, as the blobs `kept/ID`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from cloudmail.errors import UnreadableMailError
+from cloudmail.payload.frames import Packed
+from cloudmail.stores.azure.blobs import Blobs
+
+_KEPT = "kept/"
+_PAGE = 1000
+
+
+class AzureContents:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+
+    def require_place(self) -> None:
+        """The container is made when it is found missing."""
+
+    def put(self, mail_id: str, content: Packed, expires_at: float) -> None:
+        metadata = {"size": str(content.size), "expires_at": str(int(expires_at * 1000))}
+        self._blobs.write(_KEPT + mail_id, content.payload, metadata)
+
+    def get(self, mail_id: str, now: float) -> Packed | None:
+        blob = self._blobs.properties(_KEPT + mail_id)
+        if blob is not None and _number(blob.metadata, "expires_at") > now * 1000:
+            with suppress(UnreadableMailError):  # It was deleted meanwhile.
+                return Packed(_number(blob.metadata, "size"), self._blobs.read(_KEPT + mail_id, blob.size))
+        return None
+
+    def delete(self, mail_id: str) -> None:
+        self._blobs.delete(_KEPT + mail_id)
+
+    def ids(self) -> Iterator[str]:
+        return (blob.name.removeprefix(_KEPT) for page in self._blobs.pages(_KEPT, _PAGE) for blob in page)
+
+    def delete_expired(self, now: float) -> Iterator[int]:
+        for page in self._blobs.pages(_KEPT, _PAGE):
+            expired = (blob for blob in page if _number(blob.metadata, "expires_at") <= now * 1000)
+            yield sum(self._blobs.delete(blob.name, etag=blob.etag) for blob in expired)
+
+
+def _number(metadata: Mapping[str, str] | None, name: str) -> int:
+    text = (metadata or {}).get(name, "")
+    return int(text) if text.isdecimal() else 0

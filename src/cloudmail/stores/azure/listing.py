@@ -1,0 +1,83 @@
+"""Finding records: by key range where an index serves the query, and else by reading the queue's whole ledger."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from operator import attrgetter
+
+from cloudmail.model.ids import UNTRACKED
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.stores.azure.failed import Copy
+from cloudmail.stores.azure.index import Reference, reference_to
+from cloudmail.stores.azure.resources import Resources
+
+_FIRST_READ, _LARGEST_READ = 50, 1000
+_MOST_IN_MEMORY = 10_000
+_CREATED = attrgetter("created_at")
+
+
+def newest_first(resources: Resources, query: Query, *, ledger: bool) -> Iterator[MailRecord]:
+    """Failed mail is listed from its copies, which are there with or without the ledger."""
+    is_from_copies = not ledger or (query.state is MailState.FAILED and query.to is None)
+    rows = () if is_from_copies else _rows(resources, query)
+    copies: Iterable[MailRecord] = ()
+    if query.state in (None, MailState.FAILED) and not query.is_waiting:
+        copies = _copies(resources, query, "" if is_from_copies else UNTRACKED, ledger=ledger)
+    return islice(filter(query.matches, heapq.merge(rows, copies, key=_CREATED, reverse=True)), query.limit)
+
+
+def scan(resources: Resources, *, ledger: bool) -> Iterator[MailRecord]:
+    rows = (entry.row.record() for page in (resources.ledger.pages() if ledger else ()) for entry in page)
+    return chain(rows, map(resources.failed.record, resources.failed.unretried(UNTRACKED if ledger else "")))
+
+
+def _rows(resources: Resources, query: Query) -> Iterator[MailRecord]:
+    is_by_time_alone = not (query.state or query.is_waiting or query.sender or query.tags or query.error)
+    if not (query.to or is_by_time_alone) or not resources.index.coverage.is_complete():
+        return _scanned(resources, query)
+    size = min(query.limit or _LARGEST_READ, _LARGEST_READ)
+    if query.to:
+        return _read(resources, resources.index.by_recipient(query.to, query.since, query.until, size), query.limit)
+    return _read(resources, resources.index.by_time(query.since, query.until, size), query.limit)
+
+
+def _read(resources: Resources, references: Iterable[Reference], limit: int | None) -> Iterator[MailRecord]:
+    """Read few rows at first, and more for a reader who keeps asking."""
+    distinct = (reference for reference, _ in groupby(references))
+    size = min(limit or _FIRST_READ, _LARGEST_READ)
+    while some := list(islice(distinct, size)):
+        found = resources.ledger.get_many(reference.id for reference in some)
+        for reference in some:
+            if (entry := found.get(reference.id)) and reference_to(entry.row) == reference:
+                yield entry.row.record()
+        size = min(2 * size, _LARGEST_READ)
+
+
+def _scanned(resources: Resources, query: Query) -> Iterator[MailRecord]:
+    """Tables sort only by key. Of more records than memory should hold, the keys are sorted and read again."""
+    conditions = [f"state eq '{query.state}'"] if query.state else []
+    conditions += ["(state eq 'pending' or state eq 'processing')"] if query.is_waiting else []
+    conditions += [f"created_at ge {query.since - 1:.3f}"] if query.since else []
+    rows = (entry.row for page in resources.ledger.pages(*conditions) for entry in page)
+    found = (row for row in rows if query.matches(row.record()))
+    if query.limit is not None and query.limit <= _MOST_IN_MEMORY:
+        return (row.record() for row in heapq.nlargest(query.limit, found, key=reference_to))
+    first = list(islice(found, _MOST_IN_MEMORY))
+    if len(first) < _MOST_IN_MEMORY:
+        return (row.record() for row in sorted(first, key=reference_to, reverse=True))
+    return _read(resources, sorted(map(reference_to, chain(first, found)), reverse=True), _LARGEST_READ)
+
+
+def _copies(resources: Resources, query: Query, id_prefix: str, *, ledger: bool) -> Iterator[MailRecord]:
+    """Take a copy's record from its row if it has one, since the copy's own summary costs a request."""
+    copies: list[Copy] = sorted(
+        resources.failed.unretried(id_prefix), key=lambda copy: copy.ticket.header.created_at, reverse=True
+    )
+    size = min(query.limit or _LARGEST_READ, _LARGEST_READ)
+    for start in range(0, len(copies), size):
+        some = copies[start : start + size]
+        found = resources.ledger.get_many(copy.id for copy in some if copy.ticket.ledger and ledger)
+        for copy in some:
+            entry = found.get(copy.id)
+            yield entry.row.record() if entry and entry.row.state is MailState.FAILED else resources.failed.record(copy)

@@ -1,0 +1,55 @@
+"""Kept bodies, as rows of `cloudmail_contents`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, Row, delete, insert, select
+
+from cloudmail.errors import NotSetUpError
+from cloudmail.payload.frames import Packed
+from cloudmail.stores.sql.database import Database
+from cloudmail.stores.sql.schema import contents
+
+_PAGE = 100
+
+
+class SqlContents:
+    def __init__(self, database: Database, queue: str) -> None:
+        self._database = database
+        self._queue = queue
+        self._in_queue = contents.c.queue == queue
+
+    def require_place(self) -> None:
+        with self._database.begin_migrated() as connection:
+            connection.execute(select(contents.c.id).limit(0))
+
+    def put(self, mail_id: str, content: Packed, expires_at: float) -> None:
+        row = {"expires_at": expires_at, "size": content.size, "payload": content.payload}
+        with self._database.begin_migrated() as connection:
+            connection.execute(delete(contents).where(self._is(mail_id)))
+            connection.execute(insert(contents), {"queue": self._queue, "id": mail_id, **row})
+
+    def get(self, mail_id: str, now: float) -> Packed | None:
+        found = self._run(select(*contents.c["size", "payload"]).where(self._is(mail_id), contents.c.expires_at > now))
+        return Packed(found[0].size, found[0].payload) if found else None
+
+    def delete(self, mail_id: str) -> None:
+        self._run(delete(contents).where(self._is(mail_id)).returning(contents.c.id))
+
+    def ids(self) -> Iterator[str]:
+        return (row.id for row in self._run(select(contents.c.id).where(self._in_queue)))
+
+    def delete_expired(self, now: float) -> Iterator[int]:
+        is_expired = self._in_queue & (contents.c.expires_at <= now)
+        while page := [row.id for row in self._run(select(contents.c.id).where(is_expired).limit(_PAGE))]:
+            yield len(self._run(delete(contents).where(is_expired, contents.c.id.in_(page)).returning(contents.c.id)))
+
+    def _is(self, mail_id: str) -> ColumnElement[bool]:
+        return self._in_queue & (contents.c.id == mail_id)
+
+    def _run(self, statement: Executable) -> Sequence[Row[Any]]:
+        """A store that is not yet migrated has kept nothing."""
+        with suppress(NotSetUpError), self._database.begin_migrated() as connection:
+            return connection.execute(statement).all()
+        return ()
