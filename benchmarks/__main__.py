@@ -8,7 +8,7 @@ import time
 from benchmarks.harness.machine import describe_machine
 from benchmarks.harness.report import Report
 from benchmarks.plan import QUICK, Plan
-from benchmarks.suites import attachment, azure, bulk, idle, postgres, priority, scaling, sqlite
+from benchmarks.suites import attachment, azure, bulk, idle, lookup, postgres, priority, scaling, shared_rate, sqlite
 
 BENCHMARKS = {
     "azure": azure.fast_sink,
@@ -25,6 +25,8 @@ BENCHMARKS = {
     "latency": idle.latency,
     "priority": priority.behind_a_backlog,
     "idle-requests": idle.cost,
+    "lookup": lookup.among_many_rows,
+    "shared-rate": shared_rate.together,
 }
 
 

@@ -16,6 +16,8 @@ class Plan:
     attachment_bytes: int = 10 * MB
     small_attachment_bytes: int = 4 * MB
     priority_backlog: int = 500
+    outbox_rows: int = 1_000_000
+    rated_mails: int = 200
     idle_queues: int = 10
     mails_per_idle_queue: int = 10
     idle_window: float = 60
@@ -31,6 +33,8 @@ QUICK = Plan(
     attachment_bytes=MB,
     small_attachment_bytes=MB // 10,
     priority_backlog=350,
+    outbox_rows=1_000,
+    rated_mails=60,
     idle_queues=1,
     mails_per_idle_queue=2,
     idle_window=2,

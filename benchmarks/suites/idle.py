@@ -11,6 +11,7 @@ from benchmarks.harness.report import number
 from benchmarks.harness.sink import FAST, Sink
 from benchmarks.harness.stores import every_store, new_queue
 from benchmarks.harness.trials import cloudmail, procrastinate
+from cloudmail import EmailAdmin
 from tests.support.postgres import Postgres
 
 # Seconds after a worker's last mail. On Azure its polling slows with time, and on SQL it does not.
@@ -35,22 +36,31 @@ def latency(plan, report):
 
 def cost(plan, report):
     with every_store() as stores, Sink(FAST) as sink, ExitStack() as stack:
-        dispatchers = {store: stack.enter_context(cloudmail(url)) for store, url in stores.items()}
-        for mail, dispatcher in enumerate(dispatchers.values()):
-            dispatcher.call("set_up")
-            dispatcher.call("send_now", mail)
+        dispatchers = {}
+        for mail, (store, url) in enumerate(stores.items()):
+            idle = dispatchers["An idle dispatcher", store] = stack.enter_context(cloudmail(url))
+            idle.call("set_up")
+            idle.call("send_now", mail)
+            paused = dispatchers["A paused dispatcher, with mail waiting", store] = stack.enter_context(
+                cloudmail(url, queue := new_queue())
+            )
+            paused.call("time_send_many", range(100, 200))
+            with EmailAdmin(url, queue=queue) as admin:
+                admin.pause()
+        for dispatcher in dispatchers.values():
             dispatcher.begin("work", sink.port, FAST.threads)
-        sink.wait_for(len(dispatchers), dispatchers.values())
+        sink.wait_for(len(stores), dispatchers.values())
         time.sleep(_AFTER_HOUSEKEEPING)
-        before = {store: dispatcher.usage() for store, dispatcher in dispatchers.items()}
+        before = {case: dispatcher.usage() for case, dispatcher in dispatchers.items()}
         time.sleep(plan.idle_window)
-        after = {store: dispatcher.usage() for store, dispatcher in dispatchers.items()}
-    for store in stores:
-        result = f"{(after[store].cpu - before[store].cpu) / plan.idle_window:.1%} of a core"
-        if count := after[store].requests - before[store].requests:
+        after = {case: dispatcher.usage() for case, dispatcher in dispatchers.items()}
+        sink.verified(len(stores))
+    for case in sorted(dispatchers, key=lambda case: case[0], reverse=True):
+        result = f"{(after[case].cpu - before[case].cpu) / plan.idle_window:.1%} of a core"
+        if count := after[case].requests - before[case].requests:
             hourly = round(count * 3600 / plan.idle_window, -2)
             result += f", and {hourly:,.0f} storage requests an hour, from {count} in {plan.idle_window:g} s"
-        report.further("An idle dispatcher", store, result)
+        report.further(*case, result)
     report.note("The idle figures leave out housekeeping, which runs once an hour, and the server's own CPU.")
 
 
