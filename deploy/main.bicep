@@ -10,7 +10,7 @@ param registryName string = ''
 @secure()
 param secrets object
 
-@description('Its other environment variables, such as CLOUDMAIL_RATE.')
+@description('Its other environment variables, such as CLOUDMAIL_THREADS.')
 param settings object = {}
 
 @description('The name of the queue. Lower-case letters, digits and single hyphens.')
@@ -25,7 +25,7 @@ param senderLedgerAccess 'none' | 'read' | 'write' = 'none'
 @minValue(0)
 param minReplicas int = 1
 
-@description('CLOUDMAIL_RATE counts for each replica, so the provider may see this many times that rate.')
+@description('All replicas share the ?rate= and ?quota= of a relay, but its ?connections= counts for each.')
 @minValue(1)
 param maxReplicas int = 3
 

@@ -12,5 +12,5 @@ param secrets = {
 
 param settings = {
   // CLOUDMAIL_SMTP_USERNAME: 'mail@example.com'
-  // CLOUDMAIL_RATE: '3/s'
+  // CLOUDMAIL_KEEP_BODIES: '7d'
 }
