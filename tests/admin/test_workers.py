@@ -7,6 +7,7 @@ from importlib import metadata
 from cloudmail import PermanentRelayError, RelayUnavailableError
 from cloudmail.dispatch import upkeep
 from cloudmail.features import workers
+from cloudmail.features.documents import keys
 from tests.dispatch.rig import about
 from tests.stores.rig import DAY, HOUR
 from tests.support.waiting import wait_until
@@ -35,7 +36,7 @@ def test_outcomes_are_counted_by_the_hour_for_thirty_days(any_rig, admin, relay)
     documents, kept = any_rig.store.documents, []
     for days in (29, 32):
         workers.forget_old(documents, any_rig.queue, time.time() + days * DAY)
-        kept.append(bool(documents.starting_with(f"counts:{any_rig.queue}:")))
+        kept.append(bool(keys(documents, f"counts:{any_rig.queue}:")))
     assert kept == [True, False]
 
 

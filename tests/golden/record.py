@@ -11,8 +11,6 @@ import tempfile
 from contextlib import closing
 from unittest.mock import patch
 
-import msgspec
-
 from cloudmail import MailState
 from cloudmail.features import controls, limits, workers
 from cloudmail.features.documents import write
@@ -49,7 +47,7 @@ def fill(rig):
     leases = {lease.header.id: lease for lease in rig.due()}
     for mail_id, refusals in ((mails.INLINE_ID, mails.REFUSALS), (mails.APART_ID, None)):
         leases[mail_id].release(leases[mail_id].header.progress.but(refusals=refusals), 0)
-    rig.store.documents.put(mails.SUSPICION_KEY, msgspec.json.encode(mails.SUSPICION).decode(), None)
+    write(rig.store.documents, mails.SUSPICION_KEY, mails.SUSPICION)
     controls.pause(rig.store, ["low"], NOW)
     for rule in mails.RULES:
         controls.add_rule(rig.store, rule)

@@ -39,11 +39,11 @@ class MemoryDocuments:
             raise NotSetUpError("run `cloudmail setup`")
         return self._stored.get(key)
 
-    def put(self, key, text, replaces):
-        if self.get(key) != replaces:
+    def put(self, writes):
+        if any(self.get(write.key) != write.replaces for write in writes):
             return False
         self.writes += 1
-        self._stored[key] = Document(text, str(self.writes))
+        self._stored |= {write.key: Document(write.text, str(self.writes)) for write in writes}
         return True
 
 

@@ -5,30 +5,55 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cloudmail import ConfigurationError
+from cloudmail.stores.base import MAX_DOCUMENT, DocumentWrite
 from tests.support.proxy import FORBIDDEN
+
+
+def put(documents, key, text, replaces):
+    return documents.put([DocumentWrite(key, text, replaces)])
 
 
 def test_a_write_needs_the_version_that_is_stored(rig, queue):
     rig.client.setup()
     documents, key = rig.store.documents, f"test:{queue}"
     assert documents.get(key) is None
-    assert [documents.put(key, text, None) for text in ("první", "second")] == [True, False]
+    assert [put(documents, key, text, None) for text in ("první", "second")] == [True, False]
     first = documents.get(key)
     assert first.text == "první"
-    assert [documents.put(key, text, first) for text in ("third", "fourth")] == [True, False]
+    assert [put(documents, key, text, first) for text in ("third", "fourth")] == [True, False]
     assert documents.get(key).text == "third"
 
 
-def test_a_prefix_lists_its_own_and_a_deletion_needs_the_version_too(rig, queue):
+def test_several_writes_are_stored_together_or_not_at_all(rig, queue):
+    rig.client.setup()
+    documents, (a, b, c) = rig.store.documents, (f"{queue}:{name}" for name in "abc")
+    assert documents.put([DocumentWrite(b, "1", None), DocumentWrite(c, "1", None)])
+    stale = documents.get(c)
+    assert put(documents, c, "2", stale)
+    for conflict in (DocumentWrite(c, "3", stale), DocumentWrite(c, "3", None), DocumentWrite(f"{c}c", "3", stale)):
+        assert not documents.put([DocumentWrite(a, "3", None), DocumentWrite(b, "3", documents.get(b)), conflict])
+    assert [document and document.text for document in map(documents.get, (a, b, c))] == [None, "1", "2"]
+
+
+def test_the_largest_document_comes_back_whole(rig, queue):
+    rig.client.setup()
+    text = "ž" * MAX_DOCUMENT
+    assert put(rig.store.documents, queue, text, None)
+    assert rig.store.documents.get(queue).text == text
+
+
+def test_a_range_is_read_in_order_and_a_missing_key_stops_no_deletion(rig, queue):
     rig.client.setup()
     documents = rig.store.documents
-    for key in ("a", "a:1", "a:z", "a-b:1", "b:1"):
-        documents.put(f"{queue}:{key}", key, None)
-    found = documents.starting_with(f"{queue}:a:")
-    assert {key: each.text for key, each in found.items()} == {f"{queue}:a:1": "a:1", f"{queue}:a:z": "a:z"}
-    documents.put(f"{queue}:a:z", "changed", found[f"{queue}:a:z"])
-    assert {key[-1]: documents.delete(key, each) for key, each in found.items()} == {"1": True, "z": False}
-    assert list(documents.starting_with(f"{queue}:a:")) == [f"{queue}:a:z"]
+
+    def pages():
+        return [[each.text for each in page.values()] for page in documents.between(f"{queue}:a:1", f"{queue}:a:z", 2)]
+
+    for key in ("a:z", "a", "a:1", "a:2", "a-b:1", "b:1"):
+        put(documents, f"{queue}:{key}", key, None)
+    assert pages() == [["a:1", "a:2"], ["a:z"]]
+    documents.delete([f"{queue}:a:1", f"{queue}:missing"])
+    assert pages() == [["a:2", "a:z"]]
 
 
 def test_racing_writers_lose_no_update(rig, make_rig, queue):
@@ -40,7 +65,7 @@ def test_racing_writers_lose_no_update(rig, make_rig, queue):
             is_written = False
             while not is_written:
                 seen = documents.get(key)
-                is_written = documents.put(key, f"{seen.text if seen else ''}x", seen)
+                is_written = put(documents, key, f"{seen.text if seen else ''}x", seen)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count_to_five, [make_rig(rig.url).store.documents for _ in range(4)]))

@@ -9,6 +9,7 @@ from sqlalchemy import create_engine, inspect, make_url
 from cloudmail import ConfigurationError
 from cloudmail.errors import MigrationError
 from cloudmail.model.progress import Refusals
+from cloudmail.stores.base import DocumentWrite
 from cloudmail.stores.sql import database, migrations, schema
 from tests.cli.programs import cloudmail
 from tests.golden.files import FIRST, FOLDERS, restore_sql
@@ -106,7 +107,7 @@ def test_a_running_worker_remembers_refusals_until_it_notices_the_migration(old,
     assert lease.header.progress.refusals == REFUSALS
     lease.release(lease.header.progress, 0)
     assert make_rig(old.url).take().header.progress.refusals == REFUSALS
-    assert old.store.documents.put("key", "text", None)
+    assert old.store.documents.put([DocumentWrite("key", "text", None)])
 
 
 @on_postgres
@@ -115,7 +116,7 @@ def test_new_tables_get_the_grants_of_the_outbox(old, make_rig, role):
     execute(old.url, f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {name}")
     old.client.setup()
     worker = make_rig(url)
-    assert worker.store.documents.put("key", "text", None)
+    assert worker.store.documents.put([DocumentWrite("key", "text", None)])
     worker.store.setup()  # With nothing left to do, it needs no right to create.
 
 
@@ -131,7 +132,7 @@ def test_setup_makes_up_for_grants_that_name_only_the_first_releases_tables(sql,
     with pytest.raises(ConfigurationError, match="cloudmail setup"):
         worker.store.documents.get("key")
     sql.client.setup()
-    assert worker.store.documents.put("key", "text", None)
+    assert worker.store.documents.put([DocumentWrite("key", "text", None)])
 
 
 @on_postgres

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from cloudmail import ConfigurationError, EmailClient, EmailDispatcher, StoreError
 from cloudmail.sql import include_name
+from cloudmail.stores.base import DocumentWrite
 from tests.cli.programs import cloudmail, dispatch
 from tests.golden.files import FIRST, restore_sql
 from tests.stores.rig import large_mail, mail
@@ -143,7 +144,7 @@ def test_a_named_schema_holds_everything_and_the_callers_search_path_is_left_alo
     rig.send()
     assert schemas_with_mail(postgres_url) == {"public": 1, name: 2}
     assert wait_until(rig.store.due_priorities) == ["normal"]
-    assert (rig.drain(smtp.url).sent, rig.store.documents.put("key", "text", None)) == (2, True)
+    assert (rig.drain(smtp.url).sent, rig.store.documents.put([DocumentWrite("key", "text", None)])) == (2, True)
     assert "warn" not in cloudmail("doctor", "--store", rig.url).stdout
 
 
@@ -152,7 +153,7 @@ def test_an_old_outbox_in_a_named_schema_is_migrated_there(postgres_url, make_ri
     execute(postgres_url, 'ALTER SCHEMA public RENAME TO "Mail"')
     rig = make_rig(f"{postgres_url}?schema=Mail")
     rig.store.setup()
-    assert rig.store.documents.put("key", "text", None)
+    assert rig.store.documents.put([DocumentWrite("key", "text", None)])
 
 
 def test_two_roles_with_an_outbox_each_are_warned(postgres_url, make_rig, queue, smtp, caplog):

@@ -2,10 +2,7 @@
 
 import logging
 import math
-from contextlib import suppress
 from hashlib import sha256
-
-import msgspec
 
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.route import Route
@@ -13,22 +10,21 @@ from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.store_health import STORE_ERRORS
 from cloudmail.dispatch.suspicion import Suspicion
 from cloudmail.errors import NotSetUpError
-from cloudmail.scrub import scrub
-from cloudmail.stores.base import Document, Documents
+from cloudmail.features import documents
+from cloudmail.stores.base import Documents
 
 logger = logging.getLogger("cloudmail")
 
 _WHILE_BUSY = 2.0
 _WHILE_IDLE = 60.0
 _BUSY_FOR = 10.0
-_TRIES = 3
 
 
 class SuspicionSync:
     """Reads one document for each relay. While no relay has refused a first try, it writes nothing."""
 
-    def __init__(self, documents: Documents, queue: str, router: Router, clock: Clock) -> None:
-        self._documents = documents
+    def __init__(self, store: Documents, queue: str, router: Router, clock: Clock) -> None:
+        self._documents = store
         self._router = router
         self._clock = clock
         self._keys = {route: _key(queue, route, router.routes) for route in router.routes}
@@ -57,14 +53,11 @@ class SuspicionSync:
         self._synced_at = began_at
 
     def _sync(self, route: Route, key: str) -> None:
-        for _ in range(_TRIES):
-            document = self._documents.get(key)
-            stored = _decode(document)
-            merged = self._router.merge(route, stored)
-            if merged == stored or not (merged.first_tries or stored.first_tries):
-                return
-            if self._documents.put(key, msgspec.json.encode(merged).decode(), document):
-                return
+        def change(stored: Suspicion | None) -> Suspicion | None:
+            merged = self._router.merge(route, stored or Suspicion())
+            return merged if merged.first_tries or (stored and stored.first_tries) else stored
+
+        documents.update(self._documents, key, Suspicion, change)
 
 
 def _key(queue: str, route: Route, routes: list[Route]) -> str:
@@ -73,12 +66,3 @@ def _key(queue: str, route: Route, routes: list[Route]) -> str:
     twins_before = sum(other.profile.account == account for other in routes[: route.position])
     digest = sha256(f"{account} {twins_before}".encode(errors="replace")).hexdigest()
     return f"relay:{queue}:{digest[:16]}"
-
-
-def _decode(document: Document | None) -> Suspicion:
-    """A document that was edited beyond reading is no evidence, and is replaced by the next."""
-    if document is not None:
-        with suppress(msgspec.DecodeError):
-            stored = msgspec.json.decode(document.text, type=Suspicion)
-            return msgspec.structs.replace(stored, reason=scrub(stored.reason))
-    return Suspicion()

@@ -106,8 +106,7 @@ def add_rule(store: Store, rule: Rule) -> None:
 
 
 def remove_rules(store: Store, keys: Iterable[str]) -> None:
-    for key in keys:
-        documents.delete(store.documents, key)
+    store.documents.delete(list(keys))
     _new_revision(store)
 
 

@@ -1,51 +1,91 @@
 """Typed values in the store's documents. One that was edited beyond reading counts as missing."""
 
-from collections.abc import Callable, Iterator
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
 
 from cloudmail.errors import StoreError
-from cloudmail.stores.base import Document, Documents
+from cloudmail.stores.base import Document, Documents, DocumentWrite
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _TRIES = 50
+_LONGEST_BACKOFF = 0.2
+
+
+class Transaction:
+    """Changes that are stored together, or not at all if another writer has changed one of their documents."""
+
+    def __init__(self, documents: Documents) -> None:
+        self.writes: dict[str, DocumentWrite] = {}
+        self._documents = documents
+        self._stored: dict[str, Document | None] = {}
+
+    def read(self, key: str, kind: type[T]) -> T | None:
+        if write := self.writes.get(key):
+            return msgspec.json.decode(write.text, type=kind)
+        return decode(self._get(key), kind)
+
+    def write(self, key: str, value: object) -> None:
+        self.writes[key] = DocumentWrite(key, msgspec.json.encode(value).decode(), self._get(key))
+
+    def _get(self, key: str) -> Document | None:
+        if key not in self._stored:
+            self._stored[key] = self._documents.get(key)
+        return self._stored[key]
+
+
+def transact(documents: Documents, work: Callable[[Transaction], T]) -> T:
+    """Store what `work` writes, and run it again after a conflict, which may be with our own write's lost answer."""
+    for conflicts in range(_TRIES):
+        transaction = Transaction(documents)
+        result = work(transaction)
+        if not transaction.writes or documents.put(list(transaction.writes.values())):
+            return result
+        time.sleep(random.uniform(0, min(0.005 * conflicts, _LONGEST_BACKOFF)))
+    raise StoreError(f"the store's document {', '.join(transaction.writes)} keeps changing")
 
 
 def read(documents: Documents, key: str, kind: type[T]) -> T | None:
-    return _decode(documents.get(key), kind)
+    return decode(documents.get(key), kind)
 
 
-def read_all(documents: Documents, prefix: str, kind: type[T]) -> Iterator[tuple[str, T]]:
-    for key, document in sorted(documents.starting_with(prefix).items()):
-        if (value := _decode(document, kind)) is not None:
-            yield key, value
+def read_all(documents: Documents, prefix: str, kind: type[T], page_size: int = 1000) -> Iterator[tuple[str, T]]:
+    for page in documents.between(prefix, f"{prefix}~", page_size):
+        yield from decode_all(page, kind)
 
 
-def update(documents: Documents, key: str, kind: type[T], change: Callable[[T | None], T]) -> T:
-    """Apply `change` to what is stored, and again after a conflict, which may be with our own write's lost answer."""
-    for _ in range(_TRIES):
-        document = documents.get(key)
-        stored = _decode(document, kind)
-        wanted = change(stored)
-        if wanted == stored or documents.put(key, msgspec.json.encode(wanted).decode(), document):
-            return wanted
-    raise StoreError(f"the store's document {key} keeps changing")
+def keys(documents: Documents, prefix: str) -> list[str]:
+    return [key for page in documents.between(prefix, f"{prefix}~") for key in page]
+
+
+def update(documents: Documents, key: str, kind: type[T], change: Callable[[T | None], U]) -> U:
+    """Apply `change` to what is stored, in a transaction of its own."""
+
+    def work(transaction: Transaction) -> U:
+        stored = transaction.read(key, kind)
+        if (wanted := change(stored)) != stored:
+            transaction.write(key, wanted)
+        return wanted
+
+    return transact(documents, work)
 
 
 def write(documents: Documents, key: str, value: object) -> None:
     update(documents, key, type(value), lambda _: value)
 
 
-def delete(documents: Documents, key: str) -> None:
-    if document := documents.get(key):
-        documents.delete(key, document)
-
-
-def _decode(document: Document | None, kind: type[T]) -> T | None:
+def decode(document: Document | None, kind: type[T]) -> T | None:
     if document is not None:
         with suppress(msgspec.DecodeError, RecursionError):
             return msgspec.json.decode(document.text, type=kind)
     return None
+
+
+def decode_all(page: Mapping[str, Document], kind: type[T]) -> Iterator[tuple[str, T]]:
+    return ((key, value) for key, document in page.items() if (value := decode(document, kind)) is not None)

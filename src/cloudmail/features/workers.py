@@ -48,7 +48,7 @@ def beat(store: Documents, queue: str, worker: str, heartbeat: Heartbeat) -> Non
 
 
 def sign_off(store: Documents, queue: str, worker: str) -> None:
-    documents.delete(store, f"worker:{queue}:{worker}")
+    store.delete([f"worker:{queue}:{worker}"])
 
 
 def alive(store: Documents, queue: str, now: float) -> list[Heartbeat]:
@@ -61,7 +61,7 @@ def is_any_alive(store: Documents, now: float) -> bool:
 
 
 def served_queues(store: Documents) -> set[str]:
-    return {key.split(":")[1] for prefix in ("worker:", "counts:") for key in store.starting_with(prefix)}
+    return {key.split(":")[1] for prefix in ("worker:", "counts:") for key in documents.keys(store, prefix)}
 
 
 def add_counts(store: Documents, queue: str, hour: float, counts: Mapping[str, int], write_id: str) -> None:
@@ -84,9 +84,8 @@ def hourly_counts(store: Documents, queue: str, now: float) -> Iterator[tuple[fl
 def forget_old(store: Documents, queue: str, now: float) -> None:
     """Delete the counts that are past their time, and the heartbeats of workers that died."""
     dead = [key for key, each in documents.read_all(store, f"worker:{queue}:", Heartbeat) if now - each.seen_at > HOUR]
-    old = [key for key in store.starting_with(f"counts:{queue}:") if key < _day_key(queue, now - _COUNTS_KEPT)]
-    for key in (*dead, *old):
-        documents.delete(store, key)
+    old = [key for key in documents.keys(store, f"counts:{queue}:") if key < _day_key(queue, now - _COUNTS_KEPT)]
+    store.delete([*dead, *old])
 
 
 def take_housekeeping_turn(store: Documents, queue: str, worker: str, now: float, seconds: float) -> bool:

@@ -50,6 +50,17 @@ class Document:
     version: str
 
 
+@dataclass(frozen=True)
+class DocumentWrite:
+    key: str
+    text: str
+    replaces: Document | None
+
+
+MAX_DOCUMENT = 450_000
+"""In UTF-16 code units, since an Azure entity holds 1 MiB."""
+
+
 class Documents(Protocol):
     """Small texts that all workers and queues of a store share. A key is ASCII letters, digits, `:` and `-`.
 
@@ -58,13 +69,13 @@ class Documents(Protocol):
 
     def get(self, key: str) -> Document | None: ...
 
-    def put(self, key: str, text: str, replaces: Document | None) -> bool:
-        """Write the document if what is stored is still `replaces`. False if someone else wrote first."""
+    def put(self, writes: Sequence[DocumentWrite]) -> bool:
+        """Write these few documents if each is still what it `replaces`. False, and none, if someone wrote first."""
 
-    def delete(self, key: str, document: Document) -> bool:
-        """Delete the document if it is still this one."""
+    def delete(self, keys: Sequence[str]) -> None: ...
 
-    def starting_with(self, prefix: str) -> Mapping[str, Document]: ...
+    def between(self, first: str, last: str, page_size: int = 1000) -> Iterator[Mapping[str, Document]]:
+        """Yield the documents from one key to another, both included, in pages that are in order and never empty."""
 
 
 class Contents(Protocol):

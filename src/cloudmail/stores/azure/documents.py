@@ -1,14 +1,24 @@
 """Shared documents, as rows of the ledger's table in a partition of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from cloudmail.errors import NotSetUpError
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
-from cloudmail.stores.azure.table import delete_entity, in_range, query_pages, write_entity
-from cloudmail.stores.base import Document
+from cloudmail.stores.azure.table import (
+    delete_entities,
+    in_range,
+    is_conflict,
+    joined_text,
+    query_pages,
+    split_text,
+    submit,
+    write_entity,
+    write_operation,
+)
+from cloudmail.stores.base import Document, DocumentWrite
 
 PARTITION = "_documents"  # No queue's name has an underscore.
 
@@ -22,19 +32,26 @@ class AzureDocuments:
             entity = self._api.read(f"read table {TABLE}", partial(self._api.clients.table.get_entity, PARTITION, key))
         return None if entity is None else _document(entity)
 
-    def put(self, key: str, text: str, replaces: Document | None) -> bool:
-        entity = {"PartitionKey": PARTITION, "RowKey": key, "value": text}
+    def put(self, writes: Sequence[DocumentWrite]) -> bool:
         with self._table_required():
-            return write_entity(self._api, entity, None if replaces is None else replaces.version) is not None
+            if len(writes) == 1:
+                return write_entity(self._api, *_entity_and_etag(writes[0])) is not None
+            try:
+                submit(self._api, [write_operation(*_entity_and_etag(write)) for write in writes])
+            except RefusedError as error:
+                if is_conflict(error):
+                    return False
+                raise
+            return True
 
-    def delete(self, key: str, document: Document) -> bool:
+    def delete(self, keys: Sequence[str]) -> None:
         with self._table_required():
-            return delete_entity(self._api, PARTITION, key, document.version)
+            delete_entities(self._api, PARTITION, keys)
 
-    def starting_with(self, prefix: str) -> dict[str, Document]:
+    def between(self, first: str, last: str, page_size: int = 1000) -> Iterator[dict[str, Document]]:
         with self._table_required():
-            pages = query_pages(self._api, in_range(PARTITION, prefix, f"{prefix}~"))
-            return {entity["RowKey"]: _document(entity) for page in pages for entity in page}
+            for page in filter(None, query_pages(self._api, in_range(PARTITION, first, last), size=page_size)):
+                yield {entity["RowKey"]: _document(entity) for entity in page}
 
     @contextmanager
     def _table_required(self) -> Iterator[None]:
@@ -50,5 +67,10 @@ class AzureDocuments:
             raise NotSetUpError(f"Azure answered {error.status} {error.code}: {advice}") from None
 
 
+def _entity_and_etag(write: DocumentWrite) -> tuple[dict[str, Any], str | None]:
+    entity = {"PartitionKey": PARTITION, "RowKey": write.key, **split_text(write.text)}
+    return entity, None if write.replaces is None else write.replaces.version
+
+
 def _document(entity: Any) -> Document:
-    return Document(str(entity.get("value", "")), str(entity.metadata["etag"]))
+    return Document(joined_text(entity), str(entity.metadata["etag"]))

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 from typing import Annotated, Any, NamedTuple
 
@@ -18,16 +17,17 @@ import msgspec
 from cloudmail.model.ids import ID_PATTERN, first_id_at, is_id
 from cloudmail.model.progress import LAST_TIME, Time
 from cloudmail.model.terms import address_term
-from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
+from cloudmail.stores.azure.api import AzureApi
 from cloudmail.stores.azure.coverage import Coverage
 from cloudmail.stores.azure.ledger import Ledger
 from cloudmail.stores.azure.rules import Row
 from cloudmail.stores.azure.table import (
     MAX_TRANSACTION,
-    create_table,
+    delete_entities,
     delete_entity,
     in_range,
     query_pages,
+    submit,
     write_entity,
 )
 
@@ -91,11 +91,7 @@ class Index:
 
     def remove_recipients(self, rows: Sequence[Row], keeping: Row | None = None) -> None:
         keys = {key for row in rows for key in _recipient_keys(row)} - set(_recipient_keys(keeping) if keeping else ())
-        try:
-            self._submit([("delete", self._entity(key)) for key in keys])
-        except RefusedError:  # One was missing, which undoes its whole transaction.
-            for key in keys:
-                delete_entity(self._api, self._partition, key)
+        delete_entities(self._api, self._partition, list(keys))
 
     def shrink(self, group: Group, members: list[Reference]) -> None:
         if members:
@@ -146,8 +142,7 @@ class Index:
 
     def _submit(self, operations: list[Any]) -> None:
         for start in range(0, len(operations), MAX_TRANSACTION):
-            submit = partial(self._api.clients.table.submit_transaction, operations[start : start + MAX_TRANSACTION])
-            self._api.call(f"write table {TABLE}", submit, create=partial(create_table, self._api))
+            submit(self._api, operations[start : start + MAX_TRANSACTION])
 
 
 def reference_to(row: Row) -> Reference:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, groupby, takewhile
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -19,14 +19,16 @@ from cloudmail.stores.azure.table import (
     create_table,
     if_match,
     in_range,
+    joined_text,
     query_pages,
-    replacing,
+    split_text,
+    submit,
     write_entity,
+    write_operation,
 )
 from cloudmail.stores.group_commit import GroupCommit
 
 _SAME_HOURS = 6  # Ids that agree in this many digits were made within five hours, or else are chance neighbours.
-_PROPERTY_CHARACTERS = 16_000  # A property holds 64 KiB of UTF-16.
 
 
 class UnreadableRowError(SingleMailError):
@@ -97,15 +99,8 @@ class Ledger:
         None stands for a conflict. The refusal of one row is returned too, so that it stops no other.
         """
         if len(entries) > 1:
-            operations = [
-                ("create", self._entity(entry.row), {"response_preference": "return-no-content"})
-                if entry.etag is None
-                else ("update", self._entity(entry.row), replacing(entry.etag))
-                for entry in entries
-            ]
-            submit = partial(self._api.clients.table.submit_transaction, operations)
             try:
-                answers = self._api.call(f"write table {TABLE}", submit, create=self.create)
+                answers = submit(self._api, [write_operation(self._entity(entry.row), entry.etag) for entry in entries])
             except RefusedError:
                 pass
             else:
@@ -147,20 +142,17 @@ class Ledger:
 
     def _entity(self, row: Row) -> dict[str, Any]:
         """The row is JSON, in as many properties as it takes. The others repeat what queries filter on."""
-        text = msgspec.json.encode(row).decode()
-        pieces = (text[at : at + _PROPERTY_CHARACTERS] for at in range(0, len(text), _PROPERTY_CHARACTERS))
         entity = {**self._key(row), "format": FORMAT, "state": row.state.value, "created_at": row.header.created_at}
         entity["indexed"] = True  # Which tells it from the rows of the first release.
         if row.finished_at is not None:
             entity["finished_at"] = row.finished_at
-        return entity | {f"json{number}": piece for number, piece in enumerate(pieces)}
+        return entity | split_text(msgspec.json.encode(row).decode())
 
 
 def _entry(entity: Any) -> Entry:
-    pieces = takewhile(bool, (entity.get(f"json{number}") for number in count()))
     try:
         if entity["format"] <= FORMAT:
-            row = msgspec.json.decode("".join(pieces), type=Row)
+            row = msgspec.json.decode(joined_text(entity), type=Row)
             if row.header.id == entity["RowKey"]:
                 return Entry(row, entity.metadata["etag"])
     except (msgspec.DecodeError, KeyError, TypeError, RecursionError):

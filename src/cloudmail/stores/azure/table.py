@@ -1,7 +1,8 @@
 """Conditional writes to the table, and reads of key ranges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
 from azure.core import MatchConditions
@@ -10,6 +11,8 @@ from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.transport import LISTING_TIMEOUT
 
 MAX_TRANSACTION = 100
+
+_PROPERTY_CHARACTERS = 16_000  # A property holds 64 KiB of UTF-16.
 
 
 def create_table(api: AzureApi) -> None:
@@ -47,6 +50,43 @@ def delete_entity(api: AzureApi, partition: str, key: str, etag: str | None = No
     return True
 
 
+def delete_entities(api: AzureApi, partition: str, keys: Sequence[str]) -> None:
+    for start in range(0, len(keys), MAX_TRANSACTION):
+        some = keys[start : start + MAX_TRANSACTION]
+        try:
+            submit(api, [("delete", {"PartitionKey": partition, "RowKey": key}) for key in some])
+        except RefusedError:  # One was missing, which undoes its whole transaction.
+            for key in some:
+                delete_entity(api, partition, key)
+
+
+def submit(api: AzureApi, operations: Sequence[Any]) -> list[Any]:
+    """Run one transaction, and return its answers."""
+    transaction = partial(api.clients.table.submit_transaction, operations)
+    return api.call(f"write table {TABLE}", transaction, create=partial(create_table, api))
+
+
+def write_operation(entity: dict[str, Any], etag: str | None) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """Give what `write_entity` does as a step of a transaction."""
+    if etag is None:
+        return "create", entity, {"response_preference": "return-no-content"}
+    return "update", entity, replacing(etag)
+
+
+def is_conflict(error: RefusedError) -> bool:
+    return error.code in ("EntityAlreadyExists", "ResourceNotFound", "EntityNotFound") or error.status == 412
+
+
+def split_text(text: str) -> dict[str, str]:
+    """Spread JSON over as many properties as it takes."""
+    starts = range(0, len(text), _PROPERTY_CHARACTERS)
+    return {f"json{number}": text[start : start + _PROPERTY_CHARACTERS] for number, start in enumerate(starts)}
+
+
+def joined_text(entity: Any) -> str:
+    return "".join(map(str, takewhile(bool, (entity.get(f"json{number}") for number in count()))))
+
+
 def write_entity(api: AzureApi, entity: dict[str, Any], etag: str | None) -> str | None:
     """Replace the row that has this `etag`, or with none insert one. Returns the new etag, or None after a conflict."""
     table = api.clients.table
@@ -57,7 +97,7 @@ def write_entity(api: AzureApi, entity: dict[str, Any], etag: str | None) -> str
     try:
         return str(api.call(f"write table {TABLE}", write, create=partial(create_table, api))["etag"])
     except RefusedError as error:
-        if error.code == "EntityAlreadyExists" or (etag and error.status in (404, 412)):
+        if is_conflict(error) or (etag and error.status == 404):
             return None
         raise
 
