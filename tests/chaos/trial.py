@@ -17,6 +17,7 @@ DISPATCHERS = 3
 THREADS = 4
 BODY_SECRET = "reset-token-9b1f04c7e2"
 PATIENCE = 90
+_LONGEST_TRIAL = 900
 _STUCK = "the queue did not empty, and what stayed in it counts as lost"
 
 
@@ -71,6 +72,7 @@ class Trial(ExitStack):
         self.in_doubt = ()
         """The numbers of the mails that arrive and are never answered, which rightly fail as possibly delivered."""
         self._has_ledger = ledger
+        self._began_at = time.time()
         self._processes = []
         self._client = self._observer = self.enter_context(EmailClient(url, queue=queue, ledger=ledger))
         self._client.setup()
@@ -118,12 +120,23 @@ class Trial(ExitStack):
         time.sleep(self.dice.uniform(0, 0.05))
 
     def settle(self):
-        """Wait for the queue to empty. If it never does, the count tells what is missing."""
-        try:
-            if _STUCK not in self.remarks:
-                wait_until(self._is_empty, PATIENCE, 0.1)
-        except AssertionError:
-            self.remarks.append(_STUCK)
+        """Wait for the queue to empty. If it never does, the count tells what is missing.
+
+        Ten refusals double a mail's backoff past our patience, so that counts from the last try that is planned.
+        """
+        planned_at = time.time()
+        while _STUCK not in self.remarks:
+            try:
+                wait_until(self._is_empty, planned_at - time.time() + PATIENCE, 0.1)
+                return
+            except AssertionError:
+                waiting = list(self._observer._store.records(Query(is_waiting=True)))
+            latest = max(
+                (record.next_attempt_at.timestamp() for record in waiting if record.next_attempt_at), default=0
+            )
+            if not planned_at < latest < self._began_at + _LONGEST_TRIAL:
+                self.remarks += [_STUCK, *(f"this stayed: {record}" for record in waiting[:1])]
+            planned_at = latest
 
     def count(self, faults, *, allowed):
         self.settle()
