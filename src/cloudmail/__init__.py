@@ -16,9 +16,11 @@ from cloudmail.errors import (
 )
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.stats import QueueStats
+from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
+from cloudmail.model.events import Event
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.relays.folder import FolderRelay
@@ -35,6 +37,7 @@ __all__ = [
     "EmailClient",
     "EmailDispatcher",
     "EraseResult",
+    "Event",
     "FolderRelay",
     "IEmailRelay",
     "InvalidMessageError",
@@ -51,5 +54,6 @@ __all__ = [
     "ResendRelay",
     "SmtpRelay",
     "StoreError",
+    "Suppression",
     "TransientRelayError",
 ]

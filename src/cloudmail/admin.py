@@ -7,17 +7,20 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from cloudmail import settings
 from cloudmail.dispatch.options import Options
-from cloudmail.errors import ConfigurationError
-from cloudmail.features import content, controls, erasure, queues
+from cloudmail.errors import ConfigurationError, InvalidMessageError
+from cloudmail.features import content, controls, erasure, events, queues, reports, suppressions
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.stats import QueueStats, read_stats
+from cloudmail.features.suppressions import REASONS, Reason, Suppression
 from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
 from cloudmail.mail.checks import checked_tags
 from cloudmail.model import ids
+from cloudmail.model.diagnosis import proves_no_such_address
+from cloudmail.model.events import EVENT_KINDS, Event, EventKind, Report
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
@@ -28,6 +31,8 @@ from cloudmail.stores.urls import open_store
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
     from sqlalchemy import Engine
+
+T = TypeVar("T")
 
 logger = logging.getLogger("cloudmail")
 
@@ -44,7 +49,7 @@ class PurgeResult:
 class EmailAdmin:
     """Finds and steers the mail of one queue. Making one touches no network, and it may be shared between threads.
 
-    A pause, a cancel by filter and an erasure reach every worker within five seconds.
+    A pause, a cancel by filter, a suppression and an erasure reach every worker within five seconds.
     """
 
     def __init__(
@@ -53,11 +58,12 @@ class EmailAdmin:
         self._has_ledger = setting("ledger", None, settings.truth, True)
         name = setting("queue", queue, settings.queue_name, "cloudmail")
         self._store = open_store(store, name, credential, ledger=self._has_ledger)
+        self._queues = queues.Queues(self._store)
 
     def status(self, id: str) -> MailRecord | None:
         """Return the mail's record. On Azure there is none until a dispatcher has seen the mail."""
         ids.require_ledger("status", self._has_ledger, id)
-        return self._record(id)
+        return events.status(self._store, id) if ids.is_id(id) else None
 
     def records(
         self,
@@ -89,7 +95,7 @@ class EmailAdmin:
         )
         if query.state not in (None, MailState.FAILED) and not self._has_ledger:
             raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
-        return self._store.records(query)
+        return events.attached(self._store, self._store.records(query))
 
     def stats(self) -> QueueStats:
         """Return what waits and has failed, the pauses, the live workers, the quotas used and the hourly counts."""
@@ -141,6 +147,44 @@ class EmailAdmin:
         """End the pause of one priority, or of all."""
         controls.resume(self._store, _priorities(priority))
 
+    def report(
+        self, id: str, recipient: AddressLike, kind: EventKind, *, detail: str = "", at: datetime | None = None
+    ) -> bool:
+        """Add what a provider reports to a mail of any queue. False if there is no such record or recipient.
+
+        A complaint or an unsubscribe suppresses the address. A bounce does if `detail` proves that it does not exist.
+        """
+        checked, words = _choice("kind", kind, EVENT_KINDS), str(detail or "")
+        address = parse_address("recipient", recipient).email
+        report = Report(address, checked, words, _timestamp("at", at), proves_no_such_address(words))
+        return ids.is_id(id) and reports.record_by_id(self._queues, id, report, time.time()) is not None
+
+    def report_bounce(self, data: bytes) -> list[Event]:
+        """Read a bounce or complaint mail, and return the events that it gives mail of any queue, if any."""
+        from cloudmail.features.bounces import record_notice  # Its patterns are slow to compile.
+
+        if not isinstance(data, bytes | bytearray):
+            raise InvalidMessageError(f"report_bounce takes the mail's bytes, not {type(data).__name__}")
+        return [recorded.event for recorded in record_notice(self._queues, bytes(data), time.time()).recorded]
+
+    def suppress(self, address: AddressLike, reason: Reason = "manual") -> None:
+        """Put the address on the store's suppression list. A `manual` entry stops all mail, queued mail too."""
+        email = parse_address("address", address).email
+        suppressions.add(self._store.documents, [email], _choice("reason", reason, REASONS), time.time())
+
+    def unsuppress(self, address: AddressLike, *, reason: Reason | None = None) -> bool:
+        """Remove one reason from the address, or all. False if there was nothing to remove."""
+        reasons = None if reason is None else [_choice("reason", reason, REASONS)]
+        return suppressions.remove(self._store.documents, parse_address("address", address).email, reasons)
+
+    def suppression(self, address: AddressLike) -> Suppression | None:
+        """Tell why the address is suppressed, if it is."""
+        return suppressions.find(self._store.documents, parse_address("address", address).email)
+
+    def suppressions(self) -> Iterator[Suppression]:
+        """Yield the whole list, in no particular order."""
+        return suppressions.every(self._store.documents)
+
     def erase(self, address: AddressLike) -> EraseResult:
         """Remove a person from every queue of the store, and cancel their waiting mail. It reads every record."""
         return erasure.erase(self._store, parse_address("address", address).email)
@@ -161,6 +205,8 @@ class EmailAdmin:
             return True
 
         batches = list(self._store.purge(age, failed=failed, outwait_leases=outwait_leases))
+        if self._has_ledger:
+            list(events.purge(self._store, time.time() - age))
         bodies = sum(self._store.contents.delete_expired(time.time()))
         return PurgeResult(
             records=sum(batch.records for batch in batches),
@@ -175,6 +221,7 @@ class EmailAdmin:
             logger.info("Indexed %s records.", f"{count:,}")
 
     def close(self) -> None:
+        self._queues.close()
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -196,9 +243,11 @@ def _email(name: str, address: AddressLike | None) -> str | None:
 
 
 def _priorities(priority: Priority | None) -> tuple[Priority, ...]:
-    if priority is None:
-        return PRIORITIES
-    return (setting("priority", priority, settings.one_of(*PRIORITIES), priority),)
+    return PRIORITIES if priority is None else (_choice("priority", priority, PRIORITIES),)
+
+
+def _choice(name: str, given: object, choices: tuple[T, ...]) -> T:
+    return setting(name, str(given), settings.one_of(*choices), choices[0])
 
 
 def _timestamp(name: str, when: datetime | timedelta | None) -> float | None:

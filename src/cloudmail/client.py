@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import settings
 from cloudmail.errors import CloudMailError, InvalidMessageError, MigrationError
+from cloudmail.features import events
 from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
@@ -141,7 +142,7 @@ class EmailClient:
     def status(self, id: str) -> MailRecord | None:
         """None where there is no record. On Azure there is none until a dispatcher has seen the mail."""
         ids.require_ledger("status", self._has_ledger, id)
-        return self._store.status(id) if ids.is_id(id) and captured is None else None
+        return events.status(self._store, id) if ids.is_id(id) and captured is None else None
 
     def cancel(self, id: str) -> bool:
         """True if nobody has received the mail and nobody will. False while a dispatcher holds it."""

@@ -188,7 +188,7 @@ def test_a_purge_takes_the_index_with_the_rows(ledger, azurite):
     assert [sum(batch.records for batch in rig.purge(30 * DAY)) for _ in range(2)] == [12, 0]
     with azurite.tables() as tables:
         rows = tables.get_table_client("cloudmail").query_entities(f"PartitionKey eq '_index:{rig.queue}'")
-        assert [row["RowKey"][:2] for row in rows] == ["at", "co", "to", "to"]
+        assert [row["RowKey"][:2] for row in rows] == ["at", "co", "te", "te"]
     assert rig.listed() == kept
 
 

@@ -9,6 +9,7 @@ from cloudmail.dispatch.suspicion import Suspicion
 from cloudmail.features.controls import Rule
 from cloudmail.features.limits import Usage
 from cloudmail.features.workers import Heartbeat, RelayReport
+from cloudmail.model.events import Report
 from cloudmail.model.progress import Refusals
 from cloudmail.model.terms import terms_of
 from cloudmail.relays.limits import Limits
@@ -61,3 +62,9 @@ HEARTBEAT = Heartbeat("host", 7, "0.1.0", _AT - 1, _AT, (RelayReport("resend://"
 RULES = [Rule(_AT - 1, tuple(terms_of(["ann@example.com"], {"user": "42"})), QUEUE), Rule(_AT - 2, ("0" * 32,))]
 LIMITS = Limits("resend https://api.resend.com", 10, 100, 86400)
 USAGE = Usage("resend://", 100, 86400, _AT, {int(_AT) + 86400: 3}, ("ab",))
+BOUNCE = Report("bob@example.com", "bounced", "550 5.1.1 No such user", NOW.timestamp() + 60, is_address_gone=True)
+TOKEN = (
+    "ZEg-2BDNlg0F4AjFZTi6sIOcrMk7rl5gC0NgiWJdtEC5vfBhIx7NRHAn1qG8vX39"
+    "FFs3KkZPdHSKwwbJKWHC1ih8Ul-BWpfgyBx-a_LNmoM0D24BHQi9_xE59TJWLYNl"
+)
+"""Of an unsubscribe link, under the secret of 32 zeros."""

@@ -12,7 +12,7 @@ from contextlib import closing
 from unittest.mock import patch
 
 from cloudmail import MailState
-from cloudmail.features import controls, limits, workers
+from cloudmail.features import controls, limits, reports, workers
 from cloudmail.features.documents import write
 from cloudmail.payload.frames import Packed
 from cloudmail.payload.packing import Options, pack
@@ -54,6 +54,7 @@ def fill(rig):
     workers.beat(rig.store.documents, mails.QUEUE, "0123456789abcdef", mails.HEARTBEAT)
     workers.add_counts(rig.store.documents, mails.QUEUE, NOW // 3600 * 3600, {"sent": 1}, "0123456789abcdef.0")
     write(rig.store.documents, limits.key_of(mails.LIMITS), mails.USAGE)
+    reports.record_by_id([rig.store], mails.SENT_ID, mails.BOUNCE, NOW)
     sum(rig.store.index_new())
 
 

@@ -17,6 +17,7 @@ from cloudmail.errors import (
     RelayUnavailableError,
     TransientRelayError,
 )
+from cloudmail.relays.resend.fields import fields
 from cloudmail.relays.resend.relay import ResendRelay
 from tests.relays.outgoing import ANN, BOB, SHOP, outgoing
 from tests.support.resend import error
@@ -39,11 +40,18 @@ def test_a_repeat_after_a_lost_answer_delivers_no_second_copy(resend_server, res
     assert [resend_relay.relay(mail).provider_id] == list(resend_server.delivered)
 
 
+def test_a_mail_that_the_first_release_sent_untagged_is_recognised(resend_server):
+    mail = outgoing()
+    with closing(ResendRelay()) as relay:
+        first = relay._api.send(mail, fields(mail, list(mail.recipients)))
+        assert (relay.relay(mail).provider_id, len(resend_server.mails)) == (first, 1)
+
+
 def test_a_key_that_went_with_other_content_fails_as_probably_delivered(resend_server, resend_relay):
     resend_server.on(error(409, "invalid_idempotent_request"))
     with pytest.raises(PermanentRelayError, match="probably delivered"):
         resend_relay.relay(outgoing())
-    assert len(resend_server.requests) == 1
+    assert len({request.headers["Idempotency-Key"] for request in resend_server.requests}) == 1
 
 
 def test_the_connection_is_reused(resend_server, resend_relay):

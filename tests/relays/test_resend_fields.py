@@ -34,8 +34,12 @@ def multipart(subtype, *parts):
 @pytest.fixture
 def sent(resend_server, resend_relay):
     def send(mail):
+        """The request's fields, less the tag that names the mail."""
         resend_relay.relay(mail)
-        return resend_server.requests[-1].json
+        fields = dict(resend_server.requests[-1].json)
+        *tags, own = fields.pop("tags")
+        assert own == {"name": "cloudmail_id", "value": mail.id}
+        return fields | {"tags": tags} if tags else fields
 
     return send
 

@@ -9,8 +9,10 @@ import pytest
 
 from cloudmail import MailState
 from cloudmail.dispatch.suspicion import Suspicion
-from cloudmail.features import controls, documents, limits
+from cloudmail.features import controls, documents, events, limits, suppressions
 from cloudmail.features.stats import read_stats
+from cloudmail.features.tokens import Tokens
+from cloudmail.features.unsubscribing import Subscriber, subscriber_of
 from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.payload import frames as stored
@@ -124,6 +126,18 @@ def test_refusals_and_suspicion_are_still_read(restored):
     assert (
         msgspec.json.decode(restored.store.documents.get(mails.SUSPICION_KEY).text, type=Suspicion) == mails.SUSPICION
     )
+
+
+@after_the_first
+def test_events_and_suppressions_are_still_read(restored):
+    with closing(restored.store.for_queue(mails.QUEUE)) as store:
+        [record] = events.attached(store, [restored.client.status(mails.SENT_ID)])
+        assert (record.delivery, record.events[0].detail) == ({BOB: "bounced"}, mails.BOUNCE.detail)
+        assert (events.totals(store)["bounced"], suppressions.find(store.documents, BOB).since) == (1, mails.NOW)
+
+
+def test_a_link_still_works():
+    assert subscriber_of(Tokens(["0" * 32]), mails.TOKEN) == Subscriber("a@b.example", "golden", "1" * 32, "cs")
 
 
 def test_tickets_and_payloads_are_written_as_the_golden_ones():

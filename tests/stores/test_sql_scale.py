@@ -85,12 +85,17 @@ def plans_of(rig, action):
 
 
 def peak_memory_of(items, count):
-    tracemalloc.start()
-    try:
-        assert sum(1 for _ in islice(items(), count)) == count
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    """The lesser of two runs, since whatever else the process allocates meanwhile counts too."""
+
+    def measure():
+        tracemalloc.start()
+        try:
+            assert sum(1 for _ in islice(items(), count)) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return min(measure(), measure())
 
 
 @pytest.mark.parametrize("is_analysed", [False, True], ids=["no statistics", "analysed"])

@@ -18,6 +18,7 @@ from cloudmail.errors import (
     RelayUnavailableError,
     ThrottledError,
 )
+from cloudmail.model.diagnosis import proves_no_such_address
 from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.relays.profile import Profile
 from cloudmail.scrub import scrub
@@ -63,6 +64,8 @@ class Answer(Struct, frozen=True):
     retry_after: float | None = None
     is_throttle: bool = False
     may_have_arrived: bool = False
+    unknown_addresses: tuple[str, ...] = ()
+    """The recipients whom the relay refused in words that prove that they do not exist."""
 
 
 def call(relay: IEmailRelay, profile: Profile, mail: OutgoingMail, trace: dict[str, str]) -> Answer:
@@ -73,7 +76,7 @@ def call(relay: IEmailRelay, profile: Profile, mail: OutgoingMail, trace: dict[s
                 result.close()
                 raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
     except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
-        return _of_error(error, Masker(mail, profile.secrets))
+        return _of_error(error, mail, profile)
     return _of_result(result, mail, profile)
 
 
@@ -90,15 +93,17 @@ def _kind_of(error: type[BaseException]) -> Kind:
     return next((kind for base, kind in _KINDS_OF_ERROR if issubclass(error, base)), Kind.UNCLEAR)
 
 
-def _of_error(error: BaseException, masker: Masker) -> Answer:
+def _of_error(error: BaseException, mail: OutgoingMail, profile: Profile) -> Answer:
     name, text, kind = type(error).__name__, _text(error), _kind_of(type(error))
     text = (text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name
+    is_unknown = len(mail.recipients) == 1 and _proves_unknown(kind, text, profile)
     return Answer(
         kind,
-        scrub(text) if kind is Kind.UNSUPPORTED else masker.mask(text),
+        scrub(text) if kind is Kind.UNSUPPORTED else Masker(mail, profile.secrets).mask(text),
         retry_after=_seconds(getattr(error, "retry_after", None)) if kind is Kind.UNAVAILABLE else None,
         is_throttle=isinstance(error, ThrottledError),
         may_have_arrived=isinstance(error, NoAnswerError | ProbablyDeliveredError),
+        unknown_addresses=mail.recipients if is_unknown else (),
     )
 
 
@@ -110,19 +115,27 @@ def _of_result(result: object, mail: OutgoingMail, profile: Profile) -> Answer:
     if not (named := _named(result.refused, Kind.REFUSED) | _named(result.deferred, Kind.DEFERRED)):
         return Answer(Kind.ACCEPTED, provider_id=provider_id)
     masker, causes = Masker(mail, profile.secrets), getattr(result, "_causes", {})
-    kinds, reasons = [], []
+    kinds, reasons, unknown = [], [], []
     for address in mail.recipients:
         kind, reason = named.get(address.lower(), (Kind.ACCEPTED, ""))
         kinds.append(_kind_of(causes[address]) if address in causes else kind)
         if kind is not Kind.ACCEPTED:
             reasons.append(f"{address}: {masker.mask(reason)}")
+        if _proves_unknown(kinds[-1], reason, profile):
+            unknown.append(address)
     return Answer(
         min(kinds, key=lambda kind: kind.value),
         scrub("; ".join(reasons)),
         tuple(kinds),
         provider_id,
         may_have_arrived=Kind.UNANSWERED in kinds,
+        unknown_addresses=tuple(unknown),
     )
+
+
+def _proves_unknown(kind: Kind, reason: str, profile: Profile) -> bool:
+    """A relay that redirects mail speaks of other addresses than the mail's own."""
+    return kind is Kind.REFUSED and profile.recipients is None and proves_no_such_address(reason)
 
 
 def _named(given: object, kind: Kind) -> dict[str, tuple[Kind, str]]:

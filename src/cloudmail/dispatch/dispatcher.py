@@ -61,6 +61,7 @@ class EmailDispatcher:
         rate: float | str | None = None,
         retention: Duration | None = None,
         keep_bodies: Duration | None = None,
+        suppress_bounces: bool | None = None,
         templates: str | os.PathLike[str] | None = None,
         redirect_to: AddressesLike | None = None,
         health_port: int | None = None,

@@ -1,13 +1,15 @@
-"""This worker's view of the operator's pauses and rules, which is never acted on once it is stale."""
+"""This worker's view of the operator's pauses, rules and suppressions, which is never acted on once it is stale."""
 
 import logging
 import math
 
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.errors import NotSetUpError
 from cloudmail.features.controls import Controls, read_controls
+from cloudmail.features.suppressions import Blocklist
 from cloudmail.model.header import PRIORITIES
 from cloudmail.stores.base import Store
 
@@ -20,10 +22,11 @@ _AFTER_AN_ERROR = 0.5
 
 
 class Gates:
-    """The intake's thread refreshes it. Others only read, and `controls` is replaced whole before its time is."""
+    """The intake's thread refreshes it. Others only read, and each view is replaced whole before its time is."""
 
-    def __init__(self, store: Store, health: StoreHealth, clock: Clock) -> None:
+    def __init__(self, store: Store, options: Options, health: StoreHealth, clock: Clock) -> None:
         self.controls = Controls()
+        self.blocklist = Blocklist(["bounced", "manual"] if options.suppress_bounces else ["manual"])
         self._store = store
         self._health = health
         self._clock = clock
@@ -51,6 +54,7 @@ class Gates:
             return False
         try:
             self._adopt(read_controls(self._store, self.controls))
+            self.blocklist = self.blocklist.refreshed(self._store.documents, self.controls.suppression_revisions)
         except NotSetUpError as error:  # A pause that was seen stays, since a lost right is no order to resume.
             self.warn_of_none(error)
         except STORE_ERRORS as error:
@@ -65,7 +69,7 @@ class Gates:
         if not self._has_warned:
             self._has_warned = True
             logger.warning(
-                "there are no gates, so no pause or cancel by filter reaches this worker, "
+                "there are no gates, so no pause, cancel by filter or suppression reaches this worker, "
                 "and a suspect relay is remembered only until it ends: %s",
                 error,
             )

@@ -10,7 +10,7 @@ from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS
 from cloudmail.errors import NotSetUpError
-from cloudmail.features import workers
+from cloudmail.features import events, workers
 from cloudmail.features.retirement import retire_rules
 from cloudmail.stores.base import Purged, Store
 
@@ -59,9 +59,10 @@ class Housekeeping:
 
         bodies = (Purged(blobs=count) for count in self.store.contents.delete_expired(time.time()))
         old = self.store.purge(self.options.retention, failed=False, outwait_leases=outwait_leases)
+        their_events = (Purged() for _ in events.purge(self.store, time.time() - self.options.retention))
         records = blobs = 0
         renewed_at = time.monotonic()
-        for purged in chain(bodies, old):
+        for purged in chain(bodies, old, their_events):
             records, blobs = records + purged.records, blobs + purged.blobs
             if purged.note and purged.note not in self._noted:
                 self._noted.add(purged.note)

@@ -29,6 +29,8 @@ class LeasedMail:
     """Once the mail is loaded. It has what the record may lack, such as a subject that was rendered only now."""
     screened: str | None = None
     """The revision of the rules that have been applied to it."""
+    suppressed: str | None = None
+    """Names the recipients who are on the suppression list, once the mail is loaded."""
     is_lost: bool = False
     is_marked_alone: bool = False
     """The store may say that it is handled alone, which counts against it unless we store otherwise."""

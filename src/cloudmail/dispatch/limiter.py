@@ -3,6 +3,7 @@
 import math
 import secrets
 import threading
+from bisect import insort
 from collections import Counter, deque
 
 from msgspec import Struct, structs
@@ -24,6 +25,13 @@ class Need(Struct, frozen=True):
 
     recipients: int
     is_low: bool
+
+
+class Receipt(Struct, frozen=True):
+    """The tokens of one call, for giving them back."""
+
+    call_time: float | None = None
+    leaves_at: int = 0
 
 
 class Limiter:
@@ -80,24 +88,31 @@ class Limiter:
                 return _ASK_AGAIN
             return max(self._call_times[0] - now, 0) if self.limits.rate else 0
 
-    def take(self, need: Need) -> int:
-        """Use the tokens that `wait` has found. Returns the receipt with which `refund` takes the recipients back."""
+    def take(self, need: Need) -> Receipt:
+        """Use the tokens that `wait` has found."""
         with self._lock:
+            call_time = None
             if self._call_times:
-                self._call_times.popleft()
+                call_time = self._call_times.popleft()
                 if len(self._call_times) <= self._block // 2 and self._block > 1:
                     self._asked = self._asked or Need(0, need.is_low)
             grant = self._grant
             if self.limits.quota is not None:
                 left, low_left = grant.recipients - need.recipients, max(grant.low_recipients - need.recipients, 0)
                 self._grant = structs.replace(grant, recipients=left, low_recipients=low_left)
-            return grant.leaves_at
+            return Receipt(call_time, grant.leaves_at)
 
-    def refund(self, receipt: int, recipients: int) -> None:
+    def refund(self, receipt: Receipt, recipients: int) -> None:
         """Note that these recipients cannot have got the mail."""
         if recipients and self.limits.quota is not None:
             with self._lock:
-                self._unused[receipt] += recipients
+                self._unused[receipt.leaves_at] += recipients
+
+    def refund_call(self, receipt: Receipt) -> None:
+        """Let the next mail have the turn of a call that was not made."""
+        if receipt.call_time is not None:
+            with self._lock:
+                insort(self._call_times, receipt.call_time)
 
     def is_sync_due(self, now: float) -> bool:
         """Tell whether tokens are wanted, some are to go back, or others may have freed a quota that was used up."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from cloudmail.dispatch.gates import Gates
@@ -49,7 +49,7 @@ class _Gauges(Collector):
         self._router = router
         self._gates = gates
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         paused = GaugeMetricFamily(
             "cloudmail_relay_paused", "1 while the relay is unavailable or suspect.", labels=["relay", "position"]
         )
@@ -73,6 +73,10 @@ class _Gauges(Collector):
             yield waiting
             age = backlog.oldest_due_seconds or 0
             yield GaugeMetricFamily("cloudmail_oldest_due_age_seconds", "How long the oldest due mail has waited.", age)
+            events = CounterMetricFamily("cloudmail_events", "What was reported after sending.", labels=["kind"])
+            for kind, count in self._store.event_totals().items():
+                events.add_metric([kind], count)
+            yield events
 
     def _quotas(self) -> Iterator[GaugeMetricFamily]:
         labels = ["relay", "position"]

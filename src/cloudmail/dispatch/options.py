@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from cloudmail.settings import DAY, per_second, seconds, seconds_between, setting, whole_number
+from cloudmail.settings import DAY, per_second, seconds, seconds_between, setting, truth, whole_number
 
 _USUAL_TIME_LIMIT = 300
 
@@ -18,6 +18,7 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "rate": per_second,
     "retention": seconds,
     "keep_bodies": seconds,
+    "suppress_bounces": truth,
     "health_port": whole_number(0, 65535),
     "health_host": str,
 }
@@ -34,6 +35,7 @@ class Options:
     rate: float | None = None
     retention: float = 30 * DAY
     keep_bodies: float = 0
+    suppress_bounces: bool = False
     health_port: int | None = None
     health_host: str = "127.0.0.1"
 

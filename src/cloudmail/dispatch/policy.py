@@ -1,13 +1,16 @@
 """What becomes of a mail, as pure functions of the mail, its round of relay calls, and the time."""
 
-from msgspec import Struct
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
 
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.rounds import Round
 from cloudmail.features.controls import Controls
+from cloudmail.features.suppressions import Blocklist
 from cloudmail.model import transitions
 from cloudmail.model.header import Header, Summary
-from cloudmail.model.progress import PENDING, SENT, Progress, Refusals
+from cloudmail.model.progress import PENDING, REFUSED, SENT, Progress, Refusals
 from cloudmail.model.record import MailState
 from cloudmail.scrub import scrub
 from cloudmail.settings import DAY
@@ -68,6 +71,30 @@ def screened(header: Header, summary: Summary, controls: Controls) -> Decision:
     if controls.is_cancelled(header, summary) or (progress != header.progress and PENDING not in progress.outcomes):
         return Decision(*transitions.stop(progress))
     return Decision(MailState.PROCESSING, progress)
+
+
+def suppressed(progress: Progress, recipients: Sequence[str], blocklist: Blocklist) -> tuple[Progress, str | None]:
+    """Refuse the recipients who are on the list. The text names all of those who go without the mail."""
+    reasons = {
+        at: reason
+        for at, address in enumerate(recipients)
+        if progress.outcomes[at] != SENT and (reason := blocklist.reason_for(address))
+    }
+    if not reasons:
+        return progress, None
+    outcomes = "".join(REFUSED if at in reasons else old for at, old in enumerate(progress.outcomes))
+    note = scrub("; ".join(f"{recipients[at]}: suppressed ({reason})" for at, reason in reasons.items()))
+    return progress.but(outcomes=outcomes), note
+
+
+def with_note(decision: Decision, note: str) -> Decision:
+    """Keep a note in the last error, where the answers for other recipients would replace it."""
+    error = decision.progress.last_error
+    if error and note in error:
+        return decision
+    return structs.replace(
+        decision, progress=decision.progress.but(last_error=scrub(f"{note}; {error}") if error else note)
+    )
 
 
 def failed(progress: Progress, reason: str) -> Decision:

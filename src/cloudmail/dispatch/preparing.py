@@ -32,7 +32,7 @@ class Prepared(Struct, frozen=True):
 
 
 def prepare(
-    mail: LeasedMail, renderer: Renderer, time_limit: float, cancellation: Cancellation, *, keep: bool
+    mail: LeasedMail, queue: str, renderer: Renderer, time_limit: float, cancellation: Cancellation, *, keep: bool
 ) -> Prepared:
     """Load the mail, and render its template if it still has one."""
     payload = mail.lease.load()
@@ -54,6 +54,7 @@ def prepare(
         envelope_sender=message.envelope_sender or message.sender.email,
         recipients=tuple(address for address, outcome in outcomes if outcome == PENDING),
         _stamp=opened.stamp,
+        _queue=queue,
         _cancellation=cancellation,
     )
     return Prepared(outgoing, opened.trace, content)

@@ -11,7 +11,7 @@ from cloudmail.dispatch import policy
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.leased import LeasedMail
-from cloudmail.dispatch.limiter import Limiter, Need
+from cloudmail.dispatch.limiter import Limiter, Need, Receipt
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.rounds import SHORT_WAIT, Verdict
 from cloudmail.dispatch.route import Route
@@ -38,8 +38,7 @@ class Call(Struct, frozen=True):
     probes_suspicion: bool
     probes_circuit: bool
     recipients: int = 0
-    receipt: int = 0
-    """For giving those recipients back to the relay's quota."""
+    receipt: Receipt = Receipt()
 
 
 class Router:
@@ -152,7 +151,7 @@ class Router:
                 route.probe_began_at, route.probe_jitter = now, self._random.random()
                 route.suspicion = route.suspicion.after_probe(self._clock.time())
             need = route.need_of(mail)
-            receipt = route.limiter.take(need) if route.limiter else 0
+            receipt = route.limiter.take(need) if route.limiter else Receipt()
             return Call(route, choice.probes_suspicion, route.breaker.begin_call(now), need.recipients, receipt)
 
     def end(self, call: Call, mail: LeasedMail, answer: Answer) -> Verdict:
@@ -168,6 +167,8 @@ class Router:
         """Undo `begin`, since the relay was not called after all."""
         with self._lock:
             self._free(call, call.recipients)
+            if call.route.limiter:
+                call.route.limiter.refund_call(call.receipt)
 
     def count_stuck(self, route: Route, change: int) -> None:
         with self._lock:

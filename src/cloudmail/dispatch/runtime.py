@@ -10,6 +10,7 @@ from random import Random
 
 from cloudmail.dispatch.attempt import Attempt
 from cloudmail.dispatch.bodies import Bodies
+from cloudmail.dispatch.bounced import BouncedAddresses
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.housekeeping import Housekeeping
@@ -60,17 +61,30 @@ class Runtime:
         self.shutdown = shutdown = Shutdown()
         self.health = health = StoreHealth(options.visibility_timeout, clock)
         self.router = router = Router(relays, clock, random)
-        self.gates = gates = Gates(store, health, clock)
+        self.gates = gates = Gates(store, options, health, clock)
         self.scheduler = scheduler = Scheduler(options, router, gates, shutdown, clock)
         self.limits = LimitSync(store.documents, router, scheduler, health, clock)
         self.suspicions = SuspicionSync(store.documents, store.queue, router, clock)
         self.intake = Intake(store, options, scheduler, gates, self.limits, self.suspicions, health, shutdown, clock)
         self._recorder = recorder = Recorder(store, health, unrecorded, shutdown, clock)
         bodies = Bodies(store, gates, min(options.keep_bodies, options.retention), clock)
+        bounced = BouncedAddresses(store.documents, clock)
         self.worker = Worker(
-            options, scheduler, router, gates, bodies, recorder, reporter, renderer, health, clock, random
+            store.queue,
+            options,
+            scheduler,
+            router,
+            gates,
+            bodies,
+            bounced,
+            recorder,
+            reporter,
+            renderer,
+            health,
+            clock,
+            random,
         )
-        self._upkeep = Upkeep(store, router, gates, bodies, reporter, clock)
+        self._upkeep = Upkeep(store, router, gates, bodies, bounced, reporter, clock)
         self._options = options
         self._clock = clock
         self._intake_thread: threading.Thread | None = None

@@ -13,7 +13,7 @@ from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.lanes import Lanes
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.router import Choice, Router
+from cloudmail.dispatch.router import Call, Choice, Router
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.model.header import Priority
 
@@ -42,6 +42,7 @@ class Scheduler:
         self._memory = 0
         self._is_one_alone = False
         self._next_start = 0.0
+        self._last_call: Call | None = None
         self._finishes: deque[float] = deque(maxlen=2 * options.batch_size)
 
     def add(self, mails: Sequence[LeasedMail]) -> None:
@@ -83,6 +84,8 @@ class Scheduler:
         with self._changed:
             header = attempt.mail.header
             del self._running[header.id]
+            if attempt.call is not None and attempt.call is self._last_call:  # It was not made, so it uses no turn.
+                self._next_start = 0
             self._memory -= attempt.memory
             self._is_one_alone = self._is_one_alone and not attempt.is_alone
             self._finishes.append(self._clock.monotonic())
@@ -175,7 +178,8 @@ class Scheduler:
         if now < self._next_start:
             return self._next_start - now
         self._next_start = now + 1 / self._options.rate if self._options.rate else 0
-        return self._start(Attempt(mail, self._router.begin(choice, mail), is_alone=is_alone))
+        self._last_call = self._router.begin(choice, mail)
+        return self._start(Attempt(mail, self._last_call, is_alone=is_alone))
 
     def _start(self, attempt: Attempt) -> Attempt:
         header = attempt.mail.header

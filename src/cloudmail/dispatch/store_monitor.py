@@ -3,11 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Generic, TypeVar
 
 from cloudmail.dispatch.store_health import StoreHealth
 from cloudmail.errors import CloudMailError
+from cloudmail.features import events
+from cloudmail.model.events import EventKind
 from cloudmail.stores.base import Backlog, Store
 
 T = TypeVar("T")
@@ -27,12 +30,16 @@ class StoreMonitor:
         self._health = health
         self._probe = _Question(probe)
         self._backlog = _Question(store.backlog)
+        self._event_totals = _Question(partial(events.totals, store))
 
     def is_up(self) -> bool:
         return self._health.has_ever_answered and not self._health.worst() and bool(self._probe.answer())
 
     def backlog(self) -> Backlog | None:
         return self._backlog.answer()
+
+    def event_totals(self) -> Mapping[EventKind, int]:
+        return self._event_totals.answer() or {}
 
 
 class _Question(Generic[T]):

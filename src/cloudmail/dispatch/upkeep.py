@@ -1,4 +1,4 @@
-"""The small chores of every worker, on a thread of their own: reporting itself, and indexing new mail."""
+"""The small chores of every worker, on a thread of their own: reporting itself, suppressing and indexing."""
 
 import logging
 import math
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from importlib import metadata
 
 from cloudmail.dispatch.bodies import Bodies
+from cloudmail.dispatch.bounced import BouncedAddresses
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.report import Reporter
@@ -31,28 +32,37 @@ class Upkeep:
     """A chore that fails is left for the next tick, since the threads that send mail report an outage."""
 
     def __init__(
-        self, store: Store, router: Router, gates: Gates, bodies: Bodies, reporter: Reporter, clock: Clock
+        self,
+        store: Store,
+        router: Router,
+        gates: Gates,
+        bodies: Bodies,
+        bounced: BouncedAddresses,
+        reporter: Reporter,
+        clock: Clock,
     ) -> None:
         self.worker_id = secrets.token_hex(8)
         self._store = store
         self._router = router
         self._gates = gates
         self._bodies = bodies
+        self._bounced = bounced
         self._reporter = reporter
         self._clock = clock
         self._started_at = clock.time()
         self._reported_at = -math.inf
         self._were_paused: list[bool] = []
         self._counted = reporter.counts()
+        self._has_reported = False
         self._writes = 0
 
     def run(self, shutdown: Shutdown) -> None:
         self._try(self._report_if_due)
         while not shutdown.ends_within(_TICK):
-            self._try(self._report_if_due, self._wipe, self._index)
+            self._try(self._report_if_due, self._bounced.flush, self._wipe, self._index)
 
     def finish(self) -> None:
-        self._try(self._add_counts, self._sign_off, self._wipe, self._index)
+        self._try(self._add_counts, self._sign_off, self._bounced.flush, self._wipe, self._index)
 
     def _try(self, *chores: Callable[[], None]) -> None:
         for chore in chores:
@@ -75,6 +85,7 @@ class Upkeep:
         version = metadata.version("cloudmail")
         heartbeat = workers.Heartbeat(socket.gethostname(), os.getpid(), version, self._started_at, wall, relays)
         workers.beat(self._store.documents, self._store.queue, self.worker_id, heartbeat)
+        self._has_reported = True
         self._add_counts()
 
     def _add_counts(self) -> None:
@@ -85,7 +96,8 @@ class Upkeep:
             self._counted, self._writes = total, self._writes + 1
 
     def _sign_off(self) -> None:
-        workers.sign_off(self._store.documents, self._store.queue, self.worker_id)
+        if self._has_reported:
+            workers.sign_off(self._store.documents, self._store.queue, self.worker_id)
 
     def _wipe(self) -> None:
         if self._bodies.has_erased:

@@ -7,6 +7,7 @@ from cloudmail.dispatch import answers, policy, rounds
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.attempt import Attempt
 from cloudmail.dispatch.bodies import Bodies
+from cloudmail.dispatch.bounced import BouncedAddresses
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.leased import LeasedMail
@@ -22,6 +23,8 @@ from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.supervise import log_unexpected
 from cloudmail.errors import InvalidMessageError, LeaseLostError, SingleMailError, UnreadableMailError
+from cloudmail.model import transitions
+from cloudmail.model.progress import PENDING
 from cloudmail.model.record import FINAL, MailState
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.scrub import scrub
@@ -34,11 +37,13 @@ _SLOWEST_UPLOAD = 100_000  # Bytes a second, below which a relay counts as hung.
 class Worker:
     """What each worker thread runs. It has no state of its own."""
 
+    queue: str
     options: Options
     scheduler: Scheduler
     router: Router
     gates: Gates
     bodies: Bodies
+    bounced: BouncedAddresses
     recorder: Recorder
     reporter: Reporter
     renderer: Renderer
@@ -112,7 +117,9 @@ class Worker:
             if attempt.is_alone:
                 self.recorder.mark_alone(mail)
             keep = bool(self.bodies.keep_for)
-            prepared = prepare(mail, self.renderer, self.options.time_limit(), attempt.cancellation, keep=keep)
+            prepared = prepare(
+                mail, self.queue, self.renderer, self.options.time_limit(), attempt.cancellation, keep=keep
+            )
             mail.confirm()
         except LeaseLostError:
             if mail.is_marked_alone:
@@ -135,11 +142,28 @@ class Worker:
         else:
             self.health.ended(activity)
             if (expired := policy.without_a_relay(header, self.clock.time())) is None:
-                attempt.goes_again = not self.gates.admits(mail)  # Loading may have taken a while.
-                return None if attempt.goes_again else prepared
+                return prepared if self._passes_gates(attempt) else None
             decision = expired
         self._settle(mail, decision)
         return None
+
+    def _passes_gates(self, attempt: Attempt) -> bool:
+        """Ask the gates again, since loading may have taken a while, and take the suppressed recipients out."""
+        mail, before = attempt.mail, attempt.mail.header.progress
+        if not self.gates.admits(mail):
+            attempt.goes_again = True
+            return False
+        if not self.gates.blocklist.parts:
+            return True
+        assert mail.summary is not None
+        progress, mail.suppressed = policy.suppressed(before, mail.summary.recipients, self.gates.blocklist)
+        if progress == before:
+            return True
+        if PENDING in progress.outcomes:
+            mail.header, attempt.goes_again = mail.header.with_progress(progress.but(last_error=mail.suppressed)), True
+        else:
+            self._settle(mail, Decision(*transitions.stop(progress)))
+        return False
 
     def _call(self, attempt: Attempt, route: Route, prepared: Prepared) -> Answer:
         started_at, limit = self.clock.monotonic(), self._time_limit(route)
@@ -153,6 +177,8 @@ class Worker:
         assert call is not None
         verdict = self.router.end(call, mail, answer)
         self.scheduler.look_again()
+        if answer.unknown_addresses:
+            self.bounced.add(answer.unknown_addresses)
         mail.round, progress = rounds.after_call(
             mail.round, mail.header.progress, answer, verdict, len(self.router.routes)
         )
@@ -192,6 +218,8 @@ class Worker:
         return policy.after_round(header, Round(counts=True), options, self.clock.time(), self.random.uniform(-1, 1))
 
     def _settle(self, mail: LeasedMail, decision: Decision, *, is_quiet: bool = False) -> None:
+        if mail.suppressed:
+            decision = policy.with_note(decision, mail.suppressed)
         if self.recorder.record(mail, decision):
             self.reporter.outcome(mail.header, decision, self.clock.time(), is_quiet=is_quiet)
             if decision.state in FINAL:

@@ -1,7 +1,7 @@
 """Pauses, cancel rules and erasures: what an operator has ordered, and every worker must obey.
 
-One small document holds the pauses of all queues, and a revision that changes with the rules. So a worker keeps up
-with one request, however many rules there are.
+One small document holds the pauses of all queues, and revisions that change with the rules and the suppression list.
+So a worker keeps up with one request, however many of those there are.
 """
 
 import secrets
@@ -36,6 +36,8 @@ class _Stored(Struct, frozen=True, omit_defaults=True):
     pauses: dict[str, dict[Priority, Time]] = {}
     """By queue, since when each priority is paused."""
     revision: str = ""
+    suppressions: dict[str, str] = {}
+    """The revision of each part of the list."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Controls:
     erasure: Erasure = field(default_factory=lambda: Erasure({}))
     last_rule_at: float = 0
     last_erasure_at: float = 0
+    suppression_revisions: Mapping[str, str] = field(default_factory=dict)
 
     def may_concern(self, header: Header) -> bool:
         return header.queued_at < self.last_rule_at or header.created_at < self.last_erasure_at
@@ -64,14 +67,19 @@ def read_pauses(store: Store) -> Mapping[Priority, float]:
 def read_controls(store: Store, known: Controls) -> Controls:
     """Read the pauses, and the rules only if they have changed since `known`."""
     stored = _read(store)
-    pauses = stored.pauses.get(store.queue, {})
+    known = replace(known, pauses=stored.pauses.get(store.queue, {}), suppression_revisions=stored.suppressions)
     if stored.revision == known.revision:
-        return replace(known, pauses=pauses)
+        return known
     rules = [rule for _, rule in read_rules(store)]
     erasure = erasure_of(rule for rule in rules if rule.queue is None)
-    cancels = tuple(rule for rule in rules if rule.queue is not None)
-    last_rule_at = max((rule.at for rule in rules), default=0)
-    return Controls(pauses, stored.revision, cancels, erasure, last_rule_at, max(erasure.asked_at.values(), default=0))
+    return replace(
+        known,
+        revision=stored.revision,
+        cancels=tuple(rule for rule in rules if rule.queue is not None),
+        erasure=erasure,
+        last_rule_at=max((rule.at for rule in rules), default=0),
+        last_erasure_at=max(erasure.asked_at.values(), default=0),
+    )
 
 
 def read_rules(store: Store) -> Iterator[tuple[str, Rule]]:
@@ -108,6 +116,14 @@ def add_rule(store: Store, rule: Rule) -> None:
 def remove_rules(store: Store, keys: Iterable[str]) -> None:
     store.documents.delete(list(keys))
     _new_revision(store)
+
+
+def announce_suppressions(transaction: documents.Transaction, part: str) -> None:
+    """Tell the workers that this part of the suppression list has changed."""
+    stored = transaction.read(_CONTROLS, _Stored) or _Stored()
+    transaction.write(
+        _CONTROLS, structs.replace(stored, suppressions=stored.suppressions | {part: secrets.token_hex(4)})
+    )
 
 
 def _read(store: Store) -> _Stored:

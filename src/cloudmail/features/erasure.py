@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cloudmail.errors import UnreadableMailError
-from cloudmail.features import controls, workers
+from cloudmail.features import controls, events, suppressions, workers
 from cloudmail.features.queues import every_queue
 from cloudmail.model.erasure import Erasure
+from cloudmail.model.ids import is_tracked
 from cloudmail.model.record import summary_of
 from cloudmail.model.terms import address_term
 from cloudmail.payload.frames import unpack
@@ -27,7 +28,7 @@ class EraseResult:
 
 @dataclass
 class Sweep:
-    """One pass over every record and kept body of some queues."""
+    """One pass over every record, kept body and event of some queues."""
 
     erasure: Erasure
     erased: int = 0
@@ -39,11 +40,13 @@ class Sweep:
                 self.erased += 1
             else:
                 self.held += 1
+        events.erase(store, self.erasure)
 
 
 def erase(store: Store, address: str) -> EraseResult:
     """Leave a rule, with which workers erase what they hold or have not yet seen, and erase the rest now."""
     rule = controls.Rule(time.time(), (address_term(address),))
+    suppressions.erase(store.documents, address)
     controls.add_rule(store, rule)
     if workers.is_any_alive(store.documents, rule.at):
         time.sleep(_WORKERS_KNOW_AFTER)  # Until then one may end a mail, behind the sweep, without erasing it.
@@ -63,8 +66,10 @@ def erase(store: Store, address: str) -> EraseResult:
 
 
 def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
-    """Erase one mail. False if that must wait. The body goes first, so that a repeat still finds the record."""
+    """Erase one mail. False if that must wait. The record goes last, so that a repeat still finds it."""
     store.contents.delete(mail_id)
+    if is_tracked(mail_id) and (record := store.status(mail_id)):
+        events.delete_of(store, record)
     return store.erase(mail_id, erasure)
 
 

@@ -1,11 +1,40 @@
 """The queues of a store."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from cloudmail.errors import NotSetUpError
 from cloudmail.features import workers
 from cloudmail.stores.base import Store
+
+
+class Queues:
+    """Opens each queue of a store when it is first needed, and keeps it open. It is thread-safe."""
+
+    def __init__(self, store: Store) -> None:
+        self.home = store
+        self._others: dict[str, Store] = {}
+        self._lock = threading.Lock()
+
+    def named(self, name: str) -> Store:
+        if name == self.home.queue:
+            return self.home
+        with self._lock:
+            if name not in self._others:
+                self._others[name] = self.home.for_queue(name)
+            return self._others[name]
+
+    def __iter__(self) -> Iterator[Store]:
+        """Yield the home queue first. The others are looked for only if the caller goes on."""
+        yield self.home
+        yield from (self.named(name) for name in queue_names(self.home) if name != self.home.queue)
+
+    def close(self) -> None:
+        """Close all but the home queue, which is the caller's."""
+        with self._lock:
+            while self._others:
+                self._others.popitem()[1].close()
 
 
 def queue_names(store: Store) -> list[str]:
@@ -17,9 +46,5 @@ def queue_names(store: Store) -> list[str]:
 
 
 def every_queue(store: Store) -> Iterator[Store]:
-    for name in queue_names(store):
-        if name == store.queue:
-            yield store
-        else:
-            with closing(store.for_queue(name)) as other:
-                yield other
+    with closing(Queues(store)) as queues:
+        yield from queues

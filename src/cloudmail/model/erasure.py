@@ -8,7 +8,7 @@ from cloudmail.model import transitions
 from cloudmail.model.causes import ADDRESS
 from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import PENDING, REFUSED, Progress
-from cloudmail.model.record import ERASED, MailState
+from cloudmail.model.record import ERASED, MailRecord, MailState
 from cloudmail.model.terms import address_term
 from cloudmail.model.transitions import Status
 
@@ -26,6 +26,11 @@ class Erasure:
         texts = (summary.subject, summary.message_id, last_error, *summary.tags, *summary.tags.values())
         named = (*summary.recipients, summary.sender or "", *_addresses_in(" ".join(filter(None, texts))))
         return any(self._covers(address, created_at) for address in named)
+
+    def concerns_event(self, created_at: float, term: str, detail: str) -> bool:
+        """Tell whether an event of a mail that was queued then is about one of these people, or names one."""
+        is_theirs = created_at < self.asked_at.get(term, 0)
+        return is_theirs or any(self._covers(address, created_at) for address in _addresses_in(detail))
 
     def withdrawn(self, header: Header, summary: Summary) -> Progress:
         """Give the progress with which the mail goes to its other recipients alone."""
@@ -53,6 +58,10 @@ class Erasure:
 
     def _covers(self, address: str, created_at: float) -> bool:
         return created_at < self.asked_at.get(address_term(address), 0)
+
+
+def has_erased_recipient(record: MailRecord) -> bool:
+    return any("@" not in address for address in record.recipients)
 
 
 def _addresses_in(text: str) -> Iterator[str]:

@@ -31,6 +31,22 @@ def is_tracked(mail_id: str) -> bool:
     return not mail_id.startswith(UNTRACKED)
 
 
+def new_message_id(mail_id: str, domain: str) -> str:
+    """The random part keeps anyone who has not seen the mail from forging a bounce of it."""
+    return f"<{mail_id}.{secrets.token_hex(8)}@{domain}>"
+
+
+def bare_message_id(message_id: str) -> str:
+    """Give the form in which two are compared."""
+    bracketed = re.search(r"<([^<>]*)>", message_id)
+    return (bracketed[1] if bracketed else message_id).strip().lower()
+
+
+def id_in_message_id(message_id: str) -> str | None:
+    start = bare_message_id(message_id).partition(".")[0]
+    return start if is_id(start) else None
+
+
 def require_ledger(what: str, has_ledger: bool, mail_id: str = "") -> None:
     """Refuse what needs a record, if the caller or the mail has none."""
     if not has_ledger:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cloudmail.model.causes import cause_of
+from cloudmail.model.ids import bare_message_id
 from cloudmail.model.record import FINAL, MailRecord, MailState
 
 
@@ -15,6 +16,8 @@ class Query:
     to: str | None = None
     sender: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    message_id: str | None = None
+    """One that the sender chose. No index has those of our own making, which name their mail."""
     error: str | None = None
     """Text in the last error, or in its cause."""
     since: float | None = None
@@ -29,10 +32,15 @@ class Query:
             and (self.to is None or self.to.lower() in map(str.lower, record.recipients))
             and (self.sender is None or self.sender.lower() == (record.sender or "").lower())
             and self.tags.items() <= record.tags.items()
+            and (self.message_id is None or has_message_id(record, self.message_id))
             and (self.since is None or created_at >= self.since)
             and (self.until is None or created_at < self.until)
             and (self.error is None or _has_error(record.last_error or "", self.error.lower()))
         )
+
+
+def has_message_id(record: MailRecord, message_id: str) -> bool:
+    return record.message_id is not None and bare_message_id(record.message_id) == bare_message_id(message_id)
 
 
 def _has_error(error: str, text: str) -> bool:

@@ -1,11 +1,12 @@
 """What is known of a mail, for the person who asks "did she get it?"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Literal
 
+from cloudmail.model.events import Event, EventKind
 from cloudmail.model.header import Header, Priority, Summary
 from cloudmail.model.progress import PENDING, REFUSED, SENT
 
@@ -50,6 +51,10 @@ class MailRecord:
     template: str | None = None
     relay: str | None = None
     """The one that accepted the mail."""
+    events: tuple[Event, ...] = ()
+    """What was reported after that, the earliest first."""
+    delivery: Mapping[str, EventKind] = field(default_factory=dict)
+    """The outcome for each recipient who has one."""
 
 
 def make_record(

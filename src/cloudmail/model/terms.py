@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
+from cloudmail.model.ids import bare_message_id, id_in_message_id
+
 
 def address_term(address: str) -> str:
     return _hash(f"to\0{address.lower()}")
@@ -11,6 +13,15 @@ def address_term(address: str) -> str:
 def terms_of(recipients: Iterable[str], tags: Mapping[str, str]) -> list[str]:
     """Return the terms of the recipients, and then those of the tags."""
     return [*map(address_term, recipients), *(_hash(f"tag\0{key}\0{value}") for key, value in tags.items())]
+
+
+def message_id_term(message_id: str) -> str:
+    return _hash(f"message-id\0{bare_message_id(message_id)}")
+
+
+def own_message_id_terms(mail_id: str, message_id: str | None) -> list[str]:
+    """Return the term of a Message-ID that the sender chose. One of ours starts with the mail's id, and needs none."""
+    return [message_id_term(message_id)] if message_id and id_in_message_id(message_id) != mail_id else []
 
 
 def _hash(text: str) -> str:

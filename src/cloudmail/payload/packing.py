@@ -10,6 +10,7 @@ from cloudmail.mail.limits import check_size, checked_text
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.wire import Stamp
 from cloudmail.model.header import PRIORITIES, Header, Priority
+from cloudmail.model.ids import new_message_id
 from cloudmail.model.progress import LAST_TIME, PENDING, Progress
 from cloudmail.payload.frames import StoredMail, compress, inflated_size, summarise, to_frames
 
@@ -49,7 +50,7 @@ def pack(
     message: MailMessage, mail_id: str, options: Options, now: float, max_size: int, trace: dict[str, str]
 ) -> StoredMail:
     send_at, expires_at = options.times(now)
-    stamp = Stamp(_message_id(message, mail_id, now), send_at or now, secrets.token_hex(12))
+    stamp = Stamp(_message_id(message, mail_id), send_at or now, secrets.token_hex(12))
     summary = summarise(message, stamp)
     frames = to_frames(message, summary, stamp, trace)
     size = inflated_size(frames)
@@ -59,10 +60,9 @@ def pack(
     return StoredMail(header, summary, compress(frames))
 
 
-def _message_id(message: MailMessage, mail_id: str, now: float) -> str:
-    """The time keeps it unique when an idempotency key is used again after its record has gone."""
+def _message_id(message: MailMessage, mail_id: str) -> str:
     domain = (message.envelope_sender or message.sender.email).rpartition("@")[2]
-    return message._header("message-id") or f"<{mail_id}.{int(now)}@{domain if domain.isascii() else 'localhost'}>"
+    return message._header("message-id") or new_message_id(mail_id, domain if domain.isascii() else "localhost")
 
 
 def _timestamp(name: str, when: object, now: float) -> float | None:

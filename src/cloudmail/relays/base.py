@@ -20,6 +20,7 @@ class OutgoingMail:
     envelope_sender: str
     recipients: tuple[str, ...]
     _stamp: Stamp = field(repr=False)
+    _queue: str = field(default="", repr=False, compare=False)
     _cancellation: Cancellation = field(default_factory=Cancellation, repr=False, compare=False)
 
     def as_bytes(self) -> bytes:

@@ -15,6 +15,7 @@ from cloudmail.relays.base import OutgoingMail
 
 MAX_RECIPIENTS = 50
 MAX_BYTES = 40_000_000
+ID_TAG, QUEUE_TAG = "cloudmail_id", "cloudmail_queue"
 
 _TAG = re.compile(r"[A-Za-z0-9_-]{1,256}")
 _ANY_TYPE = "application/octet-stream"
@@ -64,6 +65,13 @@ def fields(mail: OutgoingMail, recipients: list[str]) -> dict[str, Any]:
         "tags": [{"name": name, "value": value} for name, value in tags],
     }
     return {name: value for name, value in everything.items() if value}
+
+
+def with_own_tags(fields: dict[str, Any], mail: OutgoingMail) -> dict[str, Any]:
+    """Add the tags by which a webhook names its mail."""
+    own = {ID_TAG: mail.id, QUEUE_TAG: mail._queue}
+    others = [tag for tag in fields.get("tags", ()) if tag["name"] not in own]
+    return fields | {"tags": others + [{"name": name, "value": value} for name, value in own.items() if value]}
 
 
 def _refuse(what: str) -> NoReturn:

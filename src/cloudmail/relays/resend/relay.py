@@ -2,13 +2,14 @@
 
 import os
 import re
+from typing import Any
 
-from cloudmail.errors import CannotCarryError, ConfigurationError
+from cloudmail.errors import CannotCarryError, ConfigurationError, ProbablyDeliveredError
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.profile import Profile
-from cloudmail.relays.resend.fields import fields
+from cloudmail.relays.resend.fields import fields, with_own_tags
 
 _API_URL = "https://api.resend.com"
 _PLAIN_URL = re.compile(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?(?:/[^\s?#@]*)?")
@@ -49,7 +50,7 @@ class ResendRelay:
     def relay(self, mail: OutgoingMail) -> RelayResult:
         refused = {address: _NOT_ASCII for address in mail.recipients if not address.isascii()}
         recipients = [address for address in mail.recipients if address not in refused]
-        provider_id = self._api.send(mail, fields(mail, recipients)) if recipients else None
+        provider_id = self._send(mail, fields(mail, recipients)) if recipients else None
         return RelayResult(provider_id=provider_id, refused=refused, _causes=dict.fromkeys(refused, CannotCarryError))
 
     def close(self) -> None:
@@ -60,6 +61,12 @@ class ResendRelay:
 
     def __str__(self) -> str:
         return "resend://"
+
+    def _send(self, mail: OutgoingMail, untagged: dict[str, Any]) -> str:
+        try:
+            return self._api.send(mail, with_own_tags(untagged, mail))
+        except ProbablyDeliveredError:  # A worker of the first release may have sent it, under this key and untagged.
+            return self._api.send(mail, untagged)
 
     def _check(self) -> str:
         self._api.check_key()

@@ -5,7 +5,6 @@ refusal, 4xx or 5xx, is a plain `TransientRelayError`, which the dispatcher weig
 A pattern that misses a wording therefore costs time, and one that takes too much loses mail: keep them narrow.
 """
 
-import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -17,6 +16,7 @@ from cloudmail.errors import (
     ThrottledError,
     TransientRelayError,
 )
+from cloudmail.model.diagnosis import NO_SUCH_ADDRESS_STATUSES, wording
 from cloudmail.relays.smtp.replies import Reply
 
 
@@ -55,35 +55,30 @@ _BY_CODE = {
     "550 5.4.5": _THROTTLED,  # Gmail.
     "550 5.7.30": Blame(RelayUnavailableError, "takes no password login; use ?auth=entra"),  # Microsoft 365.
 }
-_NO_SUCH_ADDRESS = ("5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10")
 _MAILBOX_DISABLED_OR_FULL = (".2.1", ".2.2")
 _TOO_LARGE_STATUSES = ("5.3.4", "5.2.3")
 
 
-def _wording(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-_ADDRESS = _wording(r"\S*@\S*", r"https?://\S*")
-_NEEDS_LOGIN = _wording(
+_ADDRESS = wording(r"\S*@\S*", r"https?://\S*")
+_NEEDS_LOGIN = wording(
     r"\brelay(ing)? (access |is )?(denied|not (permitted|allowed))",
     r"(unable|not permitted) to relay",
     r"authentication (is )?required|not authenticated|client host rejected",
 )
-_THROTTLE = _wording(
+_THROTTLE = wording(
     r"too many (e-?mails|mails|messages|requests|connections)",
     r"\brate[ -]limit|\bthrottl",
     r"\b(sending|send|submission|daily|hourly|monthly) (\w+ )?(rate|quota|limit)",
 )
-_TOO_LARGE = _wording(r"message (is |file )?too (large|big|long)", r"message (size|length) exceeds")
-_SIZE = _wording(r"\bsize\b|too (large|big)")
-_BAD_MAILBOX = _wording(
+_TOO_LARGE = wording(r"message (is |file )?too (large|big|long)", r"message (size|length) exceeds")
+_SIZE = wording(r"\bsize\b|too (large|big)")
+_BAD_MAILBOX = wording(
     r"\b(user|recipient|mailbox) (is )?(unknown|not found|does ?n[o']t exist)",
     r"\b(unknown|no such) (local )?(user|recipient|mailbox)\b",
     r"\bmailbox (is )?(full|over quota)",
 )
-_ABOUT_A_RECIPIENT = _wording(r"\b(recipient|mailbox|domain|destination|receiving)\b")
-_ABOUT_THE_ACCOUNT = _wording(r"\bsend(er|ing)|\b(mail from|from address|log-?in|authenticat|suspend)")
+_ABOUT_A_RECIPIENT = wording(r"\b(recipient|mailbox|domain|destination|receiving)\b")
+_ABOUT_THE_ACCOUNT = wording(r"\bsend(er|ing)|\b(mail from|from address|log-?in|authenticat|suspend)")
 
 
 def blame(reply: Reply, stage: Stage, *, logged_in: bool) -> Blame:
@@ -110,7 +105,7 @@ def _is_too_large(reply: Reply, words: str) -> bool:
 
 def _is_bad_mailbox(reply: Reply, stage: Stage, words: str) -> bool:
     """After DATA only a status counts: the words may quote the mail, and a full mailbox may be the sender's own."""
-    if reply.status in _NO_SUCH_ADDRESS:
+    if reply.status in NO_SUCH_ADDRESS_STATUSES:
         return stage in (Stage.RECIPIENT, Stage.CONTENT_FOR_ONE)
     is_worded = reply.code >= 500 and _BAD_MAILBOX.search(words)
     return stage is Stage.RECIPIENT and (reply.status[1:] in _MAILBOX_DISABLED_OR_FULL or bool(is_worded))

@@ -57,7 +57,7 @@ def _purge_rows(
             entry for entry in entries if entry.row.state in ERASED or not resources.failed.get(entry.row.header.id)
         ]
         if deleted := resources.ledger.delete_all(rows):
-            resources.index.remove_recipients([entry.row for entry in rows])
+            resources.index.remove_terms([entry.row for entry in rows])
         yield Purged(records=deleted, blobs=copies)
 
 

@@ -1,4 +1,4 @@
-"""The ledger's indexes by time and by recipient, in a partition of their own.
+"""The ledger's indexes by time, by recipient and by Message-ID, in a partition of their own.
 
 An entry is written before its row, so that no row lacks one. A reader checks each against the row that it names.
 """
@@ -16,7 +16,7 @@ import msgspec
 
 from cloudmail.model.ids import ID_PATTERN, first_id_at, is_id
 from cloudmail.model.progress import LAST_TIME, Time
-from cloudmail.model.terms import address_term
+from cloudmail.model.terms import own_message_id_terms, terms_of
 from cloudmail.stores.azure.api import AzureApi
 from cloudmail.stores.azure.coverage import Coverage
 from cloudmail.stores.azure.ledger import Ledger
@@ -68,7 +68,7 @@ class Index:
         if not self._has_added and self._ledger.is_empty():
             self.coverage.mark_complete(began_at, first_id_at(0))
         self._has_added = True
-        entities = [self._entity(key, at=row.header.created_at) for row in rows for key in _recipient_keys(row)]
+        entities = [self._entity(key, at=row.header.created_at) for row in rows for key in _term_keys(row)]
         references = sorted({reference_to(row) for row in rows}, reverse=True)
         for _, close_in_time in groupby(references, key=lambda reference: reference.created_at // _LONGEST_SPAN):
             members = list(close_in_time)
@@ -89,8 +89,8 @@ class Index:
             yield len(missing)
         self.coverage.mark_complete(began_at, last_id)
 
-    def remove_recipients(self, rows: Sequence[Row], keeping: Row | None = None) -> None:
-        keys = {key for row in rows for key in _recipient_keys(row)} - set(_recipient_keys(keeping) if keeping else ())
+    def remove_terms(self, rows: Sequence[Row], keeping: Row | None = None) -> None:
+        keys = {key for row in rows for key in _term_keys(row)} - set(_term_keys(keeping) if keeping else ())
         delete_entities(self._api, self._partition, list(keys))
 
     def shrink(self, group: Group, members: list[Reference]) -> None:
@@ -99,9 +99,9 @@ class Index:
         else:
             delete_entity(self._api, self._partition, group.key, group.etag)
 
-    def by_recipient(self, address: str, since: float | None, until: float | None, size: int) -> Iterator[Reference]:
+    def by_term(self, term: str, since: float | None, until: float | None, size: int) -> Iterator[Reference]:
         """Yield the newest first."""
-        for entity in self._range(f"to:{address_term(address)}", since, until, size):
+        for entity in self._range(f"term:{term}", since, until, size):
             if is_id(mail_id := entity["RowKey"].rpartition(":")[2]) and isinstance(entity.get("at"), int | float):
                 yield Reference(entity["at"], mail_id)
 
@@ -149,9 +149,10 @@ def reference_to(row: Row) -> Reference:
     return Reference(row.header.created_at, row.header.id)
 
 
-def _recipient_keys(row: Row) -> list[str]:
+def _term_keys(row: Row) -> list[str]:
     mail = f"{_countdown(row.header.created_at)}:{row.header.id}"
-    return [f"to:{address_term(address)}:{mail}" for address in row.summary.recipients]
+    terms = terms_of(row.summary.recipients, {}) + own_message_id_terms(row.header.id, row.summary.message_id)
+    return [f"term:{term}:{mail}" for term in terms]
 
 
 def _countdown(moment: float) -> str:

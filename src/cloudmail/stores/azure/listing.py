@@ -8,6 +8,7 @@ from operator import attrgetter
 from cloudmail.model.ids import UNTRACKED
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
+from cloudmail.model.terms import address_term, message_id_term
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.index import Reference, reference_to
 from cloudmail.stores.azure.resources import Resources
@@ -22,7 +23,7 @@ def newest_first(resources: Resources, query: Query, *, ledger: bool) -> Iterato
     is_from_copies = not ledger or (query.state is MailState.FAILED and query.to is None)
     rows = () if is_from_copies else _rows(resources, query)
     copies: Iterable[MailRecord] = ()
-    if query.state in (None, MailState.FAILED) and not query.is_waiting:
+    if query.state in (None, MailState.FAILED) and not (query.is_waiting or query.message_id):
         copies = _copies(resources, query, "" if is_from_copies else UNTRACKED, ledger=ledger)
     return islice(filter(query.matches, heapq.merge(rows, copies, key=_CREATED, reverse=True)), query.limit)
 
@@ -34,11 +35,12 @@ def scan(resources: Resources, *, ledger: bool) -> Iterator[MailRecord]:
 
 def _rows(resources: Resources, query: Query) -> Iterator[MailRecord]:
     is_by_time_alone = not (query.state or query.is_waiting or query.sender or query.tags or query.error)
-    if not (query.to or is_by_time_alone) or not resources.index.coverage.is_complete():
+    term = message_id_term(query.message_id) if query.message_id else query.to and address_term(query.to)
+    if not (term or is_by_time_alone) or not resources.index.coverage.is_complete():
         return _scanned(resources, query)
     size = min(query.limit or _LARGEST_READ, _LARGEST_READ)
-    if query.to:
-        return _read(resources, resources.index.by_recipient(query.to, query.since, query.until, size), query.limit)
+    if term:
+        return _read(resources, resources.index.by_term(term, query.since, query.until, size), query.limit)
     return _read(resources, resources.index.by_time(query.since, query.until, size), query.limit)
 
 

@@ -128,7 +128,7 @@ class AzureStore:
             )
             if after is not None and after.row.state not in ERASED:
                 return False
-            resources.index.remove_recipients([before.row], keeping=after.row if after else None)
+            resources.index.remove_terms([before.row], keeping=after.row if after else None)
             if before.row.blob:
                 resources.blobs.delete(before.row.blob)
         resources.failed.delete(mail_id)

@@ -5,9 +5,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, Select, desc, func, select, tuple_, union_all
 
+from cloudmail.model.ids import bare_message_id
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord
-from cloudmail.model.terms import terms_of
+from cloudmail.model.terms import message_id_term, terms_of
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.lookup import in_index_order, rarest_key
 from cloudmail.stores.sql.rows import read_record, select_records, to_json
@@ -23,6 +24,7 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
     is_migrated = database.is_migrated()
     found = select_records(is_migrated=is_migrated).where(outbox.c.queue == queue, *_conditions(query, is_migrated))
     terms = terms_of([query.to] if query.to else [], query.tags)
+    terms += [message_id_term(query.message_id)] if query.message_id else []
     key = rarest_key(database, queue, terms) if terms and is_migrated else None
     size = min(PAGE, query.limit or PAGE)
     after: _Position | None = None
@@ -47,6 +49,8 @@ def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]
         yield func.lower(outbox.c.recipients).contains(to_json(query.to.lower()), autoescape=True)
     if query.sender is not None and query.sender.isascii() and is_migrated:
         yield outbox.c.sender.is_(None) | (func.lower(outbox.c.sender) == query.sender.lower())
+    if query.message_id is not None and query.message_id.isascii():
+        yield func.lower(outbox.c.message_id).contains(bare_message_id(query.message_id), autoescape=True)
     for key, value in query.tags.items():
         yield outbox.c.tags.contains(f"{to_json(key)}:{to_json(value)}", autoescape=True)
 

@@ -1,4 +1,4 @@
-"""The index by recipient and tag. Senders never write it: workers and `setup` catch up with them in batches."""
+"""The index by recipient, tag and Message-ID. Senders never write it: workers and `setup` catch up in batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ARRAY, Connection, Row, bindparam, cast, delete, func, select, update
 
-from cloudmail.model.terms import terms_of
+from cloudmail.model.terms import own_message_id_terms, terms_of
 from cloudmail.stores.sql import rows
 from cloudmail.stores.sql.catalog import qualified
 from cloudmail.stores.sql.database import Database
@@ -15,7 +15,7 @@ from cloudmail.stores.sql.schema import lookup, outbox
 from cloudmail.stores.sql.statements import statements_for
 from cloudmail.stores.sql.writing import write_rows
 
-INDEXED_COLUMNS = outbox.c["id", "created_at", "recipients", "tags"]
+INDEXED_COLUMNS = outbox.c["id", "created_at", "recipients", "tags", "message_id"]
 
 _BATCH = 1000
 _DELETE = delete(lookup).where(*(column == bindparam(column.name) for column in lookup.c))
@@ -95,4 +95,5 @@ def _entries(queue: str, found: Iterable[Row[Any]]) -> list[dict[str, Any]]:
         {"term": key_of(queue, term), "created_at": row.created_at, "id": row.id}
         for row in found
         for term in terms_of(rows.read_recipients(row), rows.read_tags(row))
+        + own_message_id_terms(row.id, rows.read_message_id(row))
     ]

@@ -132,6 +132,10 @@ def read_tags(row: Row[Any]) -> dict[str, str]:
     return _from_json(row.tags, dict[str, str], {})
 
 
+def read_message_id(row: Row[Any]) -> str | None:
+    return _checked(row.message_id, str | None, None)
+
+
 def read_row_summary(row: Row[Any]) -> Summary:
     """Read a row of `select_records`."""
     sender, template = (_checked(getattr(row, name, None), str | None, None) for name in ("sender", "template"))
@@ -139,8 +143,8 @@ def read_row_summary(row: Row[Any]) -> Summary:
         with suppress(UnreadableMailError):
             packed = read_summary(row.payload_start)
             sender, template = packed.sender, packed.template
-    message_id, subject = _checked(row.message_id, str | None, None), _checked(row.subject, str, "")
-    return Summary(message_id, subject, read_recipients(row), read_tags(row), sender, template)
+    subject = _checked(row.subject, str, "")
+    return Summary(read_message_id(row), subject, read_recipients(row), read_tags(row), sender, template)
 
 
 def read_record(row: Row[Any]) -> MailRecord:

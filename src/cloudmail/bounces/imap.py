@@ -1,0 +1,122 @@
+"""The new mails in an IMAP folder, which is opened read-only: nothing in it is deleted, moved or marked as seen."""
+
+import os
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientError, LoginError
+from msgspec import Struct
+
+from cloudmail.bounces.files import Fetched
+from cloudmail.bounces.parts import READ_BYTES
+from cloudmail.errors import CloudMailError, ConfigurationError
+from cloudmail.features import documents
+from cloudmail.scrub import scrub
+from cloudmail.stores.base import Documents
+
+_TIMEOUT = 60
+_BATCH = 25
+_FORM = "imaps://USER@HOST/FOLDER, or imap://… for STARTTLS. %-escape any @, / or : in the user and the password"
+
+
+class ImapError(CloudMailError):
+    """The IMAP server failed, or refused the login."""
+
+
+class _Position(Struct, frozen=True):
+    uid_validity: int
+    last_uid: int
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    host: str
+    port: int
+    is_implicit_tls: bool
+    user: str
+    password: str = field(repr=False)
+    folder: str
+    cafile: str | None
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}/{self.folder}"
+
+
+def parse_mailbox(text: str) -> Mailbox:
+    try:
+        url = urlsplit(text.strip())
+        port, options = url.port, dict(parse_qsl(url.query.replace("+", "%2B")))
+    except ValueError:
+        raise ConfigurationError(f"--imap must be {_FORM}") from None
+    if url.scheme not in ("imap", "imaps") or not url.hostname or url.fragment or "@" in url.query:
+        raise ConfigurationError(f"--imap must be {_FORM}")
+    if options.keys() - {"cafile"}:
+        raise ConfigurationError("--imap takes only the option ?cafile=: TLS cannot be turned off")
+    user, password = _credential(url.username, "USERNAME"), _credential(url.password, "PASSWORD")
+    is_implicit = url.scheme == "imaps"
+    folder = unquote(url.path.strip("/")) or "INBOX"
+    return Mailbox(
+        url.hostname, port or (993 if is_implicit else 143), is_implicit, user, password, folder, options.get("cafile")
+    )
+
+
+def new_mails(mailbox: Mailbox, store: Documents) -> Iterator[Fetched]:
+    """Yield what has come since the last run. A batch counts as done once the caller asks for the mail after it."""
+    key = "imap:" + sha256(f"{mailbox.user} {mailbox}".encode(errors="replace")).hexdigest()[:16]
+    known = documents.read(store, key, _Position)
+    with _opened(mailbox) as (client, uid_validity):
+        last_uid = known.last_uid if known and known.uid_validity == uid_validity else 0
+        uids = sorted(uid for uid in client.search(["UID", f"{last_uid + 1}:*"]) if uid > last_uid)
+        for start in range(0, len(uids), _BATCH):
+            batch = uids[start : start + _BATCH]
+            for uid, items in sorted(client.fetch(batch, [f"BODY.PEEK[]<0.{READ_BYTES}>"]).items()):
+                yield Fetched(f"{mailbox.folder}, UID {uid}", items.get(b"BODY[]<0>") or b"")
+            documents.write(store, key, _Position(uid_validity, batch[-1]))
+
+
+def check(mailbox: Mailbox) -> str:
+    with _opened(mailbox):
+        return "TLS, the login and the folder work"
+
+
+@contextmanager
+def _opened(mailbox: Mailbox) -> Iterator[tuple[Any, int]]:
+    """Yield the client, and the number that changes whenever the server renumbers the folder."""
+    try:
+        context = ssl.create_default_context(cafile=mailbox.cafile)
+    except OSError as error:
+        raise ConfigurationError(
+            f"--imap: cannot read the certificates in {mailbox.cafile}: {error.strerror}"
+        ) from None
+    client = None
+    try:
+        client = IMAPClient(
+            mailbox.host, mailbox.port, ssl=mailbox.is_implicit_tls, ssl_context=context, timeout=_TIMEOUT
+        )
+        if not mailbox.is_implicit_tls:
+            client.starttls(context)
+        log_in = client.login if f"{mailbox.user}{mailbox.password}".isascii() else client.plain_login
+        log_in(mailbox.user, mailbox.password)
+        yield client, client.select_folder(mailbox.folder, readonly=True)[b"UIDVALIDITY"]
+    except (IMAPClientError, OSError, UnicodeError) as error:
+        what = "refused the login" if isinstance(error, LoginError) else "failed"
+        raise ImapError(f"the IMAP server {mailbox} {what}: {scrub(str(error), [mailbox.password])}") from None
+    finally:
+        if client is not None:
+            with suppress(IMAPClientError, OSError):
+                client.shutdown()
+
+
+def _credential(in_url: str | None, name: str) -> str:
+    value = unquote(in_url) if in_url else os.environ.get(f"CLOUDMAIL_IMAP_{name}", "").rstrip("\r\n")
+    if not value or not value.isprintable():
+        raise ConfigurationError(
+            f"--imap needs a {name.lower()} on one line: put it in the URL or CLOUDMAIL_IMAP_{name}"
+        )
+    return value

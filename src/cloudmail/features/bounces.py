@@ -1,0 +1,70 @@
+"""Matching a bounce or complaint mail to our records.
+
+Anyone can mail a forged one. So it counts only if it quotes a whole Message-ID of ours, and then only for that mail's
+own recipients.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cloudmail.bounces.notice import Notice, read_notice
+from cloudmail.bounces.parts import MAX_BYTES, TOO_LARGE
+from cloudmail.errors import InvalidMessageError
+from cloudmail.features import reports
+from cloudmail.features.queues import Queues
+from cloudmail.features.reports import Recorded
+from cloudmail.model.erasure import has_erased_recipient
+from cloudmail.model.events import Report
+from cloudmail.model.ids import id_in_message_id, is_tracked
+from cloudmail.model.query import Query, has_message_id
+from cloudmail.model.record import MailRecord
+from cloudmail.stores.base import Store
+
+_MOST_MAILS = 1000
+"""Of those that a sender has given one Message-ID."""
+_MOST_STRANGERS = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    recorded: tuple[Recorded, ...] = ()
+    why_ignored: str | None = None
+    is_damaged: bool = False
+
+
+def record_notice(queues: Queues, data: bytes, now: float) -> Outcome:
+    """Record what the mail reports. Raises `InvalidMessageError` only if it is past the limit on size."""
+    if len(data) > MAX_BYTES:
+        raise InvalidMessageError(f"the notice cannot be read: {TOO_LARGE}")
+    try:
+        notice = read_notice(data)
+    except InvalidMessageError as error:
+        return Outcome(why_ignored=str(error), is_damaged=True)
+    if notice is None:
+        return Outcome(why_ignored="it is no bounce or complaint")
+    for store in queues if notice.message_ids else ():
+        for message_id in notice.message_ids:
+            if records := _records_with(store, message_id):
+                found = (reports.record_on(store, record, report, now) for record, report in _reports(notice, records))
+                recorded = tuple(filter(None, found))
+                return Outcome(recorded, None if recorded else "it reports nothing of that mail's recipients")
+    return Outcome(why_ignored="it quotes no Message-ID that has a record here")
+
+
+def _records_with(store: Store, message_id: str) -> list[MailRecord]:
+    mail_id = id_in_message_id(message_id)
+    if mail_id and is_tracked(mail_id) and (record := store.status(mail_id)) and has_message_id(record, message_id):
+        return [record]
+    return list(store.records(Query(message_id=message_id, limit=_MOST_MAILS)))
+
+
+def _reports(notice: Notice, records: list[MailRecord]) -> Iterator[tuple[MailRecord, Report]]:
+    """Of several mails to one address with this Message-ID, the newest that went out is meant."""
+    by_address: dict[str, MailRecord] = {}
+    for record in sorted(records, key=lambda record: "sent" not in record.recipients.values()):
+        for address in record.recipients:
+            by_address.setdefault(address.lower(), record)
+    if erased := next(filter(has_erased_recipient, records), None):  # The suppression list knows whether it is they.
+        by_address = dict.fromkeys(notice.named[:_MOST_STRANGERS], erased) | by_address
+    for report in notice.reports(list(by_address), is_only_one=len(by_address) == 1 and not erased):
+        yield by_address[report.recipient], report

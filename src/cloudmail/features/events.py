@@ -1,0 +1,149 @@
+"""The events of a queue's mail. Each is a document of its own, since a released worker rewrites a mail's row.
+
+Keys start with the time at which the mail was queued. So the events of a page of records lie close together, those
+of old mail are a range, and a mail that reuses an idempotency key inherits none.
+"""
+
+import random
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import islice
+
+from msgspec import Struct
+
+from cloudmail.errors import NotSetUpError
+from cloudmail.features import documents
+from cloudmail.features.documents import Transaction
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.events import EVENT_KINDS, Event, EventKind, delivery_of
+from cloudmail.model.ids import is_tracked
+from cloudmail.model.progress import Time
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord
+from cloudmail.model.terms import address_term
+from cloudmail.stores.base import Store
+
+_RECORDS_AT_ONCE = 200
+_COUNTERS = 8  # So that writers seldom meet.
+
+
+class _Stored(Struct, frozen=True, omit_defaults=True):
+    kind: EventKind
+    term: str
+    """Of the recipient, whose address only the record holds."""
+    at: Time
+    detail: str = ""
+
+
+def add(transaction: Transaction, queue: str, record: MailRecord, event: Event, *, is_dated: bool) -> bool:
+    """Store and count the event. False if it is a repeat, of which the earliest time is kept.
+
+    Only a delay can happen twice in the same words, so only its time tells it from another, if it came with one.
+    """
+    stored = _Stored(event.kind, address_term(event.recipient), event.at.timestamp(), event.detail)
+    identity = (event.kind, stored.term, event.detail, stored.at if is_dated and event.kind == "delayed" else "")
+    key = _prefix_of(queue, record) + sha256(" ".join(map(str, identity)).encode()).hexdigest()[:16]
+    before = transaction.read(key, _Stored)
+    if before is None or stored.at < before.at:
+        transaction.write(key, stored)
+    if before is None:
+        counter = f"event-counts:{queue}:{random.randrange(_COUNTERS)}"
+        counts = transaction.read(counter, dict[str, int]) or {}
+        transaction.write(counter, counts | {event.kind: counts.get(event.kind, 0) + 1})
+    return before is None
+
+
+def totals(store: Store) -> Mapping[EventKind, int]:
+    """Count every event that the queue has ever had."""
+    found = documents.read_all(store.documents, f"event-counts:{store.queue}:", dict[str, int])
+    total = sum((Counter(counts) for _, counts in found), Counter[str]())
+    return {kind: total[kind] for kind in EVENT_KINDS}
+
+
+def status(store: Store, mail_id: str) -> MailRecord | None:
+    record = store.status(mail_id)
+    return record and next(attached(store, [record]))
+
+
+def attached(store: Store, records: Iterable[MailRecord]) -> Iterator[MailRecord]:
+    """Yield the records with their events. A store that has no place for events gives none."""
+    records = iter(records)
+    while some := list(islice(records, _RECORDS_AT_ONCE)):
+        found: Mapping[str, list[_Stored]] = {}
+        with suppress(NotSetUpError):
+            found = _read(store, sorted(_prefix_of(store.queue, record) for record in some if is_tracked(record.id)))
+        for record in some:
+            stored = found.get(_prefix_of(store.queue, record))
+            yield _with_events(record, stored) if stored else record
+
+
+def delete_of(store: Store, record: MailRecord) -> None:
+    store.documents.delete(documents.keys(store.documents, _prefix_of(store.queue, record)))
+
+
+def erase(store: Store, erasure: Erasure) -> None:
+    """Delete every event that is of these people or names one, whether or not its mail still has a record."""
+    found = documents.read_all(store.documents, f"event:{store.queue}:", _Stored)
+    store.documents.delete(
+        [key for key, each in found if erasure.concerns_event(_queued_at(key), each.term, each.detail)]
+    )
+
+
+def purge(store: Store, queued_before: float) -> Iterator[None]:
+    """Delete the events of old mail whose record has gone, a small batch for each item yielded."""
+    with suppress(NotSetUpError):
+        for page in store.documents.between(f"event:{store.queue}:", _prefix_at(store.queue, queued_before) + "~"):
+            times = [_queued_at(key) for key in page]
+            left = store.records(Query(since=min(times) - 1, until=max(times) + 2))
+            prefixes = {_prefix_of(store.queue, record) for record in left}
+            store.documents.delete([key for key in page if _prefix_in(key) not in prefixes])
+            yield
+
+
+def _read(store: Store, prefixes: Sequence[str]) -> dict[str, list[_Stored]]:
+    """Read forward from the first mail's events, and after each full page skip to the next mail that is wanted."""
+    found: dict[str, list[_Stored]] = defaultdict(list)
+    wanted, first, size = set(prefixes), prefixes[0] if prefixes else None, 2 * len(prefixes) + 20
+    while first:
+        pages, first = store.documents.between(first, prefixes[-1] + "~", size), None
+        for page in pages:
+            useful = {key: document for key, document in page.items() if _prefix_in(key) in wanted}
+            for key, stored in documents.decode_all(useful, _Stored):
+                found[_prefix_in(key)].append(stored)
+            if len(page) >= size:
+                next_wanted = prefixes[bisect_left(prefixes, _prefix_in(max(page)))]
+                first, size = max(next_wanted, max(page) + "0"), min(2 * len(useful) + 20, 1000)
+                break
+    return found
+
+
+def _with_events(record: MailRecord, stored: list[_Stored]) -> MailRecord:
+    recipients = {address_term(address): address for address in record.recipients}
+    in_order = sorted(stored, key=lambda each: (each.at, EVENT_KINDS.index(each.kind), each.term, each.detail))
+    events = tuple(
+        Event(each.kind, recipients[each.term], datetime.fromtimestamp(each.at, UTC), each.detail)
+        for each in in_order
+        if each.term in recipients
+    )
+    return replace(record, events=events, delivery=delivery_of(events))
+
+
+def _prefix_of(queue: str, record: MailRecord) -> str:
+    return f"{_prefix_at(queue, record.created_at.timestamp())}{record.id}:"
+
+
+def _prefix_at(queue: str, time: float) -> str:
+    return f"event:{queue}:{max(int(time), 0):012d}:"
+
+
+def _prefix_in(key: str) -> str:
+    return key[: key.rindex(":") + 1]
+
+
+def _queued_at(key: str) -> int:
+    return int(key.split(":")[2])

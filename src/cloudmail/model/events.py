@@ -1,0 +1,41 @@
+"""What became of a mail after the provider had accepted it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, get_args
+
+EventKind = Literal["delayed", "delivered", "bounced", "complained", "unsubscribed"]
+EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
+
+_WEAKEST_FIRST: tuple[EventKind, ...] = ("delayed", "delivered", "bounced", "complained")
+
+
+@dataclass(frozen=True)
+class Event:
+    """One thing that was reported of one recipient. `detail` is in the reporter's words, and `at` is in UTC."""
+
+    kind: EventKind
+    recipient: str
+    at: datetime
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    """An event as its source gives it, before it is matched to a record."""
+
+    recipient: str
+    kind: EventKind
+    detail: str = ""
+    at: float | None = None
+    is_address_gone: bool = False
+    """Whether a bounce proves that the address does not exist."""
+    is_certain: bool = True
+    """False if it may be about another of the mail's recipients."""
+
+
+def delivery_of(events: Iterable[Event]) -> dict[str, EventKind]:
+    """Give each recipient the strongest outcome that was reported, whatever the order. Unsubscribing is none."""
+    outcomes = (event for event in events if event.kind in _WEAKEST_FIRST)
+    return {event.recipient: event.kind for event in sorted(outcomes, key=lambda each: _WEAKEST_FIRST.index(each.kind))}
