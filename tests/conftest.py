@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import isolation
 from tests.support.azurite import Azurite, any_azurite
+from tests.support.dovecot import Dovecot
 from tests.support.identity import IdentityServer
 from tests.support.mailpit import Mailpit
 from tests.support.postgres import Postgres
@@ -170,6 +171,12 @@ def resend_server(monkeypatch):
     with ResendServer() as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dovecot():
+    with _or_skip(Dovecot()) as server:
         yield server
 
 

@@ -52,3 +52,4 @@ def test_from_a_git_url_and_from_a_wheel_it_sends_and_dispatches(azure_url, sqli
     assert [b"example.com/reset" in mail.raw for mail in smtp.mails] == [True, True]
     assert list(Path("venv").glob("lib/*/site-packages/cloudmail/py.typed"))
     assert "postgres extra" in one_line(cloudmail("stats", "--store", "postgres://localhost/app", bin=bin, code=2))
+    assert "web extra" in one_line(cloudmail("serve", bin=bin, code=2))

@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,26 +12,24 @@ from cloudmail.errors import InvalidMessageError
 
 _DELIMITERS = ",;\t|"
 _DELIMITER_HINT = re.compile(r'"?sep=(.)', re.IGNORECASE)  # Excel's own first line
-_ADDRESS_COLUMNS = ("email", "email_address")
+EMAIL_COLUMNS = ("email", "email_address")
 _ADDRESS = re.compile(r"\S+@\S+")
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
     line: int
+    """0 if the file has only rows."""
     delimiter: str
     names: list[str]
-
-    @property
-    def address_column(self) -> int:
-        return next(self.names.index(name) for name in _ADDRESS_COLUMNS if name in self.names)
+    address_column: int
 
     def has_address(self, cells: list[str]) -> bool:
         return len(cells) > self.address_column and is_address(cells[self.address_column])
 
 
-def find_header(top: list[str]) -> Header:
-    """The line with an email column that best fits the rows below it. A title may also have the word "Email"."""
+def find_header(top: list[str], address_columns: Sequence[str], *, is_needed: bool) -> Header:
+    """Find the line with an address column that best fits the rows below it. A title may also have the word "Email"."""
     hint = _DELIMITER_HINT.match(top[0])
     headers: list[Header] = []
     for index, text in enumerate(top):
@@ -41,10 +40,13 @@ def find_header(top: list[str]) -> Header:
         for delimiter in hint[1] if hint else _DELIMITERS:
             cells = first_record(top[index:], delimiter)
             names = [_variable_name(cell) for cell in cells]
-            if any(name in _ADDRESS_COLUMNS for name in names) and not any(map(_ADDRESS.fullmatch, cells)):
+            columns = [names.index(name) for name in address_columns if name in names]
+            if columns and not any(map(_ADDRESS.fullmatch, cells)):
                 while not names[-1]:
                     names.pop()
-                headers.append(Header(index + 1, delimiter, names))
+                headers.append(Header(index + 1, delimiter, names, columns[0]))
+    if not headers and not is_needed and is_address(next(filter(str.strip, top)).strip().strip(',;"\t')):
+        return Header(0, "\t", ["email"], 0)
     if not headers:
         raise InvalidMessageError("no email column; the first row must name the columns, one of them 'email'")
     header = max(headers, key=lambda header: _fit(header, top))

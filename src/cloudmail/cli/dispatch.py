@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from cloudmail import settings
-from cloudmail.cli.logs import Format, on_each_outcome, set_up_logging
+from cloudmail.cli.logs import Format, LogFormat, log_format_of, on_each_outcome, set_up_logging
 from cloudmail.cli.program import FAILED, Command, Queue, Relays, Store, Templates, Version, new_app, run_app
 from cloudmail.cli.progress import progress_bar
 from cloudmail.dispatch.dispatcher import EmailDispatcher
@@ -23,7 +23,6 @@ logger = logging.getLogger("cloudmail")
 app = new_app()
 
 _POLL_INTERVAL = 0.05
-_FORMATS: tuple[Format, ...] = ("text", "json")
 
 
 @app.command(cls=Command)
@@ -50,18 +49,22 @@ def dispatch(
     keep_bodies: Annotated[
         str | None, Option(metavar="TIME", help="Keep sent content for `show` and `resend`. [default: erase it]")
     ] = None,
+    suppress_bounces: Annotated[
+        bool | None,
+        Option("--suppress-bounces", help="Send no mail at all to an address that is known not to exist."),
+    ] = None,
     templates: Templates = None,
     redirect_to: Annotated[
         list[str] | None, Option(metavar="ADDRESS", help="For staging: replaces every recipient, cc and bcc too.")
     ] = None,
     health_port: Annotated[str | None, Option(metavar="PORT", help="Serve /healthz, /readyz and /metrics.")] = None,
     health_host: Annotated[str | None, Option(metavar="HOST", help="[default: 127.0.0.1]")] = None,
-    log_format: Annotated[str | None, Option(metavar="FORMAT", help="text or json. [default: text]")] = None,
+    log_format: LogFormat = None,
     drain: Annotated[bool, Option("--drain", help="Exit once nothing is due.")] = False,
     version: Version = False,
 ) -> None:
     """Relay queued mail until SIGTERM or Ctrl-C. A setting that is left out comes from CLOUDMAIL_<NAME>."""
-    style: Format = setting("log_format", log_format, settings.one_of(*_FORMATS), _FORMATS[0])
+    style = log_format_of(log_format)
     set_up_logging(style)
     signals = _Signals()
     given = {name: value for name, value in command.params.items() if value not in ((), [])}

@@ -1,14 +1,16 @@
 """`cloudmail doctor`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
 import typer
 
 from cloudmail.cli import output
+from cloudmail.cli.bounces import Imap
 from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store, open_named_store
-from cloudmail.errors import CloudMailError, ConfigurationError
+from cloudmail.errors import CloudMailError, ConfigurationError, NotSetUpError
+from cloudmail.features import controls
 from cloudmail.relays.choice import named_relays, to_relay
 from cloudmail.relays.profile import profile_of
 from cloudmail.scrub import printable
@@ -25,11 +27,14 @@ class Finding:
     warning: bool = False
 
 
-def doctor(store: Store = None, queue: Queue = None, relay: Relays = None, as_json: Json = False) -> None:
-    """Check the store, its permissions and the relays. It sends nothing, and disturbs no waiting mail."""
+def doctor(
+    store: Store = None, queue: Queue = None, relay: Relays = None, imap: Imap = None, as_json: Json = False
+) -> None:
+    """Check the store, its permissions, the relays and the other settings. It sends nothing, and disturbs no mail."""
     findings = []
     with closing(open_named_store(store, queue)) as opened:
-        for group in (_of_store(opened), _of_relays(relay, given_or_environment("store", store) is not None)):
+        relays = _of_relays(relay, given_or_environment("store", store) is not None)
+        for group in (_of_store(opened), relays, _of_feedback(imap)):
             for finding in group:
                 findings.append(finding)
                 if not as_json:
@@ -61,6 +66,14 @@ def _of_store(store: base.Store) -> Iterator[Finding]:
             yield Finding(check.name, False, str(error))
         else:
             yield Finding(check.name, True)
+    name = "events, suppressions and pauses"
+    try:
+        controls.read_pauses(store)
+    except CloudMailError as error:
+        is_needed = not isinstance(error, NotSetUpError) or any(
+            map(_is_set, ("secret", "resend_webhook_secret", "imap"))
+        )
+        yield Finding(name, not is_needed, str(error), warning=not is_needed)
 
 
 def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:
@@ -80,3 +93,34 @@ def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:
                 yield Finding(name, None, "it loads, and only a mail could show more of your own relay")
         except CloudMailError as error:
             yield Finding(name, False, str(error))
+
+
+def _of_feedback(imap: str | None) -> Iterator[Finding]:
+    """Check those settings for events and unsubscribing that are set."""
+    from cloudmail.bounces.imap import check, parse_mailbox
+    from cloudmail.features.tokens import configured_tokens
+    from cloudmail.features.unsubscribing import configured_public_url
+    from cloudmail.relays.resend.webhook import configured_secrets
+
+    def public_url() -> str | None:
+        if (url := configured_public_url()) and not _is_set("secret"):
+            raise ConfigurationError("its links need CLOUDMAIL_SECRET too: `openssl rand -hex 32` makes one")
+        return url
+
+    mailbox = given_or_environment("imap", imap)
+    checks: dict[str, Callable[[], object]] = {
+        "secret": lambda: configured_tokens() and "long enough",
+        "resend_webhook_secret": lambda: configured_secrets() and "well formed",
+        "public_url": public_url,
+        "imap": lambda: mailbox and check(parse_mailbox(mailbox)),
+    }
+    for name, run in checks.items():
+        try:
+            if detail := run():
+                yield Finding(f"CLOUDMAIL_{name.upper()}", True, str(detail))
+        except CloudMailError as error:
+            yield Finding(f"CLOUDMAIL_{name.upper()}", False, str(error))
+
+
+def _is_set(name: str) -> bool:
+    return given_or_environment(name, None) is not None

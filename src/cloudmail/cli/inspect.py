@@ -4,6 +4,7 @@ import heapq
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import partial
 from itertools import islice, repeat
 from typing import Annotated
@@ -73,7 +74,7 @@ def list_mail(
             ]
             found = islice(heapq.merge(*each, key=lambda listed: listed[1].created_at, reverse=True), most)
         if as_json:
-            output.print_json_array(found)
+            output.print_json_array(asdict(record) | {"queue": name} if name else record for name, record in found)
         elif not (count := output.print_table(found)):
             print("No mail matches.")
         elif count == _TABLE_LIMIT and limit is None:

@@ -6,13 +6,18 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from typer import Option
 
 from cloudmail.scrub import printable
+from cloudmail.settings import one_of, setting
 
 Format = Literal["plain", "text", "json"]
+LogFormat = Annotated[str | None, Option(metavar="FORMAT", help="text or json. [default: text]")]
 
-_SDKS = ("azure", "msal", "psycopg", "requests", "resend", "sqlalchemy", "urllib3")
+_FORMATS: tuple[Format, ...] = ("text", "json")
+_SDKS = ("azure", "imapclient", "msal", "psycopg", "requests", "resend", "sqlalchemy", "urllib3")
 _FIELDS = ("mail_id", "outcome", "attempts", "error")
 
 
@@ -38,6 +43,10 @@ class _Handler(logging.Handler):
             fields = {name: value for name in _FIELDS if (value := getattr(record, name, None)) is not None}
             return json.dumps({"time": time, "level": level, "message": message, **fields}, default=str)
         return printable(f"{level}: {message}" if self._style == "plain" else f"{time} {level:<7} {message}")
+
+
+def log_format_of(given: str | None) -> Format:
+    return setting("log_format", given, one_of(*_FORMATS), _FORMATS[0])
 
 
 def set_up_logging(style: Format) -> None:

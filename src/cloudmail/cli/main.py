@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from cloudmail.cli import doctor, inspect, maintain, manage, preview, send, stats
+from cloudmail.cli import bounces, doctor, inspect, maintain, manage, preview, send, serve, stats, suppressions
 from cloudmail.cli.program import Command, Version, new_app, run_app
 
 app = new_app("Queue, follow and steer mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
@@ -18,6 +18,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "cancel": manage.cancel,
     "retry": manage.retry,
     "resend": manage.resend,
+    "bounces": bounces.bounces,
+    "serve": serve.serve,
     "erase": maintain.erase,
     "purge": maintain.purge,
     "setup": maintain.setup,
@@ -26,6 +28,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in _COMMANDS.items():
     app.command(name, cls=Command)(command)
+app.add_typer(suppressions.app, name="suppressions", no_args_is_help=False)
 
 
 @app.callback()

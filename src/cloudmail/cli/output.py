@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import datetime
 
 from cloudmail.mail.message import MailMessage
+from cloudmail.model.events import Event
 from cloudmail.model.record import MailRecord
 from cloudmail.scrub import printable
 
@@ -19,11 +20,11 @@ def as_json(value: object) -> str:
     return json.dumps(value, default=lambda item: item.isoformat() if isinstance(item, datetime) else asdict(item))
 
 
-def print_json_array(records: Iterable[Listed]) -> None:
-    """One record a line, as they come, so that a million of them need no memory."""
+def print_json_array(items: Iterable[object]) -> None:
+    """Print one item a line, as they come, so that a million of them need no memory."""
     separator = "["
-    for queue, record in records:
-        print(separator, as_json(asdict(record) | {"queue": queue} if queue else record), sep="\n", end="")
+    for item in items:
+        print(separator, as_json(item), sep="\n", end="")
         separator = ","
     print("[]" if separator == "[" else "\n]")
 
@@ -42,12 +43,19 @@ def print_table(records: Iterable[Listed]) -> int:
         print(printable(f"{queue:<16}  {line}" if queue else line))
         if record.last_error and state != "sent":
             print(f"    {printable(record.last_error)}")
+        for event in _telling_events(record):
+            print(f"    {printable(_describe(event))}")
     return count
 
 
 def print_record(record: MailRecord) -> None:
     fields = asdict(record)
-    fields["recipients"] = [f"{address}  {outcome}" for address, outcome in record.recipients.items()]
+    delivery = fields.pop("delivery")
+    fields["recipients"] = [
+        f"{address}  {outcome}" + (f", {delivery[address]}" if address in delivery else "")
+        for address, outcome in record.recipients.items()
+    ]
+    fields["events"] = [f"{event.at:%Y-%m-%d %H:%M:%S} UTC  {_describe(event)}" for event in record.events]
     if refused := _refused_of_sent(record):
         fields["state"] = f"sent, but {refused} of {len(record.recipients)} recipients refused"
     fields["tags"] = [f"{key}={value}" for key, value in record.tags.items()]
@@ -79,6 +87,16 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _telling_events(record: MailRecord) -> Iterable[Event]:
+    """Pick for each recipient the latest event behind their outcome, and any unsubscribe."""
+    telling = (event for event in record.events if event.kind in (record.delivery.get(event.recipient), "unsubscribed"))
+    return {(event.recipient, event.kind): event for event in telling}.values()
+
+
+def _describe(event: Event) -> str:
+    return f"{event.kind} {event.recipient}" + (f": {event.detail}" if event.detail else "")
 
 
 def _refused_of_sent(record: MailRecord) -> int:

@@ -1,11 +1,11 @@
 """Read a list of recipients from a CSV file, as spreadsheets save it and people type it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from cloudmail.cli.csv_header import find_header
+from cloudmail.cli.csv_header import EMAIL_COLUMNS, find_header
 from cloudmail.cli.csv_reader import records
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 
@@ -23,11 +23,13 @@ class Row:
     problem: str | None = None
 
 
-def read_rows(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
+def read_rows(
+    path: Path, encoding: str = "utf-8", address_columns: Sequence[str] = EMAIL_COLUMNS, *, needs_header: bool = True
+) -> Iterator[Row]:
     """Yield each row that is not empty. A fault in the file as a whole is raised when the reading gets to it."""
     try:
         with path.open(encoding=encoding, newline="") as file:
-            yield from _rows(chain([file.readline().removeprefix("\ufeff")], file))
+            yield from _rows(chain([file.readline().removeprefix("\ufeff")], file), address_columns, needs_header)
     except InvalidMessageError as error:
         raise InvalidMessageError(f"{path}: {error}") from None
     except UnicodeError:
@@ -38,18 +40,19 @@ def read_rows(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
     except LookupError:
         raise ConfigurationError(f"--encoding: {encoding!r} is unknown; try utf-8, cp1250, cp1252 or utf-16") from None
     except OSError as error:
-        raise ConfigurationError(f"--csv: cannot read {path}: {error.strerror}") from None
+        raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _rows(lines: Iterator[str]) -> Iterator[Row]:
+def _rows(lines: Iterator[str], address_columns: Sequence[str], needs_header: bool) -> Iterator[Row]:
     top = list(islice(lines, _HEADER_WITHIN))
     if not any(map(str.strip, top)):
         raise InvalidMessageError("the file is empty")
-    header = find_header(top)
+    header = find_header(top, address_columns, is_needed=needs_header)
     names, address_column = header.names, header.address_column
 
-    table = records(chain(top[header.line - 1 :], lines), header.delimiter, header.line, len(names), address_column)
-    for line, cells in islice(table, 1, None):
+    first = max(header.line, 1)
+    table = records(chain(top[first - 1 :], lines), header.delimiter, first, len(names), address_column)
+    for line, cells in islice(table, 1 if header.line else 0, None):
         if not any(cells):
             continue
         cells += [""] * (len(names) - len(cells))  # Spreadsheets may leave out the empty cells that end a row.

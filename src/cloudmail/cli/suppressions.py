@@ -1,0 +1,140 @@
+"""`cloudmail suppressions`."""
+
+import time
+from contextlib import closing
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cloudmail import settings
+from cloudmail.admin import EmailAdmin
+from cloudmail.cli import output
+from cloudmail.cli.program import FAILED, Command, Json, Queue, Store, existing_admin, new_app, open_named_store, remark
+from cloudmail.cli.recipient_list import read_rows
+from cloudmail.errors import InvalidMessageError
+from cloudmail.features import suppressions
+from cloudmail.features.suppressions import MAX_ADDRESSES, REASONS, Reason, Suppression
+from cloudmail.mail.address import parse_address, parse_addresses
+from cloudmail.scrub import printable
+from cloudmail.settings import setting
+
+app = new_app("Keep the list of addresses that get no mail, or no campaigns. It is one for all queues of a store.")
+
+Addresses = Annotated[list[str], Argument(metavar="ADDRESS...")]
+
+_REASONS = "manual, which stops all mail, or bounced, complained or unsubscribed."
+_ADDRESS_COLUMNS = ("email", "email_address", "emailaddress", "address", "recipient", "recipient_email", "to")
+_PROBLEMS_SHOWN = 20
+
+
+@app.command(cls=Command)
+def add(
+    addresses: Addresses,
+    reason: Annotated[str, Option(metavar="REASON", help=_REASONS)] = "manual",
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """Suppress addresses. Every worker obeys within five seconds, for mail that is already queued too."""
+    emails, checked = _emails(addresses), _reason(reason)
+    with EmailAdmin(store, queue=queue) as admin:
+        for email in emails:
+            admin.suppress(email, checked)
+            print(printable(f"{email} is suppressed ({checked})."))
+
+
+@app.command(cls=Command)
+def remove(
+    addresses: Addresses,
+    reason: Annotated[str | None, Option(metavar="REASON", help="[default: every reason]")] = None,
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """Take addresses off the list."""
+    emails, checked = _emails(addresses), None if reason is None else _reason(reason)
+    with existing_admin(store, queue) as admin:
+        for email in emails:
+            was_removed, left = admin.unsuppress(email, reason=checked), admin.suppression(email)
+            state = f"still suppressed ({', '.join(sorted(left.reasons))})" if left else "no longer suppressed"
+            print(printable(f"{email} is {state}." if was_removed or left else f"{email} was not suppressed."))
+
+
+@app.command("list", cls=Command)
+def list_suppressions(
+    addresses: Annotated[list[str] | None, Argument(metavar="[ADDRESS]...", help="[default: all]")] = None,
+    reason: Annotated[str | None, Option(metavar="REASON", help="Only those that have it.")] = None,
+    as_json: Json = False,
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """List suppressed addresses, the newest first."""
+    wanted = set(REASONS) if reason is None else {_reason(reason)}
+    with existing_admin(store, queue) as admin:
+        found = filter(None, map(admin.suppression, _emails(addresses))) if addresses else admin.suppressions()
+        listed = sorted((each for each in found if each.reasons & wanted), key=_newest_first)
+    if as_json:
+        output.print_json_array(asdict(each) | {"reasons": sorted(each.reasons)} for each in listed)
+        return
+    print(f"{'SINCE (UTC)':<19}  {'REASONS':<20}  ADDRESS" if listed else "No address is suppressed.")
+    for each in listed:
+        reasons = ", ".join(sorted(each.reasons))
+        print(printable(f"{each.since:%Y-%m-%d %H:%M:%S}  {reasons:<20}  {each.address or '(erased)'}"))
+
+
+@app.command("import", cls=Command)
+def import_suppressions(
+    file: Annotated[Path, Argument(metavar="FILE", help="A CSV export, or one address on each line.")],
+    reason: Annotated[str, Option(metavar="REASON", help=_REASONS)],
+    encoding: Annotated[str, Option(metavar="NAME", help="The file's, such as cp1252 or utf-16.")] = "utf-8",
+    as_json: Json = False,
+    store: Store = None,
+    queue: Queue = None,
+) -> None:
+    """Suppress every address in a provider's export. It is safe to repeat."""
+    checked = _reason(reason)
+    emails, problems = _read(file, encoding)
+    with closing(open_named_store(store, queue)) as opened:
+        added = suppressions.add(opened.documents, emails, checked, time.time())
+    for line, problem in islice(problems.items(), _PROBLEMS_SHOWN):
+        remark(f"{file}: line {line} is skipped: {problem}")
+    if as_json:
+        print(output.as_json({"added": added, "known": len(emails) - added, "skipped": problems}))
+    else:
+        skipped = f" Skipped {output.count(len(problems), 'row')}." if problems else ""
+        print(f"Suppressed {added:,} as {checked}; {len(emails) - added:,} already were.{skipped}")
+    if problems:
+        raise typer.Exit(FAILED)
+
+
+def _read(file: Path, encoding: str) -> tuple[set[str], dict[int, str]]:
+    """Return the addresses, and by line why a row has none. One bad row must not keep the others unprotected."""
+    emails: set[str] = set()
+    problems = {}
+    for row in read_rows(file, encoding, _ADDRESS_COLUMNS, needs_header=False):
+        try:
+            # A provider's reason often holds a stray delimiter, which does the address before it no harm.
+            found = parse_addresses("the address", row.email or None)
+        except InvalidMessageError as error:
+            problems[row.line] = str(error)
+            continue
+        if not found:
+            problems[row.line] = "the address is empty"
+        emails.update(address.email.lower() for address in found)
+        if len(emails) > MAX_ADDRESSES:
+            raise InvalidMessageError(f"{file} has more than the {MAX_ADDRESSES:,} addresses that the list holds")
+    return emails, problems
+
+
+def _emails(addresses: list[str]) -> list[str]:
+    return [parse_address("ADDRESS", address).email for address in addresses]
+
+
+def _reason(text: str) -> Reason:
+    return setting("reason", text, settings.one_of(*REASONS), REASONS[0])
+
+
+def _newest_first(suppression: Suppression) -> tuple[float, str]:
+    return -suppression.since.timestamp(), suppression.address or ""

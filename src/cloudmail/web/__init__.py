@@ -1,0 +1,10 @@
+"""WSGI apps, which run alone or mount under any prefix. They need the `web` extra."""
+
+try:
+    import werkzeug  # noqa: F401
+except ImportError:
+    raise ImportError("cloudmail.web needs Werkzeug: install cloudmail with its web extra") from None
+
+from cloudmail.web.public import public_app
+
+__all__ = ["public_app"]

@@ -1,0 +1,66 @@
+"""Running an app alone, on Waitress, which reads each request whole before it takes a thread."""
+
+import signal
+import time
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+from waitress.channel import HTTPChannel
+from waitress.server import BaseWSGIServer, create_server
+
+from cloudmail.errors import ConfigurationError
+
+REQUEST_WITHIN = 15.0
+"""The seconds that a client has for sending a request."""
+
+
+class _Channel(HTTPChannel):
+    """Waitress closes only a silent connection, which a client can put off for ever with a byte now and then."""
+
+    _waiting_since: float | None = None
+
+    def readable(self) -> bool:
+        if self.requests or self.total_outbufs_len:
+            self._waiting_since = None
+        elif self._waiting_since is None:
+            self._waiting_since = time.monotonic()
+        elif time.monotonic() - self._waiting_since > REQUEST_WITHIN:
+            self.will_close = True
+        return super().readable()
+
+    def service(self) -> None:
+        self._waiting_since = None
+        super().service()
+
+
+class Server:
+    """Listens once it is made."""
+
+    def __init__(self, app: WSGIApplication, host: str, port: int, *, max_body: int) -> None:
+        sockets: dict[int, Any] = {}
+        try:
+            self._server = create_server(
+                app,
+                map=sockets,
+                host=host,
+                port=port,
+                threads=8,
+                connection_limit=900,
+                asyncore_use_poll=True,
+                max_request_header_size=16 * 1024,
+                max_request_body_size=max_body + 1,
+                log_socket_errors=False,
+                ident="cloudmail",
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise ConfigurationError(f"cannot serve on {host}:{port}: {cause}. Change --port or --host") from None
+        listeners = [each for each in sockets.values() if isinstance(each, BaseWSGIServer)]
+        for listener in listeners:
+            listener.channel_class = _Channel
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{listeners[0].getsockname()[1]}"
+
+    def run(self) -> None:
+        """Serve until SIGTERM or Ctrl-C, and then give the requests under way a few seconds."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        self._server.run()
