@@ -1,7 +1,8 @@
-metadata description = 'cloudmail-dispatch as a container app without ingress, and the workspace that keeps its log.'
+metadata description = 'cloudmail-dispatch as a container app without ingress.'
 
 param name string
 param location string
+param environmentId string
 param image string
 param privateRegistry bool
 param identityId string
@@ -20,29 +21,6 @@ func secretName(variable string) string => toLower(replace(variable, '_', '-'))
 var plainVariables = [for setting in items(settings): { name: setting.key, value: string(setting.value) }]
 var secretVariables = [for secret in items(secrets): { name: secret.key, secretRef: secretName(secret.key) }]
 
-resource logs 'Microsoft.OperationalInsights/workspaces@2023-09-01' = {
-  name: '${name}-logs'
-  location: location
-  properties: {
-    sku: { name: 'PerGB2018' }
-    retentionInDays: 30
-  }
-}
-
-resource appEnvironment 'Microsoft.App/managedEnvironments@2025-01-01' = {
-  name: '${name}-environment'
-  location: location
-  properties: {
-    appLogsConfiguration: {
-      destination: 'log-analytics'
-      logAnalyticsConfiguration: {
-        customerId: logs.properties.customerId
-        sharedKey: logs.listKeys().primarySharedKey
-      }
-    }
-  }
-}
-
 resource app 'Microsoft.App/containerApps@2025-01-01' = {
   name: '${name}-dispatch'
   location: location
@@ -51,7 +29,7 @@ resource app 'Microsoft.App/containerApps@2025-01-01' = {
     userAssignedIdentities: { '${identityId}': {} }
   }
   properties: {
-    environmentId: appEnvironment.id
+    environmentId: environmentId
     configuration: {
       activeRevisionsMode: 'Single'
       registries: privateRegistry ? [{ server: split(image, '/')[0], identity: identityId }] : []

@@ -1,4 +1,4 @@
-metadata description = 'cloudmail on Azure Container Apps: storage, an identity each for dispatcher and senders, and the dispatcher.'
+metadata description = 'cloudmail on Azure Container Apps: storage, the dispatcher, the public app, and an identity for each and for senders.'
 
 @description('The image built from the Dockerfile, such as myregistry.azurecr.io/cloudmail:1.')
 param image string
@@ -12,6 +12,13 @@ param secrets object
 
 @description('Its other environment variables, such as CLOUDMAIL_THREADS.')
 param settings object = {}
+
+@description('Whether to run the public app, which takes webhooks and unsubscribe links.')
+param publicApp bool = false
+
+@description('Its secret environment variables: CLOUDMAIL_RESEND_WEBHOOK_SECRET and CLOUDMAIL_SECRET.')
+@secure()
+param publicSecrets object = {}
 
 @description('The name of the queue. Lower-case letters, digits and single hyphens.')
 @minLength(3)
@@ -48,6 +55,11 @@ resource sender 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = 
   location: location
 }
 
+resource publicIdentity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = if (publicApp) {
+  name: '${name}-public'
+  location: location
+}
+
 // Each priority has a queue of its own.
 var lanes = {
   high: '${queue}-high'
@@ -64,6 +76,7 @@ module storage 'storage.bicep' = {
     lanes: lanes
     workerPrincipalId: worker.properties.principalId
     senderPrincipalId: sender.properties.principalId
+    publicPrincipalId: publicApp ? publicIdentity.properties.principalId : ''
     senderLedgerAccess: senderLedgerAccess
   }
 }
@@ -85,11 +98,30 @@ resource workerPullsImage 'Microsoft.Authorization/roleAssignments@2022-04-01' =
   }
 }
 
+resource publicPullsImage 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (publicApp && !empty(registryName)) {
+  scope: registry
+  name: guid(registry.id, publicIdentity.id, acrPull)
+  properties: {
+    principalId: publicApp ? publicIdentity.properties.principalId : ''
+    principalType: 'ServicePrincipal'
+    roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', acrPull)
+  }
+}
+
+module appEnvironment 'environment.bicep' = {
+  name: '${name}-environment'
+  params: {
+    name: name
+    location: location
+  }
+}
+
 module dispatcher 'dispatcher.bicep' = {
   name: '${name}-dispatcher'
   params: {
     name: name
     location: location
+    environmentId: appEnvironment.outputs.id
     image: image
     privateRegistry: !empty(registryName)
     identityId: worker.id
@@ -106,6 +138,28 @@ module dispatcher 'dispatcher.bicep' = {
   }
   dependsOn: [workerPullsImage]
 }
+
+module public 'public.bicep' = if (publicApp) {
+  name: '${name}-public'
+  params: {
+    name: name
+    location: location
+    environmentId: appEnvironment.outputs.id
+    image: image
+    privateRegistry: !empty(registryName)
+    identityId: publicIdentity.id
+    secrets: publicSecrets
+    settings: {
+      CLOUDMAIL_STORE: storage.outputs.url
+      CLOUDMAIL_QUEUE: queue
+      AZURE_CLIENT_ID: publicApp ? publicIdentity.properties.clientId : ''
+    }
+  }
+  dependsOn: [publicPullsImage]
+}
+
+@description('Where the public app is reached. The path of the webhook is /hooks/resend.')
+output publicUrl string = publicApp ? public.outputs.url : ''
 
 @description('Assign this identity to each app that sends mail.')
 output senderIdentityId string = sender.id

@@ -14,3 +14,9 @@ param settings = {
   // CLOUDMAIL_SMTP_USERNAME: 'mail@example.com'
   // CLOUDMAIL_KEEP_BODIES: '7d'
 }
+
+// param publicApp = true
+param publicSecrets = {
+  // CLOUDMAIL_RESEND_WEBHOOK_SECRET: readEnvironmentVariable('CLOUDMAIL_RESEND_WEBHOOK_SECRET')
+  // CLOUDMAIL_SECRET: readEnvironmentVariable('CLOUDMAIL_SECRET')
+}

@@ -6,6 +6,8 @@ param sku string
 param lanes { high: string, normal: string, low: string }
 param workerPrincipalId string
 param senderPrincipalId string
+@description('Empty if there is no public app.')
+param publicPrincipalId string
 param senderLedgerAccess 'none' | 'read' | 'write'
 
 var roles = {
@@ -97,6 +99,13 @@ resource senderOnLedger 'Microsoft.Authorization/roleAssignments@2022-04-01' = i
   scope: account::tableService::ledger
   name: guid(account.id, senderPrincipalId, senderLedgerRole)
   properties: grant(senderPrincipalId, senderLedgerRole)
+}
+
+// The public app reads records, and writes events and suppressions. It can neither read a body nor queue a mail.
+resource publicOnLedger 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (!empty(publicPrincipalId)) {
+  scope: account::tableService::ledger
+  name: guid(account.id, publicPrincipalId, roles.tableDataContributor)
+  properties: grant(publicPrincipalId, roles.tableDataContributor)
 }
 
 output accountName string = account.name

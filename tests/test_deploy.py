@@ -55,8 +55,8 @@ def resources(compiled):
 
 @pytest.fixture(scope="module")
 def replica(resources):
-    [app] = resources("Microsoft.App/containerApps")
-    return app["properties"]["template"]
+    dispatcher, _ = resources("Microsoft.App/containerApps")
+    return dispatcher["properties"]["template"]
 
 
 def test_the_templates_compile_without_a_warning(compiled):
@@ -67,6 +67,18 @@ def test_no_role_covers_more_than_one_queue_container_table_or_registry(resource
     scopes = [grant.get("scope", "") for grant in resources("Microsoft.Authorization/roleAssignments")]
     assert scopes
     assert [scope for scope in scopes if not re.search("/(queues|containers|tables|registries)[/']", scope)] == []
+
+
+def test_only_the_public_app_faces_the_internet_and_of_the_storage_it_has_only_the_table(resources):
+    dispatcher, public = (app["properties"] for app in resources("Microsoft.App/containerApps"))
+    assert "ingress" not in dispatcher["configuration"]
+    assert public["template"]["containers"][0]["command"][:2] == ["cloudmail", "serve"]
+    grants = [each for each in resources("Microsoft.Authorization/roleAssignments") if "public" in json.dumps(each)]
+    assert sorted(re.search("/(queues|containers|tables|registries)[/']", each["scope"])[1] for each in grants) == [
+        "registries",
+        "tables",
+    ]
+    assert re.search(r"pip install .*\[.*web", DOCKERFILE)
 
 
 def test_a_replica_outlives_a_clean_stop(replica):
