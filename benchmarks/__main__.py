@@ -8,7 +8,19 @@ import time
 from benchmarks.harness.machine import describe_machine
 from benchmarks.harness.report import Report
 from benchmarks.plan import QUICK, Plan
-from benchmarks.suites import attachment, azure, bulk, idle, lookup, postgres, priority, scaling, shared_rate, sqlite
+from benchmarks.suites import (
+    attachment,
+    azure,
+    bulk,
+    idle,
+    lookup,
+    postgres,
+    priority,
+    scaling,
+    shared_rate,
+    sqlite,
+    suppression,
+)
 
 BENCHMARKS = {
     "azure": azure.fast_sink,
@@ -26,6 +38,7 @@ BENCHMARKS = {
     "priority": priority.behind_a_backlog,
     "idle-requests": idle.cost,
     "lookup": lookup.among_many_rows,
+    "suppression": suppression.long_list,
     "shared-rate": shared_rate.together,
 }
 

@@ -18,6 +18,7 @@ class Plan:
     priority_backlog: int = 500
     outbox_rows: int = 1_000_000
     rated_mails: int = 200
+    suppressions: int = 100_000
     idle_queues: int = 10
     mails_per_idle_queue: int = 10
     idle_window: float = 60
@@ -35,6 +36,7 @@ QUICK = Plan(
     priority_backlog=350,
     outbox_rows=1_000,
     rated_mails=60,
+    suppressions=1_000,
     idle_queues=1,
     mails_per_idle_queue=2,
     idle_window=2,
