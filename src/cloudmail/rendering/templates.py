@@ -4,7 +4,7 @@ import html
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,11 +70,26 @@ class Templates:
         # Raised out here so that the original, whose text may quote a value, is not chained to it.
         raise InvalidMessageError(f"template {html_file}: {problem}")
 
+    def page(self, name: str, languages: Iterable[str], context: Mapping[str, object]) -> str:
+        """Render the web page `pages/NAME` in the first of these languages that it has, or else in English."""
+        files = self._files(f"pages/{name}")
+        tags = (tag for language in languages for tag in (_normal(language), _normal(language).partition("-")[0]))
+        found = next((tag for tag in tags if f"{tag}.html" in files), "en")
+        try:
+            template = self._environment.get_template(files[f"{found}.html"])
+            return template.render({**context, **self._brand, "template_language": found})
+        except Exception as error:
+            raise ConfigurationError(f"template pages/{name}/{found}.html: {explain(error)}") from None
+
+    def _files(self, name: str) -> dict[str, str]:
+        """Map each file's name in its normal form to its path."""
+        return {_normal(file): f"{name}/{file}" for root in reversed(self._folders) for file in _listing(root / name)}
+
     def _find(self, name: str, language: str | None) -> tuple[str, str, str | None]:
         """The language to use, its HTML file, and its text file if it has one."""
         if not _NAME.fullmatch(name):
             raise InvalidMessageError(f"template {name!r} is not the name of a folder, such as 'password_reset'")
-        files = {_normal(file): f"{name}/{file}" for root in reversed(self._folders) for file in _listing(root / name)}
+        files = self._files(name)
         languages = _fallbacks(language)
         for candidate in languages:
             if html_file := files.get(f"{candidate}.html"):
