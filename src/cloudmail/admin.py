@@ -156,7 +156,7 @@ class EmailAdmin:
         """
         checked, words = _choice("kind", kind, EVENT_KINDS), str(detail or "")
         address = parse_address("recipient", recipient).email
-        report = Report(address, checked, words, _timestamp("at", at), proves_no_such_address(words))
+        report = Report(address, checked, words, _timestamp("at", at), proves_no_such_address(words, address))
         return ids.is_id(id) and reports.record_by_id(self._queues, id, report, time.time()) is not None
 
     def report_bounce(self, data: bytes) -> list[Event]:

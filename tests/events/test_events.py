@@ -166,7 +166,10 @@ def test_erasure_removes_events_and_leaves_a_hash_for_what_comes_late(any_rig, a
     admin.report(record.id, BOB, "delivered")
     admin.report(others.id, BOB, "delayed", detail=f"forwarding to {ANN} is slow")
     admin.erase(ANN)
-    assert stored_events(any_rig) == []
+    assert [admin.status(each.id).events for each in (record, others)] == [(), ()]
+    admin.report(record.id, BOB, "delivered")
+    admin.report(others.id, BOB, "bounced", detail=f"550 5.2.2 <{ANN}> is full")
+    assert (admin.status(record.id).events, events.totals(any_rig.store)["delivered"]) == ((), 1)
 
     assert not admin.report(record.id, ANN, "complained")
     assert not admin.report(record.id, "stranger@example.com", "complained")

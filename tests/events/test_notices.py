@@ -18,6 +18,10 @@ from tests.events.samples import FULL, UNKNOWN, complaint, dsn, in_words, kinds,
 ID = "<1@example.com>"
 
 
+def reply(subject, sender, words):
+    return f"From: {sender}\nSubject: {subject}\nIn-Reply-To: {ID}\nAuto-Submitted: auto-replied\n\n{words}\n".encode()
+
+
 def verdicts(data, *recipients):
     notice = read_notice(data)
     reports = notice.reports(recipients, is_only_one=len(recipients) == 1) if notice else []
@@ -44,10 +48,18 @@ def verdicts(data, *recipients):
         ("550 Requested action not taken: mailbox unavailable", False),
         ("connect to 192.5.1.1 refused", False),
         ("", False),
+        ("<ann@example.com>: 5.1.0 - Unknown address error 552-'5.6.0 Message content rejected'", False),
+        ("5.1.0 - Unknown address error 550-'No such user'", True),
+        ("5.4.4 Name service error for name=example.com type=A: Host not found", True),
+        ("5.4.4 Name service error for name=smtp.our-relay.example type=A: Host not found", False),
+        ("550 5.1.2 <ann@example.com>... Host unknown (Name server: relay.shop.example: host not found)", False),
+        ("550 5.1.1 <shop@example.com> is not a valid sender", False),
+        ("554 5.5.1 Error: no valid recipients", False),
+        ("535 5.7.8 Invalid user or password", False),
     ],
 )
 def test_what_proves_that_an_address_does_not_exist(words, is_proof):
-    assert proves_no_such_address(words) is is_proof
+    assert proves_no_such_address(words, ANN) is is_proof
 
 
 def test_each_recipient_gets_their_own_verdict():
@@ -55,6 +67,21 @@ def test_each_recipient_gets_their_own_verdict():
     for notice in (dsn(ID, {ANN: UNKNOWN, BOB: FULL}), in_words(ID, words)):
         assert verdicts(notice, ANN, BOB, EVA) == [(ANN, "bounced", True), (BOB, "bounced", False)]
         assert verdicts(notice, BOB) == [(BOB, "bounced", False)]
+
+
+def test_a_dead_member_of_an_alias_does_not_make_the_alias_dead():
+    behind_an_alias = dsn(ID, {EVA: UNKNOWN}).replace(b"Final-", f"Original-Recipient: rfc822; {ANN}\nFinal-".encode())
+    assert verdicts(behind_an_alias, ANN, BOB) == [(ANN, "bounced", False)]
+
+
+def test_a_recipient_who_is_merely_mentioned_has_not_bounced():
+    for others in (f"To: {ANN};\n    {BOB}", f"<{BOB}>... Sent"):
+        words = f"Not delivered.\n\n<{ANN}>... 550 User unknown\n{others}"
+        assert verdicts(in_words(ID, words), ANN, BOB) == [(ANN, "bounced", True)]
+
+
+def test_a_complaint_may_name_several():
+    assert len(verdicts(complaint(ID, f"{ANN}>\nOriginal-Rcpt-To: <{BOB}"), ANN, BOB, EVA)) == 2
 
 
 def test_a_delay_a_success_and_a_complaint():
@@ -77,6 +104,8 @@ def test_a_delay_a_success_and_a_complaint():
         in_words(ID, "Bin im Urlaub.", "Delivery failed: your parcel", ANN),
         in_words(ID, f"It said 550 5.1.1 user unknown for {BOB}", "Re: Undeliverable", EVA),
         in_words(ID, "We got your request.", "Ticket 4711", "postmaster@example.net"),
+        reply("Thank you", "postmaster@example.com", "His address no longer exists. Sent in error? Call 030 555 1234."),
+        reply("Delivery failed: your parcel", "help@example.com", "Ticket 512 is open. Error reports take a day."),
         dsn(ID, {ANN: "250 2.0.0 Ok"}, "relayed"),
         dsn(ID)
         .replace(b"delivery-status", b"disposition-notification")
@@ -86,7 +115,19 @@ def test_a_delay_a_success_and_a_complaint():
         complaint(ID, feedback="not-spam"),
         complaint(ID, feedback="auth-failure"),
     ],
-    ids=["away", "auto", "same subject", "reply", "ticket", "relayed", "read receipt", "not spam", "dmarc"],
+    ids=[
+        "away",
+        "auto",
+        "same subject",
+        "reply",
+        "ticket",
+        "postmaster",
+        "helpdesk",
+        "relayed",
+        "read receipt",
+        "not spam",
+        "dmarc",
+    ],
 )
 def test_other_mail_gives_no_event(data):
     assert verdicts(data, ANN) == []
@@ -95,6 +136,8 @@ def test_other_mail_gives_no_event(data):
 def test_the_quoted_mail_is_neither_evidence_nor_detail():
     [report] = read_notice(in_words(ID, f"Delivery to {ANN} failed.")).reports([ANN])
     assert (report.is_address_gone, report.detail) == (False, f"Delivery to {ANN} failed.")
+    echo = f'Your mail "Account not found" to {ANN} was not delivered.\n554 Transaction failed'
+    assert verdicts(in_words(ID, echo), ANN) == [(ANN, "bounced", False)]
 
 
 def test_a_notice_reads_the_same_however_it_was_saved_or_encoded():
@@ -120,7 +163,9 @@ def test_a_damaged_notice_raises_no_other_error_and_reports_of_nobody_else(data,
         assert {recipient for recipient, *_ in verdicts(data, ANN) + verdicts(data, ANN, BOB)} <= {ANN, BOB}
 
 
-def test_nesting_without_end_is_damage():
+def test_what_the_parser_cannot_take_is_damage():
+    with pytest.raises(InvalidMessageError, match="damaged"):
+        read_notice(b"Content-Type: text/plain; charset*=a; charset*0=b\n\nHi")
     levels = (b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (level, level) for level in range(3000))
     with pytest.raises(InvalidMessageError, match="damaged"):
         read_notice(b"".join(levels))

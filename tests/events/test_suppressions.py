@@ -139,8 +139,10 @@ def test_the_commands(cli, on_store):
         f'\ufeff"EmailAddress";"SuppressionReason"\n"{ANN.upper()}";"HardBounce"\n\n"{BOB} ";"SpamComplaint"\n;\n',
         f"Bounces, all time\n\nDate\tRecipient\n1.2.2024\tAnn <{ANN}>\n2.2.2024\t{BOB}\n2.2.2024\t{BOB}",
         f"{ANN}\n\n{BOB}\n",
+        f"Email,Recipient\n{EVA},{ANN}\n{EVA},{BOB}\n",
+        f"Recipient,Email\nAnn,{ANN}\nBob,{BOB}\n",
     ],
-    ids=["quoted", "stray comma", "spreadsheet", "title and tabs", "bare list"],
+    ids=["quoted", "stray comma", "spreadsheet", "title and tabs", "bare list", "sender first", "name first"],
 )
 def test_an_export_is_imported_as_people_save_it(cli, on_sqlite, sqlite_admin, text):
     Path("list.csv").write_text(text, encoding="utf-8", newline="")

@@ -63,7 +63,9 @@ def test_what_each_type_means(rig, sqlite_admin, public, type, data, kind, reaso
     assert getattr(sqlite_admin.suppression(ANN), "reasons", None) == reasons
 
 
-@pytest.mark.parametrize(("words", "bounced", "gone"), [(UNKNOWN, [ANN, BOB], []), (f"{UNKNOWN}: {BOB}", [BOB], [BOB])])
+@pytest.mark.parametrize(
+    ("words", "bounced", "gone"), [(f"{UNKNOWN}: jim{BOB}", [ANN, BOB], []), (f"{UNKNOWN}: {BOB}", [BOB], [BOB])]
+)
 def test_an_older_event_that_names_all_suppresses_only_whom_it_means(rig, sqlite_admin, public, words, bounced, gone):
     mail_id = sent(rig, to=[ANN, BOB]).id
     post(public(rig.url), webhook("bounced", mail_id, rig.queue, [ANN, BOB], bounce=hard_bounce(words)))

@@ -20,7 +20,9 @@ _MESSAGE_ID = re.compile(
     r"(?<![\w-])(?:(?:x-)?original-)?message-id\s{0,4}:\s{0,20}(<[^<>\s]{1,990}>|[^<>\s]{1,990})", re.IGNORECASE
 )
 _FIELD = re.compile(r"^([a-z][\w-]{0,40}+) ?:[ \t]*+(.*+(?:\n[ \t]++.*+)*+)", re.IGNORECASE | re.MULTILINE)
-_LIST_OF_ALL_RECIPIENTS = re.compile(r"^[ >\t]*+(?:to|cc|from|subject) ?:.*+", re.IGNORECASE | re.MULTILINE)
+_LIST_OF_ALL_RECIPIENTS = re.compile(
+    r"^[ >\t]*+(?:to|cc|from|subject) ?:(?:.*[,;] *\n)*+.*+", re.IGNORECASE | re.MULTILINE
+)
 _KIND_OF_ACTION: dict[str, EventKind] = {
     "failed": "bounced",
     "failure": "bounced",
@@ -36,6 +38,7 @@ class _Status:
     """One recipient's fields in a delivery status notification."""
 
     addresses: tuple[str, ...]
+    """The one that the mail was sent to, and last the one that was tried. They differ behind an alias."""
     kind: EventKind | None
     status: str
     diagnostic: str
@@ -78,9 +81,12 @@ class Notice:
     def _of(self, recipient: str, prose: str) -> list[Report]:
         if self.kind not in ("bounced", "delayed"):
             return [Report(recipient, self.kind, self.prose, self.at)]
+        if not self.statuses and wording.went_through(prose):
+            return []
         if not self.statuses:
-            return [Report(recipient, self.kind, wording.gist(prose), self.at, proves_no_such_address(prose))]
-        status = next((each for each in self.statuses if recipient.lower() in each.addresses), self.statuses[0])
+            return [Report(recipient, self.kind, wording.gist(prose), self.at, wording.is_proof(prose, recipient))]
+        theirs = [each for each in self.statuses if recipient.lower() in each.addresses] or self.statuses[:1]
+        status = next((each for each in theirs if each.kind == "bounced"), theirs[0])
         if status.kind is None:
             return []
         # The prose often lists every possible cause, so it counts only where the fields give none.
@@ -88,7 +94,9 @@ class Notice:
         detail = status.diagnostic if has_reply_code(status.diagnostic) else f"{status.status} {wording.gist(words)}"
         # Sendmail turns every 553 into 5.1.3, whatever it was about.
         code = "" if status.status == "5.1.3" and status.diagnostic.startswith("553") else status.status
-        return [Report(recipient, status.kind, detail, self.at, proves_no_such_address(f"{code} {words}"))]
+        is_their_mailbox = len(theirs) == 1 and status.addresses[-1:] in ((), (recipient.lower(),))
+        is_gone = is_their_mailbox and proves_no_such_address(f"{code} {words}", recipient)
+        return [Report(recipient, status.kind, detail, self.at, is_gone)]
 
 
 def read_notice(data: bytes) -> Notice | None:
@@ -112,7 +120,7 @@ def read_notice(data: bytes) -> Notice | None:
 
 def _complaint(notice: Notice, parts: Parts, fields: dict[str, str]) -> Notice | None:
     """Other feedback, such as of a failed DMARC check, is not the recipient's doing."""
-    feedback = fields.get("feedback-type", "abuse").lower()
+    feedback = fields.get("feedback-type", "abuse").lower().partition(" ")[0]
     if feedback not in _KIND_OF_FEEDBACK:
         return None
     quoted = _fields(parts.quoted)
@@ -144,7 +152,11 @@ def _blocks(text: str) -> Iterator[dict[str, str]]:
 
 
 def _fields(text: str) -> dict[str, str]:
-    return {name.lower(): " ".join(value.split()) for name, value in reversed(_FIELD.findall(text))}
+    """The values of a repeated field are joined."""
+    values: dict[str, list[str]] = defaultdict(list)
+    for name, value in _FIELD.findall(text):
+        values[name.lower()] += value.split()
+    return {name: " ".join(words) for name, words in values.items()}
 
 
 def _message_ids(parts: Parts) -> Iterator[str]:

@@ -26,7 +26,8 @@ _MAX_REPORT = 100_000
 _QUOTED_TYPES = ("message/rfc822", "message/global", "message/partial", "message/global-headers", "text/rfc822-headers")
 _START_OF_QUOTE = re.compile(
     r"^[ >|\t]{0,8}(?:(?:return-path|received|message-id|dkim-signature|mime-version) ?:|content-type: message/rfc822)"
-    r"|^\W{0,20}(?:this is a copy of|below this line is a copy|original (?:message|mail)(?: headers| follows)?\W*+$)",
+    r"|^\W{0,20}(?:this is a copy of|below this line is a copy"
+    r"|(?:original|unsent|returned|undelivered) (?:message|mail)(?: headers?)?(?: follows)?\W*+$)",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -78,7 +79,7 @@ def split(data: bytes) -> Parts:
                 cut = found.start() if (found := _START_OF_QUOTE.search(text)) else len(text)
                 prose[kind == "text/html"].append(text[:cut])
                 quoted.append(text[cut:])
-    except (ValueError, MessageError):
+    except Exception:  # The parser raises all sorts over odd parameters, and one mail must not stop a mailbox.
         raise InvalidMessageError("its MIME structure is damaged") from None
     if not any(name in message for name in ("From", "Subject", "Content-Type")):
         raise InvalidMessageError("it is not a mail: it has no From, Subject or Content-Type header")

@@ -7,21 +7,26 @@ from cloudmail.model.causes import ADDRESS
 from cloudmail.model.diagnosis import has_reply_code, proves_no_such_address, wording
 from cloudmail.model.events import EventKind
 
-_DAEMON = wording(r"mail(?:er)?[ _-]?daemon|post[ _-]?master|mail deliver\w+ (?:sub)?(?:system|service)|^<>$")
+_DAEMON = wording(r"mail(?:er)?[ _-]?daemon|mail deliver\w+ (?:sub)?(?:system|service)|^<>$")
+_POSTMASTER = wording(r"post[ _-]?master")
 _FAILURE_SUBJECT = wording(
     r"^\W*(?:undeliver|returned (?:mail|to sender)|failure (?:notice|delivery)|non[ -]?deliver|unzustellbar)",
-    r"^\W*(?:(?:e-?mail|mail|message) )?delivery (?:status|fail|error|problem|report|notification|has failed)",
+    r"^\W*(?:(?:e-?mail|mail|message) )?delivery (?:status notification|fail|error|problem|report|notif|has fail)",
     r"^\W*(?:mail (?:system error|failure|could not be)|message (?:not delivered|undeliverable)|permanent delivery)",
 )
 _REPLY_SUBJECT = wording(
     r"^\W*(?:re|fwd?|aw|wg|odp)\s*:", r"^\W*(?:auto\w*[ -]?(?:reply|respon|antwort)|out of (?:the )?office)"
 )
 _AWAY = wording(r"\bout of (?:the )?office\b|\bon (?:vacation|holiday|leave)\b|\bI(?: am|'m| will be) (?:away|back)\b")
-_FAILURE = wording(
-    r"\b(?:undeliver\w+|fail(?:ed|ure)|error|rejected|returned mail|bounce[ds]?)\b",
-    r"\b(?:not|unable to|n't(?: able to)?)(?: yet)?(?: be(?:en)?)? (?:deliver|reach)",
+_TROUBLE = wording(r"\b(?:fail(?:ed|ure)|error|rejected|returned mail|bounce[ds]?)\b")
+_NOT_DELIVERED = wording(
+    r"\bundeliver|\b(?:not|unable to|n't(?: able to)?)(?: yet)?(?: be(?:en)?)? (?:deliver|reach)",
+    r"\bdelivery\b[^.]{0,100} failed\b|\b(?:failed|permanent\w*) (?:to deliver|addresses|fatal|fail)",
     r"unzustellbar|nicht zugestellt|non remis|nedoručiteln|(?:配信|送信|配送)でき",
 )
+_SUCCESS = wording(r"\(success\)|\bsuccessfully delivered\b")
+_WENT_THROUGH = wording(r"\.\.\. sent\b|\b2\.\d\.\d\b")
+_CAUSE = wording(r"unknown|not found|exist|no such|invalid|full|quota")
 _DELAY = wording(
     r"\b(?:warning (?:message )?only|only a (?:temporary )?(?:warning|delay)|not yet been delivered|still undelivered)",
     r"\b(?:will (?:keep trying|retry|be retried|continue)|(?:do not|don't|no) need to re-?send)",
@@ -32,7 +37,7 @@ _COMPLAINT_SUBJECT = wording(r"^complaint about message from")
 
 
 def is_daemon(sender: str) -> bool:
-    return bool(_DAEMON.search(sender))
+    return bool(_DAEMON.search(sender) or _POSTMASTER.search(sender))
 
 
 def is_from_a_server(parts: Parts) -> bool:
@@ -40,11 +45,7 @@ def is_from_a_server(parts: Parts) -> bool:
     subject = parts.header("Subject")
     if _REPLY_SUBJECT.search(subject) or _AWAY.search(parts.prose) or "X-Autoreply" in parts.message:
         return False
-    return (
-        is_daemon(parts.header("From"))
-        or "X-Failed-Recipients" in parts.message
-        or bool(_FAILURE_SUBJECT.search(subject))
-    )
+    return is_daemon(parts.header("From")) or _is_surely_from_a_server(parts) or bool(_FAILURE_SUBJECT.search(subject))
 
 
 def is_complaint(parts: Parts) -> bool:
@@ -55,10 +56,34 @@ def is_complaint(parts: Parts) -> bool:
 
 
 def kind_of_failure(parts: Parts) -> EventKind | None:
+    """A postmaster may be a person, and a reply may repeat our own subject. So those need plainer words."""
     subject, words = parts.header("Subject"), " ".join(parts.prose.split())
     if (_DELAY.search(words) or _DELAY_SUBJECT.search(subject.partition(":")[0])) and not _GIVEN_UP.search(words):
         return "delayed"
-    return "bounced" if _FAILURE.search(f"{subject} {words}") or has_reply_code(words) else None
+    if _NOT_DELIVERED.search(words):
+        return "bounced"
+    signs = (
+        _is_surely_from_a_server(parts),
+        is_daemon(parts.header("From")),
+        _FAILURE_SUBJECT.search(subject),
+        parts.quoted.strip(),
+    )
+    is_trouble = _TROUBLE.search(f"{subject} {words}") or _NOT_DELIVERED.search(subject) or has_reply_code(words)
+    return (
+        "bounced" if is_trouble and sum(map(bool, signs)) >= 2 and not _SUCCESS.search(f"{subject} {words}") else None
+    )
+
+
+def went_through(passage: str) -> bool:
+    """A transcript also has the recipients whom the server took."""
+    return bool(_WENT_THROUGH.search(passage)) and not has_reply_code(passage)
+
+
+def is_proof(prose: str, address: str) -> bool:
+    """A notice may quote our own words. So a server's reply, if there is one, must be proof by itself."""
+    found = next((at for at, line in enumerate(prose.splitlines()) if has_reply_code(line)), None)
+    reply = prose if found is None else "\n".join(prose.splitlines()[found:])
+    return proves_no_such_address(prose, address) and proves_no_such_address(reply, address)
 
 
 def has_words(diagnostic: str) -> bool:
@@ -68,8 +93,12 @@ def has_words(diagnostic: str) -> bool:
 def gist(prose: str) -> str:
     """Pick the paragraph that gives the cause. A notice may go on to quote the body, which no record may hold."""
     paragraphs = [" ".join(text.split()) for text in re.split(r"\n\s*\n", prose, maxsplit=50)[:50] if text.strip()]
-    for is_the_cause in (has_reply_code, proves_no_such_address):
+    for is_the_cause in (has_reply_code, _CAUSE.search):
         if found := next(filter(is_the_cause, paragraphs), None):
             return found
     named_at = next((at for at, text in enumerate(paragraphs) if ADDRESS.search(text)), 0)
     return " ".join(paragraphs[named_at : named_at + 2])
+
+
+def _is_surely_from_a_server(parts: Parts) -> bool:
+    return bool(_DAEMON.search(parts.header("From"))) or "X-Failed-Recipients" in parts.message

@@ -44,8 +44,12 @@ def find_header(top: list[str], address_columns: Sequence[str], *, is_needed: bo
             if columns and not any(map(_ADDRESS.fullmatch, cells)):
                 while not names[-1]:
                     names.pop()
-                headers.append(Header(index + 1, delimiter, names, columns[0]))
-    if not headers and not is_needed and is_address(next(filter(str.strip, top)).strip().strip(',;"\t')):
+                headers += (Header(index + 1, delimiter, names, at) for at in columns[: 1 if is_needed else None])
+    if (
+        not headers
+        and not is_needed
+        and 2 * sum(is_address(text.strip(',;" \t\r\n')) for text in top) > sum(map(bool, map(str.strip, top)))
+    ):
         return Header(0, "\t", ["email"], 0)
     if not headers:
         raise InvalidMessageError("no email column; the first row must name the columns, one of them 'email'")

@@ -27,7 +27,7 @@ app = new_app("Keep the list of addresses that get no mail, or no campaigns. It 
 Addresses = Annotated[list[str], Argument(metavar="ADDRESS...")]
 
 _REASONS = "manual, which stops all mail, or bounced, complained or unsubscribed."
-_ADDRESS_COLUMNS = ("email", "email_address", "emailaddress", "address", "recipient", "recipient_email", "to")
+_ADDRESS_COLUMNS = ("recipient_email", "recipient", "to", "email", "email_address", "emailaddress", "address")
 _PROBLEMS_SHOWN = 20
 
 

@@ -96,7 +96,7 @@ def _kind_of(error: type[BaseException]) -> Kind:
 def _of_error(error: BaseException, mail: OutgoingMail, profile: Profile) -> Answer:
     name, text, kind = type(error).__name__, _text(error), _kind_of(type(error))
     text = (text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name
-    is_unknown = len(mail.recipients) == 1 and _proves_unknown(kind, text, profile)
+    is_unknown = len(mail.recipients) == 1 and _proves_unknown(kind, text, mail.recipients[0], profile)
     return Answer(
         kind,
         scrub(text) if kind is Kind.UNSUPPORTED else Masker(mail, profile.secrets).mask(text),
@@ -121,7 +121,7 @@ def _of_result(result: object, mail: OutgoingMail, profile: Profile) -> Answer:
         kinds.append(_kind_of(causes[address]) if address in causes else kind)
         if kind is not Kind.ACCEPTED:
             reasons.append(f"{address}: {masker.mask(reason)}")
-        if _proves_unknown(kinds[-1], reason, profile):
+        if _proves_unknown(kinds[-1], reason, address, profile):
             unknown.append(address)
     return Answer(
         min(kinds, key=lambda kind: kind.value),
@@ -133,9 +133,9 @@ def _of_result(result: object, mail: OutgoingMail, profile: Profile) -> Answer:
     )
 
 
-def _proves_unknown(kind: Kind, reason: str, profile: Profile) -> bool:
+def _proves_unknown(kind: Kind, reason: str, address: str, profile: Profile) -> bool:
     """A relay that redirects mail speaks of other addresses than the mail's own."""
-    return kind is Kind.REFUSED and profile.recipients is None and proves_no_such_address(reason)
+    return kind is Kind.REFUSED and profile.recipients is None and proves_no_such_address(reason, address)
 
 
 def _named(given: object, kind: Kind) -> dict[str, tuple[Kind, str]]:

@@ -69,7 +69,7 @@ def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
     """Erase one mail. False if that must wait. The record goes last, so that a repeat still finds it."""
     store.contents.delete(mail_id)
     if is_tracked(mail_id) and (record := store.status(mail_id)):
-        events.delete_of(store, record)
+        events.erase_of(store, record)
     return store.erase(mail_id, erasure)
 
 

@@ -20,7 +20,7 @@ from cloudmail.errors import NotSetUpError
 from cloudmail.features import documents
 from cloudmail.features.documents import Transaction
 from cloudmail.model.erasure import Erasure
-from cloudmail.model.events import EVENT_KINDS, Event, EventKind, delivery_of
+from cloudmail.model.events import EVENT_KINDS, Event, EventKind, Report, delivery_of
 from cloudmail.model.ids import is_tracked
 from cloudmail.model.progress import Time
 from cloudmail.model.query import Query
@@ -40,14 +40,14 @@ class _Stored(Struct, frozen=True, omit_defaults=True):
     detail: str = ""
 
 
-def add(transaction: Transaction, queue: str, record: MailRecord, event: Event, *, is_dated: bool) -> bool:
+def add(transaction: Transaction, queue: str, record: MailRecord, event: Event, report: Report) -> bool:
     """Store and count the event. False if it is a repeat, of which the earliest time is kept.
 
     Only a delay can happen twice in the same words, so only its time tells it from another, if it came with one.
     """
     stored = _Stored(event.kind, address_term(event.recipient), event.at.timestamp(), event.detail)
-    identity = (event.kind, stored.term, event.detail, stored.at if is_dated and event.kind == "delayed" else "")
-    key = _prefix_of(queue, record) + sha256(" ".join(map(str, identity)).encode()).hexdigest()[:16]
+    identity = (event.kind, stored.term, report.detail, report.at if event.kind == "delayed" else None)
+    key = _prefix_of(queue, record) + sha256(" ".join(map(str, identity)).encode(errors="replace")).hexdigest()[:16]
     before = transaction.read(key, _Stored)
     if before is None or stored.at < before.at:
         transaction.write(key, stored)
@@ -82,16 +82,16 @@ def attached(store: Store, records: Iterable[MailRecord]) -> Iterator[MailRecord
             yield _with_events(record, stored) if stored else record
 
 
-def delete_of(store: Store, record: MailRecord) -> None:
-    store.documents.delete(documents.keys(store.documents, _prefix_of(store.queue, record)))
+def erase_of(store: Store, record: MailRecord) -> None:
+    for key, stored in documents.read_all(store.documents, _prefix_of(store.queue, record), _Stored):
+        _erase(store, key, stored)
 
 
 def erase(store: Store, erasure: Erasure) -> None:
-    """Delete every event that is of these people or names one, whether or not its mail still has a record."""
-    found = documents.read_all(store.documents, f"event:{store.queue}:", _Stored)
-    store.documents.delete(
-        [key for key, each in found if erasure.concerns_event(_queued_at(key), each.term, each.detail)]
-    )
+    """Erase every event that is of these people or names one, whether or not its mail still has a record."""
+    for key, stored in documents.read_all(store.documents, f"event:{store.queue}:", _Stored):
+        if erasure.concerns_event(_queued_at(key), stored.term, stored.detail):
+            _erase(store, key, stored)
 
 
 def purge(store: Store, queued_before: float) -> Iterator[None]:
@@ -103,6 +103,11 @@ def purge(store: Store, queued_before: float) -> Iterator[None]:
             prefixes = {_prefix_of(store.queue, record) for record in left}
             store.documents.delete([key for key in page if _prefix_in(key) not in prefixes])
             yield
+
+
+def _erase(store: Store, key: str, stored: _Stored) -> None:
+    """Leave an event that is nobody's and earlier than any, so that a repeat is still known for one."""
+    documents.write(store.documents, key, _Stored(stored.kind, "", 0))
 
 
 def _read(store: Store, prefixes: Sequence[str]) -> dict[str, list[_Stored]]:

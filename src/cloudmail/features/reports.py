@@ -9,7 +9,7 @@ from cloudmail.features import documents, events, suppressions
 from cloudmail.features.documents import Transaction
 from cloudmail.features.suppressions import Reason
 from cloudmail.model.causes import without_addresses
-from cloudmail.model.erasure import has_erased_recipient
+from cloudmail.model.erasure import addresses_in, has_erased_recipient
 from cloudmail.model.events import Event, Report
 from cloudmail.model.ids import is_tracked
 from cloudmail.model.progress import LAST_TIME
@@ -48,12 +48,14 @@ def record_on(store: Store, record: MailRecord, report: Report, now: float) -> R
             _suppress(store, report, now)
         return None
     detail = _without_tokens(report.detail[:CONSIDERED])
-    detail = scrub(without_addresses(detail) if has_erased_recipient(record) else detail)
+    others = set(addresses_in(detail := scrub(detail))) - {recipient}
+    if any(suppressions.is_erased(store.documents, address) for address in others):
+        detail = without_addresses(detail)
     at = now if report.at is None else min(max(report.at, 0), LAST_TIME)
     event = Event(report.kind, recipient, datetime.fromtimestamp(at, UTC), detail)
 
     def write(transaction: Transaction) -> bool:
-        is_new = events.add(transaction, store.queue, record, event, is_dated=report.at is not None)
+        is_new = events.add(transaction, store.queue, record, event, report)
         if is_new and (reason := _reason_to_suppress(report)):
             suppressions.add_within(transaction, recipient, reason, now)
         return is_new

@@ -11,7 +11,7 @@ from cloudmail.model.causes import ADDRESS
 NO_SUCH_ADDRESS_STATUSES = ("5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10")
 
 _STATUS = re.compile(r"(?<![\w.])([45]\.\d\.\d{1,3})(?!\.?\w)")
-_REPLY_CODE = re.compile(r"(?<![\w.:/-])([45][0-7]\d)(?=[ :,-]|$)")
+_REPLY_CODE = re.compile(r"(?<![\w.:/-])(?<!\d )([45][0-7]\d)(?=[\s:,-]|$)(?![ -]\d\d)")
 _LINK = re.compile(r"https?://\S*")
 _CONSIDERED = 10_000
 
@@ -24,45 +24,56 @@ _WHO = r"(?:user(?: ?name)?|recipient|rcpt|mail ?box|addressee|address|account|a
 _WHERE = r"(?:domain(?: name)?|host(?: name)?)"
 _WORD = r"[\w'-]++(?:\.[\w-]++)*+"
 _MISSING = (
-    r"(?:unknown|not (?:be )?found|wasn't found|couldn't be found|does ?n[o']t exists?|not exists?|no longer exists"
-    r"|not known|not recogni[sz]ed|not listed in|not registered)"
+    r"(?:unknown(?! (?:address )?error| reason)|not (?:be )?found|wasn't found|couldn't be found|not exists?"
+    r"|does ?n[o']t exists?|no longer exists|not known|not recogni[sz]ed|not listed in|not registered)"
 )
-_NO_SUCH_ADDRESS = wording(
-    rf"\b(?:{_WHO}|{_WHERE})\b(?: {_WORD}){{0,6}}? {_MISSING}",
-    rf"\b(?:unknown|no such|non-?exist[ae]nt|unroute?able)(?: or illegal| local| virtual| mail)? (?:{_WHO}|{_WHERE})\b",
-    r"\b(?:invalid|bad|not a valid|no valid)(?: destination| final delivery)? (?:user(?:id)?|recipients?|mail ?box)\b",
+_NO_SUCH = r"\b(?:unknown|no such|non-?exist[ae]nt|unroute?able)(?: or illegal| local| virtual| mail)?"
+_NO_SUCH_MAILBOX = wording(
+    rf"\b{_WHO}\b(?: (?!{_WHERE}\b){_WORD}){{0,6}}? {_MISSING}",
+    rf"{_NO_SUCH} {_WHO}\b(?! error)",  # Cisco's gateways begin every refusal with "Unknown address error".
+    r"\b(?:invalid|bad|not a valid)(?: destination| final delivery)? (?:user(?:id)?|recipients?|mail ?box)\b",
     r"\b(?:user|recipient|mail ?box)(?: name| address)? (?:is )?(?:invalid|not valid)\b",
     r"\bno (?:mail ?box|user|account) (?:here|by that name|with that name|found)\b",
     r"\b(?:doesn't|does not) have an? [\w.]+ account\b",
-    r"\b(?:couldn't|cannot|can't|could not|unable to) find any host\b",
-    r"\brecip(?:ient)?notfound\b|\bnxdomain\b|\bnull mx\b",
-    r"\b5\.1\.0 address rejected",  # Cisco's gateways.
+    r"\brecip(?:ient)?notfound\b|\b5\.1\.0 address rejected",
     r"(?:benutzer|empf[äa]nger|postfach) (?:ist )?(?:unbekannt|existiert nicht)|unbekannter (?:benutzer|empf[äa]nger)",
     r"(?:utilisateur|destinataire|adresse) (?:inconnue?|introuvable|inexistante?)",
     r"(?:usuario|destinatario|buz[óo]n|utente) (?:desconocido|inexistente|no existe|sconosciuto)",
     r"(?:u[žz]ivatel|schr[áa]nka|adresa) neexistuje|nezn[áa]m[ýy] (?:u[žz]ivatel|p[řr][íi]jemce)",
     r"(?:アドレス|ユーザー?|宛先|あて先)\w{0,12}(?:見つかりません|存在しません)",
 )
+_NO_SUCH_DOMAIN = wording(
+    rf"\b{_WHERE}\b(?: {_WORD}){{0,6}}? {_MISSING}",
+    rf"{_NO_SUCH} {_WHERE}\b",
+    r"\b(?:couldn't|cannot|can't|could not|unable to) find any host\b|\bnxdomain\b|\bnull mx\b",
+)
+_HOST = re.compile(r"(?<![\w.-])(?:[\w-]++\.)++(?=[a-z]{2})[\w-]++", re.IGNORECASE)
 _ANOTHER_CAUSE = wording(
-    r"\bsender(?:'s)? (?:address|domain|verif|rejected|denied|refused|unknown|is|ip|e-?mail)",
-    r"\b(?:of|for|invalid|unknown|bad) sender",
-    r"\bmail from\b|\bfrom address\b|\breturn[ -]path\b|\bclient host\b|\byour (?:domain|host|ip)\b",
+    r"(?<!to )(?<!to its )(?<!to the )\bsender\b|\bsending (?:domain|address|host)|\boriginator\b|\breturn[ -]path\b",
+    r"\bmail from\b|\bfrom (?:address|domain|header)\b|\bverification failed for\b",
+    r"\bclient\b|\bip address\b|\byour (?:domain|host|ip|account|e-?mail address)\b",
     r"\b(?:helo|ehlo|ptr|rdns|reverse|spf|dkim|dmarc)\b",
     r"\b(?:virus|spam\w*|(?:black|block|gr[ae]y) ?list\w*|dnsbl|rbl|reputation)\b",
-    r"\b(?:blocked|banned|policy|authenticat\w+|not authori[sz]ed)\b|\brelay(?:ing)? (?:access )?(?:denied|not)",
-    r"\bquota\b|\b(?:mail ?box|inbox|disk) (?:is )?full\b|\btoo (?:large|big|many)\b",
-    r"\b(?:temporar\w+|try again later|found, try again|timed out|servfail|suspended|mail ?loop|hop count)\b",
+    r"\b(?:blocked|banned|policy|authenticat\w+|not authori[sz]ed|password|log ?in)\b",
+    r"\brelay(?:ing)? (?:access )?(?:denied|not)|\bto relay\b",
+    r"\b(?:quota|storage)\b|\b(?:mail ?box|inbox|disk) (?:is )?full\b|\btoo (?:large|big|many)\b",
+    r"\b(?:temporar\w+|try again later|found, try again|timed out|servfail|suspended|loop|hop count)\b",
 )
 
 
-def proves_no_such_address(text: str) -> bool:
+def proves_no_such_address(text: str, address: str) -> bool:
+    """A host that was not found may be our own relay, so words that name hosts must name this address's domain."""
     text = _LINK.sub(" ", ADDRESS.sub("address", text[:_CONSIDERED]))  # An address or a link may hold any word.
     words = " ".join(re.sub(r"""[<>"():\[\]]""", " ", text.replace("’", "'")).split())
     statuses, codes = set(_STATUS.findall(words)), _REPLY_CODE.findall(words)
     is_temporary = (statuses or codes) and not any(code.startswith("5") for code in (*statuses, *codes))
     if is_temporary or _ANOTHER_CAUSE.search(words) or any(map(_names_another_cause, statuses)):
         return False
-    return bool(statuses.intersection(NO_SUCH_ADDRESS_STATUSES) or _NO_SUCH_ADDRESS.search(words))
+    if "5.1.2" in statuses or _NO_SUCH_DOMAIN.search(words):
+        hosts = {host.lower() for host in _HOST.findall(words)}
+        if not hosts or address.rpartition("@")[2].lower() in hosts:
+            return True
+    return bool((statuses - {"5.1.2"}).intersection(NO_SUCH_ADDRESS_STATUSES) or _NO_SUCH_MAILBOX.search(words))
 
 
 def has_reply_code(text: str) -> bool:

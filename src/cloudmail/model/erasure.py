@@ -24,13 +24,13 @@ class Erasure:
     def concerns(self, created_at: float, summary: Summary, last_error: str | None) -> bool:
         """Tell whether the mail is to or from one of these people, or its record names one."""
         texts = (summary.subject, summary.message_id, last_error, *summary.tags, *summary.tags.values())
-        named = (*summary.recipients, summary.sender or "", *_addresses_in(" ".join(filter(None, texts))))
+        named = (*summary.recipients, summary.sender or "", *addresses_in(" ".join(filter(None, texts))))
         return any(self._covers(address, created_at) for address in named)
 
     def concerns_event(self, created_at: float, term: str, detail: str) -> bool:
         """Tell whether an event of a mail that was queued then is about one of these people, or names one."""
         is_theirs = created_at < self.asked_at.get(term, 0)
-        return is_theirs or any(self._covers(address, created_at) for address in _addresses_in(detail))
+        return is_theirs or any(self._covers(address, created_at) for address in addresses_in(detail))
 
     def withdrawn(self, header: Header, summary: Summary) -> Progress:
         """Give the progress with which the mail goes to its other recipients alone."""
@@ -49,7 +49,7 @@ class Erasure:
 
     def _redacted(self, created_at: float, summary: Summary) -> Summary:
         def unless_theirs(text: str | None) -> str | None:
-            named = (text or "", *_addresses_in(text or ""))
+            named = (text or "", *addresses_in(text or ""))
             return None if any(self._covers(address, created_at) for address in named) else text
 
         recipients = (unless_theirs(each) or f"erased-{number}" for number, each in enumerate(summary.recipients, 1))
@@ -64,7 +64,7 @@ def has_erased_recipient(record: MailRecord) -> bool:
     return any("@" not in address for address in record.recipients)
 
 
-def _addresses_in(text: str) -> Iterator[str]:
+def addresses_in(text: str) -> Iterator[str]:
     if "@" in text:
         yield from ADDRESS.findall(text)
         yield from _PLAIN_ADDRESS.findall(text)

@@ -14,6 +14,7 @@ from msgspec import Struct
 from cloudmail import settings
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import parse_address
+from cloudmail.model.causes import ADDRESS
 from cloudmail.model.diagnosis import has_reply_code, proves_no_such_address
 from cloudmail.model.events import EventKind, Report
 from cloudmail.model.ids import is_id
@@ -119,21 +120,21 @@ def _reports(event: _Event, mail: _Mail) -> list[Report]:
         label = f"{event.type.removeprefix('email.')} at Resend"
     detail = ": ".join(filter(None, (label, " ".join(filter(None, (cause.diagnostic, cause.message, cause.reason))))))
     if len(recipients) > 1 and kind in ("bounced", "complained"):  # An older event names all, whomever it is about.
-        named = [address for address in recipients if address.lower() in cause.diagnostic.lower()]
+        named = [address for address in recipients if address.lower() in ADDRESS.findall(cause.diagnostic.lower())]
         if len(named) != 1:
             detail = f"one or more of {len(recipients)} recipients. {detail}".strip()
             return [Report(address, kind, detail, at, is_certain=False) for address in recipients]
         recipients = named
-    is_gone = event.type == "email.bounced" and _is_address_gone(cause)
-    return [Report(address, kind, detail, at, is_gone) for address in recipients]
+    is_bounce = event.type == "email.bounced"
+    return [Report(address, kind, detail, at, is_bounce and _is_gone(address, cause)) for address in recipients]
 
 
-def _is_address_gone(bounce: _Cause) -> bool:
+def _is_gone(address: str, bounce: _Cause) -> bool:
     """A general hard bounce can be a block, so the server's own words decide if there are any."""
     words = bounce.diagnostic or (bounce.message if bounce.message and has_reply_code(bounce.message) else "")
     if bounce.type != "Permanent" or bounce.sub_type not in ("General", "NoEmail"):
         return False
-    return proves_no_such_address(words) if words and bounce.sub_type == "General" else True
+    return proves_no_such_address(words, address) if words and bounce.sub_type == "General" else True
 
 
 def _recipients(to: list[str] | str) -> list[str]:
