@@ -136,7 +136,7 @@ def test_a_purge_deletes_a_small_batch_at_a_time(big):
 
     assert peak_memory_of(purge, 10) < 2_000_000
     assert big.execute(f"SELECT count(*) FROM cloudmail_outbox WHERE finished_at < {2 * FINISHED}") == [
-        (FINISHED - 5000,)
+        (FINISHED - 2 * 5000,)
     ]
     assert big.waiting() == SCHEDULED
     *_, deletion = plans_of(big, lambda: next(purge()))
