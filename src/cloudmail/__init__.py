@@ -14,6 +14,8 @@ from cloudmail.errors import (
     StoreError,
     TransientRelayError,
 )
+from cloudmail.features.campaigns.result import CampaignResult
+from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.stats import QueueStats
 from cloudmail.features.suppressions import Suppression
@@ -30,6 +32,8 @@ from cloudmail.relays.smtp.relay import SmtpRelay
 __all__ = [
     "Address",
     "Attachment",
+    "Campaign",
+    "CampaignResult",
     "CloudMailError",
     "ConfigurationError",
     "DrainResult",

@@ -13,12 +13,15 @@ from cloudmail import settings
 from cloudmail.dispatch.options import Options
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.features import content, controls, erasure, events, queues, reports, suppressions
+from cloudmail.features.campaigns import cleanup, registry, steering
+from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.stats import QueueStats, read_stats
 from cloudmail.features.suppressions import REASONS, Reason, Suppression
 from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
 from cloudmail.mail.checks import checked_tags
 from cloudmail.model import ids
+from cloudmail.model.campaign import checked_name
 from cloudmail.model.diagnosis import proves_no_such_address
 from cloudmail.model.events import EVENT_KINDS, Event, EventKind, Report
 from cloudmail.model.header import PRIORITIES, Priority
@@ -72,6 +75,7 @@ class EmailAdmin:
         to: AddressLike | None = None,
         sender: AddressLike | None = None,
         tags: Mapping[str, str] | None = None,
+        campaign: str | None = None,
         error: str | None = None,
         since: datetime | timedelta | None = None,
         until: datetime | timedelta | None = None,
@@ -88,6 +92,7 @@ class EmailAdmin:
             to=_email("to", to),
             sender=_email("sender", sender),
             tags=checked_tags(tags),
+            campaign=self._campaign_name(campaign),
             error=error and error.strip(),
             since=_timestamp("since", since),
             until=_timestamp("until", until),
@@ -115,16 +120,24 @@ class EmailAdmin:
         return ids.is_id(id) and self._store.cancel(id)
 
     def cancel_matching(
-        self, *, to: AddressLike | None = None, tags: Mapping[str, str] | None = None, everything: bool = False
+        self,
+        *,
+        to: AddressLike | None = None,
+        tags: Mapping[str, str] | None = None,
+        campaign: str | None = None,
+        everything: bool = False,
     ) -> int:
         """Stop the waiting mail that matches and was queued before now, and return how many had a record.
 
         It also stops mail that a dispatcher holds or has not yet seen. A relay call under way is not called back.
+        With `campaign` alone it also cancels failed mail and ends a pause, and the campaign can then be run anew.
         """
-        address, checked = _email("to", to), checked_tags(tags)
-        if bool(address or checked) is (everything is True):
-            raise ConfigurationError("cancel takes either a filter, to or tags, or everything=True")
-        return controls.cancel_matching(self._store, address, checked, time.time())
+        address, checked, name = _email("to", to), checked_tags(tags), self._campaign_name(campaign)
+        if bool(address or checked or name) is (everything is True):
+            raise ConfigurationError("cancel takes either a filter, to, tags or campaign, or everything=True")
+        if name and not (address or checked):
+            return steering.cancel(self._store, name)
+        return controls.cancel_matching(self._store, address, checked, name, time.time())
 
     def retry(self, id: str) -> bool:
         """Queue a failed mail again, for all who have not had it. False if there is no such failed mail."""
@@ -139,13 +152,29 @@ class EmailAdmin:
             raise ConfigurationError(f"{str(id)[:80]!r} is no mail's id, which is the 32 digits that send gave")
         return content.resend(self._store, id, self._record(id), addresses, time.time())
 
-    def pause(self, *, priority: Priority | None = None) -> None:
-        """Hold back the queue's mail, or that of one priority, until `resume`."""
-        controls.pause(self._store, _priorities(priority), time.time())
+    def pause(self, *, priority: Priority | None = None, campaign: str | None = None) -> None:
+        """Hold back the queue's mail, or that of one priority or one campaign, until `resume`."""
+        if name := self._campaign_name(campaign, instead_of=priority):
+            steering.pause(self._store, name, time.time())
+        else:
+            controls.pause(self._store, _priorities(priority), time.time())
 
-    def resume(self, *, priority: Priority | None = None) -> None:
-        """End the pause of one priority, or of all."""
-        controls.resume(self._store, _priorities(priority))
+    def resume(self, *, priority: Priority | None = None, campaign: str | None = None) -> None:
+        """End the pause of one campaign, of one priority, or of all priorities."""
+        if name := self._campaign_name(campaign, instead_of=priority):
+            steering.resume(self._store, name)
+        else:
+            controls.resume(self._store, _priorities(priority))
+
+    def campaign(self, name: str) -> Campaign | None:
+        """Tell how far a campaign has got. It reads each of its records."""
+        entry = registry.find(self._store, checked_name(name))
+        return None if entry is None else steering.describe(self._store, entry, time.time())
+
+    def campaigns(self) -> Iterator[Campaign]:
+        """Yield the queue's campaigns, the newest first."""
+        entries = sorted(registry.every(self._store), key=lambda entry: entry.created_at, reverse=True)
+        return (steering.describe(self._store, entry, time.time()) for entry in entries)
 
     def report(
         self, id: str, recipient: AddressLike, kind: EventKind, *, detail: str = "", at: datetime | None = None
@@ -207,6 +236,7 @@ class EmailAdmin:
         batches = list(self._store.purge(age, failed=failed, outwait_leases=outwait_leases))
         if self._has_ledger:
             list(events.purge(self._store, time.time() - age))
+            cleanup.clean_up(self._store, time.time())
         bodies = sum(self._store.contents.delete_expired(time.time()))
         return PurgeResult(
             records=sum(batch.records for batch in batches),
@@ -232,6 +262,14 @@ class EmailAdmin:
 
     def __repr__(self) -> str:
         return f"EmailAdmin({self._store.name!r}, queue={self._store.queue!r})"
+
+    def _campaign_name(self, name: str | None, *, instead_of: Priority | None = None) -> str | None:
+        if name is None:
+            return None
+        if instead_of is not None:
+            raise ConfigurationError("give either a priority or a campaign")
+        ids.require_ledger("a campaign", self._has_ledger)
+        return checked_name(name)
 
     def _record(self, mail_id: str) -> MailRecord | None:
         has_one = ids.is_id(mail_id) and ids.is_tracked(mail_id) and self._has_ledger

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from cloudmail import settings
 from cloudmail.errors import CloudMailError, InvalidMessageError, MigrationError
 from cloudmail.features import events
+from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
+from cloudmail.model.campaign import checked_name, id_prefix, member_id, person_id
 from cloudmail.model.header import Priority
 from cloudmail.model.record import MailRecord
 from cloudmail.payload.frames import StoredMail
@@ -115,6 +117,42 @@ class EmailClient:
             error.ids = stored
             raise
         return stored
+
+    def send_campaign(
+        self,
+        name: str,
+        messages: Iterable[MailMessage],
+        *,
+        priority: Priority = "low",
+        send_at: When | None = None,
+        expires_at: When | None = None,
+    ) -> CampaignResult:
+        """Queue one mail for each address that is new to the campaign, so it is safe to run again after any fault.
+
+        After a cancel, it queues the new content for all who have not had the old. Each message has one recipient.
+        """
+        from cloudmail.features.campaigns.composing import Composer, recipient_of  # Its ciphers are slow to import.
+        from cloudmail.features.campaigns.sending import Run
+
+        name = checked_name(name)
+        ids.require_ledger("a campaign", self._has_ledger)
+        if isinstance(messages, MailMessage | Message):
+            raise InvalidMessageError("send_campaign takes an iterable of messages, one for each recipient")
+        options, composer = (
+            Options(priority, send_at, expires_at, "now", name).fixed_at(time.time()),
+            Composer(self._queue, self._renderer),
+        )
+        if captured is None:
+            with send_span(self._queue) as trace:
+                return Run(self._store, name, options, composer, self._max_size, time, time.sleep).send(messages, trace)
+        given, seen = 0, set()
+        for message in messages:
+            given += 1
+            if (mail_id := member_id(person_id(id_prefix(self._queue, name), recipient_of(message)), 0)) not in seen:
+                seen.add(mail_id)
+                pack(composed := composer.compose(message, mail_id), mail_id, options, time.time(), self._max_size, {})
+                captured.append(composed)
+        return CampaignResult(len(seen), given - len(seen))
 
     async def send_async(
         self,

@@ -80,6 +80,10 @@ class NotSetUpError(ConfigurationError):
     """A feature needs a table that is missing or forbidden. The text names `cloudmail setup`."""
 
 
+class CampaignError(CloudMailError):
+    """A run of a campaign cannot go on now. The text says why, and running it again is safe."""
+
+
 class NotResentError(CloudMailError):
     """The mail cannot be sent anew. The text says why."""
 

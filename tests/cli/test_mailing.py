@@ -77,7 +77,7 @@ def test_each_address_in_a_cell_gets_a_mail_of_its_own(cli, smtp, text):
 
 def test_with_a_key_an_address_gets_one_mail_whichever_cells_it_shares(cli):
     people("email,name\na@example.com; b@example.com,A\nb@example.com; c@example.com,B\n")
-    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued mail for 2 rows.")
+    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued 3 mails. Skipped 1 whose address")
     assert sorted(to for record in queued(cli) for to in record["recipients"]) == [f"{x}@example.com" for x in "abc"]
 
 
@@ -119,11 +119,18 @@ def test_a_dry_run_refuses_what_the_real_run_does(cli, monkeypatch, flags, envir
     assert cause in cli(*SEND, *flags, "--dry-run", code=2).stderr
 
 
-def test_with_a_key_the_summary_counts_rows_and_not_mails(cli):
+def test_with_a_key_the_summary_tells_queued_from_skipped(cli):
     people("email,name\na@example.com,A\nA@example.com,B\n")
-    assert cli(*SEND, "--idempotency-key", "spring", "--dry-run").stdout.startswith("Would queue mail for 2 rows. An")
-    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued mail for 2 rows. An address gets one")
+    assert cli(*SEND, "--idempotency-key", "spring", "--dry-run").stdout.startswith("Would queue up to 2 mails. An")
+    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued 1 mail. Skipped 1 whose")
+    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued 0 mails. Skipped 2 whose")
     assert len(queued(cli)) == 1
+
+
+def test_on_azure_the_summary_says_that_it_cannot_tell(cli, azure_url, queue):
+    people("email,name\na@example.com,A\n")
+    done = cli(*SEND, "--idempotency-key", "spring", "--store", azure_url, "--queue", queue)
+    assert done.stdout.startswith("Handed over 1 mail. How many are new cannot be known")
 
 
 @pytest.mark.parametrize(("shared", "subject"), [("friend", "Hello friend"), (None, "Hello")])

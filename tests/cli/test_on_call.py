@@ -68,6 +68,7 @@ def test_waiting_mail_is_counted_and_cancelled(cli, smtp):
         "failed": 0,
         "workers": [],
         "pauses": {},
+        "paused_campaigns": [],
         "quotas": [],
         "hours": [],
     }

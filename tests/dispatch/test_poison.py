@@ -9,6 +9,7 @@ from sqlalchemy import create_engine, make_url, text
 
 from cloudmail import DrainResult, MailState
 from cloudmail.model.query import Query
+from cloudmail.payload.frames import FORMAT
 from cloudmail.stores.azure import ticket as tickets
 from tests.dispatch.rig import large_mail, logged
 from tests.support.dispatchers import DispatcherProcess
@@ -105,10 +106,10 @@ def test_a_damaged_row_is_failed(any_rig, relay, change, reason):
 def test_a_newer_format_is_left_for_a_newer_dispatcher(any_rig, store_kind, request, relay, caplog):
     any_rig.send("From the future")
     if store_kind == "azure":
-        newer = in_bytes(lambda data: flipped(data, len(tickets.MAGIC)))
+        newer = in_bytes(lambda data: tickets.MAGIC + bytes([FORMAT + 1]) + data[len(tickets.MAGIC) + 1 :])
         replace_queue_message(request.getfixturevalue("azurite"), any_rig.queue, newer)
     else:
-        execute(any_rig.url, "UPDATE cloudmail_outbox SET format = format + 1")
+        execute(any_rig.url, f"UPDATE cloudmail_outbox SET format = {FORMAT + 1}")
     any_rig.send("Good")
     assert any_rig.drain(relay) == DrainResult(sent=1)
     assert (any_rig.waiting(), any_rig.store.count_failed()) == (1, 0)

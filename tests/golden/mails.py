@@ -68,3 +68,11 @@ TOKEN = (
     "FFs3KkZPdHSKwwbJKWHC1ih8Ul-BWpfgyBx-a_LNmoM0D24BHQi9_xE59TJWLYNl"
 )
 """Of an unsubscribe link, under the secret of 32 zeros."""
+
+CAMPAIGN_QUEUE, CAMPAIGN = "golden-campaign", "Květen"
+BROCHURE = Attachment("brochure.pdf", bytes(range(256)) * 4)
+NEWS = [
+    MailMessage(sender="shop@example.com", to=f"p{n}@example.com", subject="News", text="Hi", attachments=[BROCHURE])
+    for n in range(3)
+]
+BATCH_KEY, BATCH_REQUEST = "001735787045-00000000-" + "0" * 24, b"[{}]"

@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 from cloudmail import MailState
 from cloudmail.features import controls, limits, reports, workers
+from cloudmail.features.campaigns import batches
 from cloudmail.features.documents import write
 from cloudmail.payload.frames import Packed
 from cloudmail.payload.packing import Options, pack
@@ -58,10 +59,22 @@ def fill(rig):
     sum(rig.store.index_new())
 
 
+def fill_campaign(url):
+    """The first of its mails is in a batch that got no answer."""
+    rig = Rig(url, mails.CAMPAIGN_QUEUE)
+    with rig.client:
+        rig.client.send_campaign(mails.CAMPAIGN, mails.NEWS, priority="normal")
+        leases = sorted(rig.due(), key=lambda lease: lease.header.id)
+        batches.begin(rig.store, mails.BATCH_KEY, [leases[0].header.id], mails.BATCH_REQUEST, NOW)
+        for lease, batch in zip(leases, (mails.BATCH_KEY, None, None), strict=True):
+            lease.release(lease.header.progress.but(batch=batch), 0)
+
+
 def fill_sql(url):
     rig = Rig(url, mails.QUEUE)
     with rig.client:
         fill(rig)
+        fill_campaign(url)
         for column in ("visible_at", "finished_at"):
             rig.execute(f"UPDATE cloudmail_outbox SET {column} = created_at WHERE {column} IS NOT NULL")
 
@@ -74,6 +87,7 @@ def record_azure(folder):
         rig = Rig(account.connection_string, mails.QUEUE)
         rig.store.resources.clock = lambda: NOW
         fill(rig)
+        fill_campaign(account.connection_string)
         inline, pointer = account.queues().get_queue_client(mails.QUEUE).peek_messages(2)
         (folder / "queue-inline.txt").write_text(inline.content)
         (folder / "queue-pointer.txt").write_text(pointer.content)
@@ -93,6 +107,15 @@ def record_azure(folder):
         }
         for name, partition in partitions.items():
             write_json(f"{name}.json", list(table.query_entities(f"PartitionKey eq '{partition}'")))
+        [bundle] = account.queues().get_queue_client(mails.CAMPAIGN_QUEUE).peek_messages(2)
+        rows = table.query_entities(f"PartitionKey eq '{mails.CAMPAIGN_QUEUE}'")
+        container = account.blobs().get_container_client(mails.CAMPAIGN_QUEUE)
+        files = [
+            {"name": blob.name, "metadata": blob.metadata, "hex": container.download_blob(blob.name).readall().hex()}
+            for blob in container.list_blobs(include="metadata")
+        ]
+        rows = [row | {"content": row["content"].hex()} for row in rows]
+        write_json("campaign.json", {"id": bundle.id, "message": bundle.content, "rows": rows, "blobs": files})
 
 
 def record_sqlite(folder):

@@ -49,6 +49,7 @@ class MemoryDocuments:
 
 class MemoryStore:
     queue = "queue"
+    contents = None
 
     def __init__(self, clock):
         self.rows = {}
@@ -75,7 +76,7 @@ class MemoryStore:
     def due_priorities(self):
         return [priority for priority in PRIORITIES if self.next_due(priority) <= self.clock.now]
 
-    def receive(self, priority, limit, seconds, screen_before):
+    def receive(self, priority, limit, seconds, screen_before, paused):
         leases = []
         while len(leases) < limit and self.next_due(priority) <= self.clock.now:
             row = self._lanes[priority][0][2]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cloudmail import MailState
 from cloudmail.errors import UnreadableMailError
 from cloudmail.model.query import Query
+from cloudmail.payload.frames import FORMAT
 from cloudmail.stores.azure import ticket as tickets
 from tests.stores.rig import fail, large_mail, noise, opened
 from tests.support.waiting import wait_until
@@ -45,7 +46,7 @@ def test_a_blob_that_is_not_as_it_was_put_is_unreadable(direct, azurite, content
 
 
 def test_a_newer_format_stays_queued(direct, raw_queue, smtp, leftovers):
-    raw_queue.send_message(base64.b64encode(tickets.MAGIC + b"\x02 and whatever comes next").decode())
+    raw_queue.send_message(base64.b64encode(tickets.MAGIC + bytes([FORMAT + 1]) + b" and whatever comes next").decode())
     direct.send()
     result = direct.drain(smtp.url)
     assert (result.sent, result.failed, leftovers()) == (1, 0, (1, []))

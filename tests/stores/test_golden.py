@@ -10,6 +10,8 @@ import pytest
 from cloudmail import MailState
 from cloudmail.dispatch.suspicion import Suspicion
 from cloudmail.features import controls, documents, events, limits, suppressions
+from cloudmail.features.campaigns import batches, registry
+from cloudmail.features.campaigns.files import FileCache
 from cloudmail.features.stats import read_stats
 from cloudmail.features.tokens import Tokens
 from cloudmail.features.unsubscribing import Subscriber, subscriber_of
@@ -19,7 +21,7 @@ from cloudmail.payload import frames as stored
 from cloudmail.stores.azure import ticket as tickets
 from tests.golden import mails
 from tests.golden.files import CURRENT, FIRST, FOLDERS, read, restore_sql
-from tests.stores.rig import ANN, BOB, EVA, deliver, opened
+from tests.stores.rig import ANN, BOB, EVA, Rig, deliver, opened
 
 every_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 after_the_first = pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.name)
@@ -134,6 +136,43 @@ def test_events_and_suppressions_are_still_read(restored):
         [record] = events.attached(store, [restored.client.status(mails.SENT_ID)])
         assert (record.delivery, record.events[0].detail) == ({BOB: "bounced"}, mails.BOUNCE.detail)
         assert (events.totals(store)["bounced"], suppressions.find(store.documents, BOB).since) == (1, mails.NOW)
+
+
+@pytest.fixture
+def restored_campaign(restored, folder, store_kind, store_url, request):
+    """Its ids hold the queue's name, so on Azure too it comes back under that."""
+    rig = Rig(store_url, mails.CAMPAIGN_QUEUE)
+    account = request.getfixturevalue("azurite") if store_kind == "azure" else None
+    if account:
+        rig.client.setup()
+        golden = json.loads(read(folder, "campaign.json"))
+        message = account.queues().get_queue_client(rig.queue).send_message(golden["message"])
+        for row in golden["rows"]:
+            changed = {
+                "json0": row["json0"].replace(golden["id"], message.id),
+                "content": bytes.fromhex(row["content"]),
+            }
+            account.tables().get_table_client("cloudmail").create_entity(row | changed)
+        for blob in golden["blobs"]:
+            account.blobs().get_blob_client(rig.queue, blob["name"]).upload_blob(
+                bytes.fromhex(blob["hex"]), metadata=blob["metadata"]
+            )
+    with rig.client:
+        yield rig
+    if account:
+        account.forget(rig.queue)
+
+
+@after_the_first
+def test_a_campaign_is_still_sent_and_its_batch_repeated(restored_campaign):
+    store, leases = restored_campaign.store, sorted(restored_campaign.due(), key=lambda lease: lease.header.id)
+    files = FileCache(store.contents)
+    opened = [stored.open_payload(lease.header, lease.load(), files.load).message for lease in leases]
+    assert sorted(opened, key=lambda message: message.to[0].email) == mails.NEWS
+    batch, request = batches.begin_repeat(store, leases[0].header.progress.batch)
+    assert (batch.mail_ids, request) == ((leases[0].header.id,), mails.BATCH_REQUEST)
+    assert registry.find(store, leases[0].header.campaign).name == mails.CAMPAIGN
+    assert restored_campaign.client.send_campaign(mails.CAMPAIGN, mails.NEWS).queued == 0
 
 
 def test_a_link_still_works():

@@ -10,6 +10,7 @@ from sqlalchemy import create_engine, make_url
 
 from cloudmail import ConfigurationError, EmailClient, StoreError
 from cloudmail.errors import UnreadableMailError
+from cloudmail.payload.frames import FORMAT
 from cloudmail.stores.sql import postgres as postgres_server
 from cloudmail.stores.sql import rows
 from cloudmail.stores.sql import sqlite as sqlite_file
@@ -117,7 +118,7 @@ def test_a_schema_from_a_later_release_is_refused(sql, make_rig):
 
 def test_a_mail_in_a_later_format_is_left_for_a_newer_dispatcher(sql):
     sql.send()
-    sql.execute("UPDATE cloudmail_outbox SET format = format + 1")
+    sql.execute(f"UPDATE cloudmail_outbox SET format = {FORMAT + 1}")
     mail_id = sql.send()
     assert ([lease.header.id for lease in sql.due()], sql.waiting()) == ([mail_id], 2)
 

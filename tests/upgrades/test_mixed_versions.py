@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from cloudmail import ConfigurationError, EmailClient
+from tests.campaigns.lists import NAME, news
 from tests.cli.programs import BIN, cloudmail, dispatch, report, run
+from tests.dispatch.rig import ANN, mail
 from tests.support.script import delay
 from tests.support.waiting import wait_until
 
@@ -100,3 +103,27 @@ def test_mail_of_a_released_app_is_paused_cancelled_kept_and_erased(released, se
     records = {record["id"]: record for record in report("list", bin=released)}
     assert records[kept]["recipients"] == {"erased-1": "sent"}
     assert {each for each, record in records.items() if record["state"] != "sent"} == set(ids["cancelled"])
+
+
+def test_a_released_worker_passes_over_a_campaign_and_a_released_app_reads_and_cancels_it(
+    released, store_url, queue, smtp
+):
+    cloudmail("setup", bin=released)
+    with EmailClient(store_url, queue=queue) as client:
+        if store_url.startswith(("sqlite", "postgres")):
+            with pytest.raises(ConfigurationError, match="cloudmail setup"):
+                client.send_campaign(NAME, news(5))
+        cloudmail("setup")
+        client.send_campaign(NAME, news(5))
+        client.send(mail(), priority="low")
+    for _ in range(4):
+        dispatch("--drain", "--visibility-timeout=1", bin=released)
+    assert [list(each.recipients) for each in smtp.mails] == [[ANN]]
+    cancelled, *_ = report("list", "--state", "pending", bin=released)
+    cloudmail("cancel", cancelled["id"], bin=released)
+    wait_until(lambda: dispatch("--drain") and len(smtp.mails) == 5, 60)
+    assert {key: count for key, count in report("campaigns", NAME)["counts"].items() if count} == {
+        "sent": 4,
+        "cancelled": 1,
+    }
+    assert {each["attempts"] for each in report("list", "--state", "sent", bin=released)} == {1}

@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from cloudmail.admin import EmailAdmin
 from cloudmail.cli import output, values
-from cloudmail.cli.program import FAILED, Error, Json, Queue, Since, Store, Tags, existing_admin, remark
+from cloudmail.cli.program import FAILED, Campaign, Error, Json, Queue, Since, Store, Tags, existing_admin, remark
 from cloudmail.features.content import why_missing
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.ids import is_id
@@ -44,6 +44,7 @@ def list_mail(
     to: Annotated[str | None, Option(metavar="ADDRESS", help="A recipient, in any letter case.")] = None,
     sender: Annotated[str | None, Option("--from", metavar="ADDRESS")] = None,
     tag: Tags = None,
+    campaign: Campaign = None,
     error: Error = None,
     since: Since = None,
     until: Since = None,
@@ -61,6 +62,7 @@ def list_mail(
         to=values.address("--to", to),
         sender=values.address("--from", sender),
         tags=values.tags(tag),
+        campaign=campaign,
         error=error,
         since=values.past_time("--since", since),
         until=values.past_time("--until", until),

@@ -3,7 +3,19 @@
 import sys
 from collections.abc import Callable
 
-from cloudmail.cli import bounces, doctor, inspect, maintain, manage, preview, send, serve, stats, suppressions
+from cloudmail.cli import (
+    bounces,
+    campaigns,
+    doctor,
+    inspect,
+    maintain,
+    manage,
+    preview,
+    send,
+    serve,
+    stats,
+    suppressions,
+)
 from cloudmail.cli.program import Command, Version, new_app, run_app
 
 app = new_app("Queue, follow and steer mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
@@ -13,6 +25,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "list": inspect.list_mail,
     "show": inspect.show,
     "stats": stats.stats,
+    "campaigns": campaigns.campaigns,
     "pause": manage.pause,
     "resume": manage.resume,
     "cancel": manage.cancel,

@@ -1,6 +1,7 @@
 """The commands that steer mail: `pause`, `resume`, `cancel`, `retry` and `resend`."""
 
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import partial
 from typing import Annotated
 
@@ -10,9 +11,11 @@ from typer import Argument, Option
 from cloudmail import settings
 from cloudmail.admin import EmailAdmin
 from cloudmail.cli import output, values
+from cloudmail.cli.campaigns import existing_campaign, no_such_campaign, waiting_in
 from cloudmail.cli.inspect import unknown
 from cloudmail.cli.program import (
     FAILED,
+    Campaign,
     Error,
     Json,
     Queue,
@@ -27,25 +30,29 @@ from cloudmail.cli.program import (
     remark,
 )
 from cloudmail.errors import ConfigurationError
+from cloudmail.features.campaigns import registry
+from cloudmail.model.campaign import checked_name
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import MailState
+from cloudmail.scrub import printable
 
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...")]
 Level = Annotated[str | None, Option(metavar="LEVEL", help="high, normal or low. [default: the whole queue]")]
 
 
-def pause(priority: Level = None, store: Store = None, queue: Queue = None) -> None:
+def pause(priority: Level = None, campaign: Campaign = None, store: Store = None, queue: Queue = None) -> None:
     """Hold mail back until `resume`. Every worker obeys within five seconds."""
     with existing_admin(store, queue) as admin:
-        admin.pause(priority=_priority(priority))
+        admin.pause(priority=_priority(priority), campaign=_known(store, queue, campaign))
         _print_pauses(admin)
 
 
-def resume(priority: Level = None, store: Store = None, queue: Queue = None) -> None:
+def resume(priority: Level = None, campaign: Campaign = None, store: Store = None, queue: Queue = None) -> None:
     """End a pause."""
     with existing_admin(store, queue) as admin:
-        admin.resume(priority=_priority(priority))
+        is_paused = campaign in admin.stats().paused_campaigns  # From Python, one can be paused before it exists.
+        admin.resume(priority=_priority(priority), campaign=campaign if is_paused else _known(store, queue, campaign))
         _print_pauses(admin)
 
 
@@ -53,25 +60,29 @@ def cancel(
     ids: Ids = None,
     to: Annotated[str | None, Option(metavar="ADDRESS", help="Waiting mail with this recipient.")] = None,
     tag: Tags = None,
+    campaign: Campaign = None,
     every: Annotated[bool, Option("--all", help="All waiting mail in the queue.")] = False,
     yes: Yes = False,
     as_json: Json = False,
     store: Store = None,
     queue: Queue = None,
 ) -> None:
-    """Stop mail that nobody has received: by id, or all that waits and matches a filter."""
+    """Stop mail that nobody has received: by id, or all that waits and matches a filter.
+
+    --campaign alone also cancels failed mail and ends a pause. The campaign can then be sent again, corrected.
+    """
     address, tags = values.address("--to", to), values.tags(tag)
-    if bool(ids) + bool(address or tags) + every != 1:
-        raise ConfigurationError("give either the ids of mails, or --to and --tag, or --all")
+    if bool(ids) + bool(address or tags or campaign is not None) + every != 1:
+        raise ConfigurationError("give either the ids of mails, or --to, --tag and --campaign, or --all")
     with existing_admin(store, queue) as admin:
         if ids:
             _each(_distinct(ids), partial(_cancel, admin), partial(_why_not_cancelled, admin), "cancelled", as_json)
             return
-        is_exact = open_named_store(store, queue).records_all_waiting_mail
+        is_exact = bool(_known(store, queue, campaign)) or open_named_store(store, queue).records_all_waiting_mail
         about = "" if is_exact else "at least "
         if not yes:
-            confirm(f"Cancel {about}{output.count(_count_waiting(admin, address, tags), 'waiting mail')}?", yes=yes)
-        count = admin.cancel_matching(to=address, tags=tags, everything=every)
+            confirm(f"Cancel {about}{_describe_matches(admin, address, tags, campaign)}?", yes=yes)
+        count = admin.cancel_matching(to=address, tags=tags, campaign=campaign, everything=every)
     if as_json:
         print(output.as_json({"matched": count, "exact": is_exact}))
     else:
@@ -83,6 +94,7 @@ def retry(
     ids: Ids = None,
     every: Annotated[bool, Option("--all", help="Every failed mail in the queue that matches the filters.")] = False,
     tag: Tags = None,
+    campaign: Campaign = None,
     since: Since = None,
     error: Error = None,
     as_json: Json = False,
@@ -90,13 +102,19 @@ def retry(
     queue: Queue = None,
 ) -> None:
     """Queue failed mail again, for all who have not had it. It keeps its id and Message-ID."""
-    if bool(ids) == every:
-        raise ConfigurationError("give either the ids of failed mails or --all")
+    if bool(ids) == (every or campaign is not None):
+        raise ConfigurationError("give either the ids of failed mails, or --all or --campaign")
     if ids and (tag or since is not None or error is not None):
         raise ConfigurationError("--tag, --since and --error go with --all, not with ids")
     tags, after = values.tags(tag), values.past_time("--since", since)
     with existing_admin(store, queue) as admin:
-        failed = () if ids else admin.records(state=MailState.FAILED, tags=tags, since=after, error=error)
+        failed = (
+            ()
+            if ids
+            else admin.records(
+                state=MailState.FAILED, tags=tags, campaign=_known(store, queue, campaign), since=after, error=error
+            )
+        )
         # A foreign message is kept as failed too, but it has nobody to go to.
         chosen = (
             _distinct(ids) if ids else [record.id for record in failed if record.recipients or is_tracked(record.id)]
@@ -120,16 +138,33 @@ def _priority(text: str | None) -> Priority | None:
 
 
 def _print_pauses(admin: EmailAdmin) -> None:
-    pauses = admin.stats().pauses
-    paused = [priority for priority in PRIORITIES if priority in pauses]
-    print(f"Paused: {', '.join(paused)} mail." if paused else "Nothing is paused.")
+    stats = admin.stats()
+    priorities = ", ".join(priority for priority in PRIORITIES if priority in stats.pauses)
+    paused = [f"{priorities} mail"] * bool(priorities) + [f"campaign {name}" for name in stats.paused_campaigns]
+    print(printable(f"Paused: {'; '.join(paused)}." if paused else "Nothing is paused."))
 
 
-def _count_waiting(admin: EmailAdmin, address: str | None, tags: dict[str, str]) -> int:
+def _known(store: str | None, queue: str | None, campaign: str | None) -> str | None:
+    """Refuse a mistyped name. Counting the mails of a long campaign would only delay stopping it."""
+    with closing(open_named_store(store, queue)) as opened:
+        if campaign is not None and registry.find(opened, checked_name(campaign)) is None:
+            raise no_such_campaign(campaign)
+    return campaign
+
+
+def _describe_matches(admin: EmailAdmin, address: str | None, tags: dict[str, str], campaign: str | None) -> str:
+    if campaign and not (address or tags):
+        found = existing_campaign(admin, campaign)
+        return (
+            f"{output.count(waiting_in(found), 'waiting mail')} of {found.name}, and {found.counts['failed']:,} failed"
+        )
     if not (address or tags):
-        return sum(admin.stats().waiting.values())
+        return output.count(sum(admin.stats().waiting.values()), "waiting mail")
     states = (MailState.PENDING, MailState.PROCESSING) if has_ledger() else ()
-    return sum(1 for state in states for _ in admin.records(state=state, to=address, tags=tags))
+    records = (
+        record for state in states for record in admin.records(state=state, to=address, tags=tags, campaign=campaign)
+    )
+    return output.count(sum(1 for _ in records), "waiting mail")
 
 
 def _distinct(ids: list[str]) -> Iterable[str]:

@@ -40,6 +40,7 @@ Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="Repeat it for more.")]
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A duration such as 2h, or a date or time.")]
 Error = Annotated[str | None, typer.Option(metavar="TEXT", help="Text in the last error, or in its cause.")]
+Campaign = Annotated[str | None, typer.Option(metavar="NAME", help="The mail of this campaign.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 

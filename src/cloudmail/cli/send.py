@@ -8,8 +8,8 @@ from typer import Option
 
 from cloudmail import settings
 from cloudmail.cli import values
-from cloudmail.cli.mailing import Mailing
-from cloudmail.cli.program import Queue, Store, Templates
+from cloudmail.cli.program import Queue, Store, Templates, open_named_store
+from cloudmail.cli.send_list import ListSender
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
@@ -42,6 +42,9 @@ def send(
     language: Annotated[str | None, Option(metavar="TAG", help="The template's language. [default: en]")] = None,
     context: Annotated[Path | None, Option(metavar="FILE", help="The template's variables, as JSON.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Send the template to each row's email column.")] = None,
+    campaign: Annotated[
+        str | None, Option(metavar="NAME", help="Send the list as a campaign, which mails each address once.")
+    ] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of the CSV file. [default: utf-8]")] = None,
     skip_invalid: Annotated[bool, Option("--skip-invalid", help="Send the good rows in spite of bad ones.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the count of rows and the first mail only.")] = False,
@@ -80,8 +83,14 @@ def send(
         }
         if csv is not None:
             renderer = Renderer(templates, max(max_size, MAX_SIZE))
-            mailing = Mailing(client, renderer, max_size, csv, encoding or "utf-8", fields, options, idempotency_key)
-            mailing.run(skip_invalid=skip_invalid, dry_run=dry_run)
+            opened = open_named_store(store, queue)
+            rows = ListSender(
+                opened, renderer, max_size, csv, encoding or "utf-8", fields, options, skip_invalid, dry_run
+            )
+            if campaign is None:
+                rows.as_mails(client, idempotency_key)
+            else:
+                rows.as_campaign(campaign)
             return
         if eml is not None:
             recipients = [*(to or ()), *(cc or ()), *(bcc or ())] or None
@@ -116,4 +125,7 @@ def _check_combination(given: set[str]) -> None:
         if "template" not in given:
             raise ConfigurationError("--csv needs --template NAME")
     else:
-        refuse_any(("encoding", "skip_invalid", "dry_run"), "needs --csv")
+        refuse_any(("encoding", "skip_invalid", "dry_run", "campaign"), "needs --csv")
+    if "campaign" in given:
+        refuse_any(("cc", "bcc"), "cannot go with --campaign, whose mails have one recipient each")
+        refuse_any(("idempotency_key",), "is not needed with --campaign, which mails each address once")

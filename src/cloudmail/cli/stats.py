@@ -40,7 +40,8 @@ def _print_stats(found: QueueStats) -> None:
             "oldest due": "none" if age is None else output.duration(age),
             "failed": found.failed,
             "last 24 hours": ", ".join(f"{count:,} {outcome}" for outcome, count in day.most_common()),
-            "paused": [f"{priority}, for {_since(since, now)}" for priority, since in found.pauses.items()],
+            "paused": [f"{priority}, for {_since(since, now)}" for priority, since in found.pauses.items()]
+            + [f"campaign {name}" for name in found.paused_campaigns],
             "quota": [
                 f"{quota.used:,} of {quota.quota:,} in {output.duration(quota.window_seconds)} at {quota.relay}"
                 for quota in found.quotas

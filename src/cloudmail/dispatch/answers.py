@@ -89,6 +89,20 @@ def timed_out(limit: float, late: Answer | None = None) -> Answer:
     return Answer(Kind.UNCLEAR, reason) if is_cut_short else late
 
 
+def of_batch_error(error: BaseException, profile: Profile) -> Answer:
+    """The provider's words about a batch's content are not passed on: each mail then draws its own."""
+    kind = Kind.UNANSWERED if isinstance(error, ProbablyDeliveredError) else _kind_of(type(error))
+    if not isinstance(error, CloudMailError):  # A fault of our own may have come after the provider had it.
+        return Answer(Kind.UNANSWERED, f"sending a batch raised {type(error).__name__}", may_have_arrived=True)
+    is_about_content = kind not in (Kind.UNANSWERED, Kind.UNAVAILABLE)
+    return Answer(
+        kind,
+        f"{profile.name} did not take its batch" if is_about_content else scrub(_text(error), profile.secrets),
+        retry_after=_seconds(getattr(error, "retry_after", None)),
+        may_have_arrived=kind is Kind.UNANSWERED,
+    )
+
+
 def _kind_of(error: type[BaseException]) -> Kind:
     return next((kind for base, kind in _KINDS_OF_ERROR if issubclass(error, base)), Kind.UNCLEAR)
 

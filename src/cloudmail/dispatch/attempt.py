@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.router import Call
@@ -12,17 +13,32 @@ from cloudmail.relays.cancellation import Cancellation
 _TIME_TO_RETURN = 2.0
 
 
+class Task(Enum):
+    SEND = auto()
+    """Relay the mail, or with no call settle or defer it."""
+    SCREEN = auto()
+    """Only apply the operator's rules."""
+    SEND_BATCH = auto()
+    CHECK_BATCH = auto()
+    """Find out what came of the batch that the mail is marked with."""
+    REPEAT_BATCH = auto()
+
+
 class Attempt:
     """It has no `call` if the mail gets no relay now, or once the call is over."""
 
     def __init__(
-        self, mail: LeasedMail, call: Call | None = None, *, is_alone: bool = False, is_screening: bool = False
+        self, mail: LeasedMail, call: Call | None = None, task: Task = Task.SEND, *, is_alone: bool = False
     ) -> None:
         self.mail = mail
         self.call = call
         self.is_alone = is_alone
-        self.is_screening = is_screening
-        """It only applies the operator's rules to the mail."""
+        self.task = task
+        self.batch_in_hand = mail.header.progress.batch if task in (Task.CHECK_BATCH, Task.REPEAT_BATCH) else None
+        self.companions: list[Attempt] = []
+        """The other mails that the same thread handles, as one batch."""
+        self.in_call: list[Attempt] | None = None
+        """Those of a batch that its relay call is for."""
         self.memory = 0 if call is None else mail.header.size
         self.cancellation = Cancellation()
         self.goes_again = False

@@ -13,6 +13,8 @@ class CircuitBreaker:
     def __init__(self) -> None:
         self.reason: str | None = None
         """Why the circuit is open, or None if it is closed."""
+        self.is_throttled = False
+        """The provider named a wait when it last opened the circuit, so it is alive."""
         self.failed_probes = 0
         self._mails: set[str] = set()
         self._probe_at = 0.0
@@ -57,4 +59,4 @@ class CircuitBreaker:
             self.failed_probes += 1
         if retry_after is not None:
             self._told_to_wait_until = max(self._told_to_wait_until, now + retry_after)
-        self.reason = reason
+        self.reason, self.is_throttled = reason, retry_after is not None

@@ -9,7 +9,7 @@ from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.errors import NotSetUpError
 from cloudmail.features.controls import Controls, read_controls
-from cloudmail.features.suppressions import Blocklist
+from cloudmail.features.suppressions import REASONS, Blocklist, Reason
 from cloudmail.model.header import PRIORITIES
 from cloudmail.stores.base import Store
 
@@ -26,7 +26,10 @@ class Gates:
 
     def __init__(self, store: Store, options: Options, health: StoreHealth, clock: Clock) -> None:
         self.controls = Controls()
-        self.blocklist = Blocklist(["bounced", "manual"] if options.suppress_bounces else ["manual"])
+        self.blocklist = Blocklist()
+        self.resumed: set[str] = set()
+        """The campaigns whose mail this worker may have parked after it was woken. The upkeep takes them out."""
+        self._stop_all_mail = REASONS[: 1 + options.suppress_bounces]
         self._store = store
         self._health = health
         self._clock = clock
@@ -38,18 +41,26 @@ class Gates:
     def is_fresh(self) -> bool:
         return self._clock.monotonic() - self._read_at < _FRESH_FOR
 
+    @property
+    def has_pauses(self) -> bool:
+        return bool(self.controls.pauses or self.controls.paused_campaigns)
+
     def needs_screening(self, mail: LeasedMail) -> bool:
         controls = self.controls
-        return mail.lease.is_early or (mail.screened != controls.revision and controls.may_concern(mail.header))
+        is_unscreened = mail.screened != controls.revision and controls.may_concern(mail.header)
+        return mail.lease.is_early or is_unscreened or controls.is_in_a_closed_round(mail.header)
 
     def admits(self, mail: LeasedMail) -> bool:
         """Tell whether a relay call may start now."""
-        return self.is_fresh and mail.header.priority not in self.controls.pauses and not self.needs_screening(mail)
+        return self.is_fresh and not self.controls.is_paused(mail.header) and not self.needs_screening(mail)
+
+    def why_suppressed(self, mail: LeasedMail, address: str) -> Reason | None:
+        return self.blocklist.reason_for(address, REASONS if mail.header.campaign else self._stop_all_mail)
 
     def refresh_if_due(self, *, is_needed: bool, at_once: bool = False) -> bool:
         """Read the controls often while there is mail or a pause, and seldom otherwise. True if they were read."""
         began_at = self._clock.monotonic()
-        interval = 0 if at_once else _WHILE_NEEDED if is_needed or self.controls.pauses else _WHILE_IDLE
+        interval = 0 if at_once else _WHILE_NEEDED if is_needed or self.has_pauses else _WHILE_IDLE
         if began_at - self._read_at < interval or began_at < self._not_before:
             return False
         try:
@@ -75,6 +86,7 @@ class Gates:
             )
 
     def _adopt(self, controls: Controls) -> None:
+        self.resumed.update(set(self.controls.paused_campaigns) - set(controls.paused_campaigns))
         before, self.controls = self.controls.pauses, controls
         if paused := [each for each in PRIORITIES if each in controls.pauses and each not in before]:
             logger.warning("an operator has paused this mail, until `cloudmail resume`: %s", ", ".join(paused))

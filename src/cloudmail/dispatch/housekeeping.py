@@ -11,6 +11,7 @@ from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS
 from cloudmail.errors import NotSetUpError
 from cloudmail.features import events, workers
+from cloudmail.features.campaigns import cleanup
 from cloudmail.features.retirement import retire_rules
 from cloudmail.stores.base import Purged, Store
 
@@ -79,3 +80,4 @@ class Housekeeping:
         with suppress(NotSetUpError):
             workers.forget_old(self.store.documents, self.store.queue, time.time())
             retire_rules(self.store, time.time())
+            cleanup.clean_up(self.store, time.time())

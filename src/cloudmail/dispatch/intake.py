@@ -65,7 +65,7 @@ class Intake:
         self.heartbeat = began_at = self._clock.monotonic()
         is_quiet = is_last_look = bool(self.drains) and self._scheduler.is_empty
         # A drain must not end on a pause that was lifted before it began.
-        self._refresh_gates(at_once=is_last_look and bool(self._gates.controls.pauses))
+        self._refresh_gates(at_once=is_last_look and self._gates.has_pauses)
         self._limits.sync_if_due()
         if not self._health.is_silent:
             self._suspicions.sync_if_due()
@@ -110,7 +110,8 @@ class Intake:
         """Receive a batch. True if the lane is known to have nothing more that is due."""
         timeout, asked_at = self._options.visibility_timeout, self._clock.monotonic()
         try:
-            batch = self._store.receive(priority, limit, timeout, self._gates.controls.last_rule_at)
+            controls = self._gates.controls
+            batch = self._store.receive(priority, limit, timeout, controls.last_rule_at, controls.paused_campaigns)
         except STORE_ERRORS as error:
             self._health.failed(f"receive {priority}", error, asked_at)
             self._schedule.failed(priority, self._clock.monotonic())
@@ -118,14 +119,15 @@ class Intake:
         except Exception as error:  # A drain must not wait for ever on a fault that nobody foresaw.
             self._health.failed(f"receive {priority}", StoreError(f"it raised {type(error).__name__}"), asked_at)
             raise
-        self._scheduler.add([LeasedMail(lease, lease.header, self._clock, timeout, asked_at) for lease in batch.leases])
+        expects_more = batch.is_full and batch.error is None
+        mails = [LeasedMail(lease, lease.header, self._clock, timeout, asked_at) for lease in batch.leases]
+        self._scheduler.add(priority, mails, expects_more=expects_more)
         self._health.worked(f"receive {priority}")
         self._refresh_gates()
         if batch.error is not None:
             self._health.failed("claim", batch.error, asked_at)
         elif batch.leases:
             self._health.worked("claim")
-        expects_more = batch.is_full and batch.error is None
         self._schedule.polled(
             priority, self._clock.monotonic(), found_mail=bool(batch.leases), expects_more=expects_more
         )

@@ -11,6 +11,7 @@ from cloudmail.model.progress import Progress
 from cloudmail.stores.base import Lease
 
 _NO_CALLS = Round()
+_LARGEST_IN_A_BATCH = 200_000
 
 
 @dataclass(eq=False)
@@ -31,6 +32,10 @@ class LeasedMail:
     """The revision of the rules that have been applied to it."""
     suppressed: str | None = None
     """Names the recipients who are on the suppression list, once the mail is loaded."""
+    goes_singly: bool = False
+    """A provider's batch cannot carry it, or has not taken it."""
+    checked_batch: str | None = None
+    """The key of its batch, once that has been found to have no outcome yet."""
     is_lost: bool = False
     is_marked_alone: bool = False
     """The store may say that it is handled alone, which counts against it unless we store otherwise."""
@@ -38,6 +43,13 @@ class LeasedMail:
     @property
     def is_first_try(self) -> bool:
         return policy.is_first_try(self.header.progress)
+
+    @property
+    def may_join_a_batch(self) -> bool:
+        """One that may have arrived keeps the key of its own, under which the provider drops a repeat."""
+        header, progress = self.header, self.header.progress
+        is_plain = not (self.goes_singly or progress.may_have_arrived or progress.batch or progress.crashes)
+        return header.campaign is not None and header.size <= _LARGEST_IN_A_BATCH and is_plain
 
     @property
     def is_urgent(self) -> bool:

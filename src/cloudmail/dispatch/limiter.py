@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from cloudmail.features import documents
 from cloudmail.features.limits import HORIZON, Demand, Grant, Usage, key_of, reserve
+from cloudmail.model.progress import MAX_COUNT
 from cloudmail.relays.limits import Limits
 from cloudmail.stores.base import Documents
 
@@ -87,6 +88,12 @@ class Limiter:
                 self._asked = need
                 return _ASK_AGAIN
             return max(self._call_times[0] - now, 0) if self.limits.rate else 0
+
+    def recipients_left(self, need: Need) -> int:
+        """Return how many a call like this may have now."""
+        with self._lock:
+            left = self._grant.low_recipients if need.is_low else self._grant.recipients
+            return MAX_COUNT if self.limits.quota is None else left
 
     def take(self, need: Need) -> Receipt:
         """Use the tokens that `wait` has found."""

@@ -1,13 +1,12 @@
 """What becomes of a mail, as pure functions of the mail, its round of relay calls, and the time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.rounds import Round
 from cloudmail.features.controls import Controls
-from cloudmail.features.suppressions import Blocklist
 from cloudmail.model import transitions
 from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import PENDING, REFUSED, SENT, Progress, Refusals
@@ -18,6 +17,7 @@ from cloudmail.settings import DAY
 CRASHES_BEFORE_ALONE = 3
 CRASHES_ALONE = 2
 CRASHED = "the dispatcher crashed again and again with this mail, twice while handling it alone"
+BATCH_TOO_OLD = "may have been delivered: its batch got no answer within a day, and can be repeated no more"
 MAX_UNANSWERED = 5
 MAX_HUNG_RENDERS = 5
 REFUSED_AT_MOST = 3 * DAY
@@ -73,12 +73,14 @@ def screened(header: Header, summary: Summary, controls: Controls) -> Decision:
     return Decision(MailState.PROCESSING, progress)
 
 
-def suppressed(progress: Progress, recipients: Sequence[str], blocklist: Blocklist) -> tuple[Progress, str | None]:
+def suppressed(
+    progress: Progress, recipients: Sequence[str], reason_for: Callable[[str], str | None]
+) -> tuple[Progress, str | None]:
     """Refuse the recipients who are on the list. The text names all of those who go without the mail."""
     reasons = {
         at: reason
         for at, address in enumerate(recipients)
-        if progress.outcomes[at] != SENT and (reason := blocklist.reason_for(address))
+        if progress.outcomes[at] != SENT and (reason := reason_for(address))
     }
     if not reasons:
         return progress, None
@@ -118,7 +120,7 @@ def after_round(header: Header, ended: Round, options: Options, now: float, jitt
     if (
         ended.is_final
         or PENDING not in progress.outcomes
-        or (ended.counts and progress.attempts >= options.max_attempts)
+        or (ended.counts and progress.attempts >= options.max_attempts and progress.batch is None)
     ):
         return Decision(MailState.FAILED, progress)
     if ended.was_refused and is_last_try(progress, now):
@@ -135,7 +137,7 @@ def postponement(header: Header, suspect_since: float, options: Options, now: fl
 
 def later(header: Header, progress: Progress, delay: float, now: float) -> Decision:
     """Defer the mail. It comes back no later than its expiry, so that its record ends on time."""
-    if header.expires_at is not None:
+    if header.expires_at is not None and progress.batch is None:
         delay = min(delay, max(header.expires_at - now, 0))
     return Decision(MailState.PENDING, progress, delay)
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.features.campaigns.files import FileCache
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.progress import PENDING
 from cloudmail.payload.frames import Packed, compress, inflated_size, open_payload, summarise, to_frames
@@ -32,11 +33,18 @@ class Prepared(Struct, frozen=True):
 
 
 def prepare(
-    mail: LeasedMail, queue: str, renderer: Renderer, time_limit: float, cancellation: Cancellation, *, keep: bool
+    mail: LeasedMail,
+    queue: str,
+    files: FileCache,
+    renderer: Renderer,
+    time_limit: float,
+    cancellation: Cancellation,
+    *,
+    keep: bool,
 ) -> Prepared:
     """Load the mail, and render its template if it still has one."""
     payload = mail.lease.load()
-    opened = open_payload(mail.header, payload)
+    opened = open_payload(mail.header, payload, files.load)
     message, mail.summary = opened.message, opened.summary
     content = Packed(mail.header.size, payload) if keep else None
     if message.template is not None:

@@ -54,13 +54,17 @@ class Route:
     def is_unavailable(self) -> bool:
         return self.breaker.reason is not None or self.is_stuck
 
+    def is_broken(self, wall: float) -> bool:
+        is_down = self.breaker.reason is not None and not self.breaker.is_throttled
+        return is_down or self.is_stuck or self.suspicion.is_suspect(wall)
+
     def wait(self, now: float) -> float:
         """Return the seconds until the relay may be called, suspect or not."""
         return _WAIT_WHILE_STUCK if self.is_stuck else self.breaker.wait(now)
 
-    def need_of(self, mail: LeasedMail) -> Need:
+    def need_of(self, mail: LeasedMail, mails: int = 1) -> Need:
         recipients = self.profile.recipients or mail.header.progress.outcomes.count(PENDING)
-        return Need(recipients, mail.header.priority == "low")
+        return Need(recipients * mails, mail.header.priority == "low")
 
     def quota_wait(self, mail: LeasedMail, wall: float) -> float:
         """Return the seconds until the relay's quota has room for the mail."""

@@ -16,6 +16,7 @@ from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.rounds import SHORT_WAIT, Verdict
 from cloudmail.dispatch.route import Route
 from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.features.campaigns import batches
 from cloudmail.model.header import Priority
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.profile import profile_of
@@ -129,6 +130,22 @@ class Router:
                 waits += [wait for route in routes if (wait := route.wait(now)) <= SHORT_WAIT or wait == math.inf]
             return min((wait for wait in waits if wait > 0), default=None)
 
+    def route_of_batch(self, key: str) -> Route | None:
+        """Find the relay that a batch went to. If none has that account any more, its API key has been changed."""
+        able = [route for route in self.routes if route.profile.batching]
+        return next((route for route in able if batches.is_of(key, route.profile.account)), able[0] if able else None)
+
+    def choose_for_repeat(self, mail: LeasedMail, own: Route | None) -> Choice | float | None:
+        """As `choose`, but only a broken relay is left for another: no throttle or quota is worth a second copy."""
+        now, wall = self._clock.monotonic(), self._clock.time()
+        if own is None or own.is_broken(wall):
+            return self.choose(mail)
+        with self._lock:
+            self.used_at = now
+            if own.position in mail.round.tried or SHORT_WAIT < (wait := own.wait(now)) < math.inf:
+                return None
+            return wait or (own.limiter and own.limiter.wait(own.need_of(mail, 0), wall)) or Choice(own)
+
     def postponement(self, mail: LeasedMail, options: Options) -> float:
         """Return how long a mail that no relay would take stays in the store."""
         wall = self._clock.time()
@@ -143,14 +160,19 @@ class Router:
         is_in_the_way = mail.header.priority == "high" and self.takes_urgent_mail
         return wait if is_in_the_way and _TO_THE_BACK < (wait := self.wait()) < math.inf else _TO_THE_BACK
 
-    def begin(self, choice: Choice, mail: LeasedMail) -> Call:
+    def room_in_a_batch(self, route: Route, mail: LeasedMail) -> int:
+        """Return how many mails like this one the relay's next call may carry."""
+        size = route.profile.batching.size if route.profile.batching else 1
+        return min(size, route.limiter.recipients_left(route.need_of(mail))) if route.limiter else size
+
+    def begin(self, choice: Choice, mail: LeasedMail, mails: int = 1) -> Call:
         route, now = choice.route, self._clock.monotonic()
         with self._lock:
             route.calls += 1
             if choice.probes_suspicion:
                 route.probe_began_at, route.probe_jitter = now, self._random.random()
                 route.suspicion = route.suspicion.after_probe(self._clock.time())
-            need = route.need_of(mail)
+            need = route.need_of(mail, mails)
             receipt = route.limiter.take(need) if route.limiter else Receipt()
             return Call(route, choice.probes_suspicion, route.breaker.begin_call(now), need.recipients, receipt)
 

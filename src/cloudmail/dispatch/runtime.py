@@ -9,19 +9,23 @@ from functools import partial
 from random import Random
 
 from cloudmail.dispatch.attempt import Attempt
+from cloudmail.dispatch.batching import Batcher
 from cloudmail.dispatch.bodies import Bodies
 from cloudmail.dispatch.bounced import BouncedAddresses
+from cloudmail.dispatch.calling import Caller
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.gates import Gates
 from cloudmail.dispatch.housekeeping import Housekeeping
 from cloudmail.dispatch.intake import Intake
 from cloudmail.dispatch.leases import keep_leases
 from cloudmail.dispatch.limit_sync import LimitSync
+from cloudmail.dispatch.loading import Loader
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.recorder import Recorder
 from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.scheduler import Scheduler
+from cloudmail.dispatch.settling import Settler
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import StoreHealth
 from cloudmail.dispatch.supervise import supervise, survive
@@ -30,6 +34,7 @@ from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.dispatch.upkeep import Upkeep
 from cloudmail.dispatch.worker import Worker
 from cloudmail.errors import RelayUnavailableError
+from cloudmail.features.campaigns.files import FileCache
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.stores.base import Store
@@ -69,21 +74,12 @@ class Runtime:
         self._recorder = recorder = Recorder(store, health, unrecorded, shutdown, clock)
         bodies = Bodies(store, gates, min(options.keep_bodies, options.retention), clock)
         bounced = BouncedAddresses(store.documents, clock)
-        self.worker = Worker(
-            store.queue,
-            options,
-            scheduler,
-            router,
-            gates,
-            bodies,
-            bounced,
-            recorder,
-            reporter,
-            renderer,
-            health,
-            clock,
-            random,
-        )
+        settler = Settler(options, router, gates, bodies, recorder, reporter, clock, random)
+        files = FileCache(store.contents)
+        loader = Loader(store.queue, options, gates, files, renderer, settler, recorder, health, clock)
+        caller = Caller(options, router, scheduler, reporter, clock)
+        batcher = Batcher(store, gates, loader, caller, settler, clock)
+        self.worker = Worker(scheduler, router, loader, caller, settler, batcher, bodies, bounced, recorder, clock)
         self._upkeep = Upkeep(store, router, gates, bodies, bounced, reporter, clock)
         self._options = options
         self._clock = clock

@@ -59,10 +59,10 @@ class Upkeep:
     def run(self, shutdown: Shutdown) -> None:
         self._try(self._report_if_due)
         while not shutdown.ends_within(_TICK):
-            self._try(self._report_if_due, self._bounced.flush, self._wipe, self._index)
+            self._try(self._report_if_due, self._wake, self._bounced.flush, self._wipe, self._index)
 
     def finish(self) -> None:
-        self._try(self._add_counts, self._sign_off, self._bounced.flush, self._wipe, self._index)
+        self._try(self._add_counts, self._sign_off, self._wake, self._bounced.flush, self._wipe, self._index)
 
     def _try(self, *chores: Callable[[], None]) -> None:
         for chore in chores:
@@ -98,6 +98,11 @@ class Upkeep:
     def _sign_off(self) -> None:
         if self._has_reported:
             workers.sign_off(self._store.documents, self._store.queue, self.worker_id)
+
+    def _wake(self) -> None:
+        for campaign in list(self._gates.resumed):
+            self._store.members.wake(campaign)
+            self._gates.resumed.discard(campaign)
 
     def _wipe(self) -> None:
         if self._bodies.has_erased:

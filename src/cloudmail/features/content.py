@@ -4,7 +4,9 @@ import sys
 from datetime import UTC, datetime
 
 from cloudmail.errors import NotResentError
+from cloudmail.features.campaigns.files import FileCache
 from cloudmail.mail.address import Address
+from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.writer import compose
 from cloudmail.mail.readdress import as_new, readdressed
 from cloudmail.model import ids
@@ -29,11 +31,22 @@ def resend(store: Store, mail_id: str, record: MailRecord | None, to: tuple[Addr
         raise NotResentError(f"{mail_id} has expired, so its sender wants it delivered no more")
     if (opened := _open(store, mail_id, now)) is None:
         raise NotResentError(why_missing(mail_id))
-    message = as_new(readdressed(opened.message, to) if to else opened.message)
+    message = opened.message
+    if to:
+        message = readdressed(_without_link(message) if record and record.campaign else message, to)
+    message = as_new(message)
     options = Options(record.priority if record else "normal", None, record.expires_at if record else None, "dispatch")
     new_id = ("" if ids.is_tracked(mail_id) else ids.UNTRACKED) + ids.new_id(now)
     store.put([pack(message, new_id, options, now, sys.maxsize, {})])
     return new_id
+
+
+def _without_link(message: MailMessage) -> MailMessage:
+    """Take out a campaign's unsubscribe link, with which another reader would unsubscribe the first."""
+    if (link := message.unsubscribe) is None:
+        return message
+    text, html = (body and body.replace(link, "#") for body in (message.text, message.html))
+    return message._with(unsubscribe=None, text=text, html=html)
 
 
 def why_missing(mail_id: str) -> str:
@@ -45,4 +58,4 @@ def why_missing(mail_id: str) -> str:
 
 def _open(store: Store, mail_id: str, now: float) -> OpenedMail | None:
     packed = store.contents.get(mail_id, now) or store.payload(mail_id)
-    return None if packed is None else unpack(packed)
+    return None if packed is None else unpack(packed, FileCache(store.contents).load)

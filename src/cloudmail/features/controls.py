@@ -5,18 +5,22 @@ So a worker keeps up with one request, however many of those there are.
 """
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import Struct, structs
 
 from cloudmail.features import documents
+from cloudmail.model.campaign import round_of
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Header, Priority, Summary
-from cloudmail.model.progress import Time
+from cloudmail.model.progress import Count, Time
 from cloudmail.model.query import Query
 from cloudmail.model.terms import terms_of
 from cloudmail.stores.base import Store
+
+WORKERS_KNOW_AFTER = 5.0
+"""The seconds after which no relay call starts on an older view."""
 
 _CONTROLS, _RULE = "controls", "rule:"
 
@@ -32,12 +36,20 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     """When housekeeping last found that it is still needed."""
 
 
+class CampaignGate(Struct, frozen=True, omit_defaults=True):
+    paused_at: Time | None = None
+    round: Count = 0
+    """The one that is open. Every cancel closes one for good."""
+
+
 class _Stored(Struct, frozen=True, omit_defaults=True):
     pauses: dict[str, dict[Priority, Time]] = {}
     """By queue, since when each priority is paused."""
     revision: str = ""
     suppressions: dict[str, str] = {}
     """The revision of each part of the list."""
+    campaigns: dict[str, dict[str, CampaignGate]] = {}
+    """By queue and name, those that are paused or have been cancelled."""
 
 
 @dataclass(frozen=True)
@@ -51,23 +63,60 @@ class Controls:
     last_rule_at: float = 0
     last_erasure_at: float = 0
     suppression_revisions: Mapping[str, str] = field(default_factory=dict)
+    campaigns: Mapping[str, CampaignGate] = field(default_factory=dict)
+
+    @property
+    def paused_campaigns(self) -> list[str]:
+        return [name for name, gate in self.campaigns.items() if gate.paused_at is not None]
+
+    def is_paused(self, header: Header) -> bool:
+        gate = self.campaigns.get(header.campaign or "")
+        return header.priority in self.pauses or (gate is not None and gate.paused_at is not None)
+
+    def is_in_a_closed_round(self, header: Header) -> bool:
+        gate = self.campaigns.get(header.campaign or "")
+        return gate is not None and round_of(header.id) < gate.round
 
     def may_concern(self, header: Header) -> bool:
         return header.queued_at < self.last_rule_at or header.created_at < self.last_erasure_at
 
     def is_cancelled(self, header: Header, summary: Summary) -> bool:
-        terms = set(terms_of(summary.recipients, summary.tags))
-        return any(header.queued_at < rule.at and terms.issuperset(rule.terms) for rule in self.cancels)
+        terms = set(terms_of(summary.recipients, summary.tags, header.campaign))
+        return self.is_in_a_closed_round(header) or any(
+            header.queued_at < rule.at and terms.issuperset(rule.terms) for rule in self.cancels
+        )
 
 
 def read_pauses(store: Store) -> Mapping[Priority, float]:
     return _read(store).pauses.get(store.queue, {})
 
 
+def read_campaign_gates(store: Store) -> Mapping[str, CampaignGate]:
+    return _read(store).campaigns.get(store.queue, {})
+
+
+def change_campaign_gate(store: Store, name: str, change: Callable[[CampaignGate], CampaignGate]) -> None:
+    def changed(stored: _Stored | None) -> _Stored:
+        stored = stored or _Stored()
+        before = stored.campaigns.get(store.queue, {})
+        after = before | {name: change(before.get(name, CampaignGate()))}
+        campaigns = stored.campaigns | {
+            store.queue: {key: gate for key, gate in after.items() if gate != CampaignGate()}
+        }
+        return structs.replace(stored, campaigns={queue: gates for queue, gates in campaigns.items() if gates})
+
+    documents.update(store.documents, _CONTROLS, _Stored, changed)
+
+
 def read_controls(store: Store, known: Controls) -> Controls:
     """Read the pauses, and the rules only if they have changed since `known`."""
     stored = _read(store)
-    known = replace(known, pauses=stored.pauses.get(store.queue, {}), suppression_revisions=stored.suppressions)
+    known = replace(
+        known,
+        pauses=stored.pauses.get(store.queue, {}),
+        suppression_revisions=stored.suppressions,
+        campaigns=stored.campaigns.get(store.queue, {}),
+    )
     if stored.revision == known.revision:
         return known
     rules = [rule for _, rule in read_rules(store)]
@@ -100,10 +149,12 @@ def resume(store: Store, priorities: Iterable[Priority]) -> None:
     _change_pauses(store, {}, tuple(priorities))
 
 
-def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], now: float) -> int:
+def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], campaign: str | None, now: float) -> int:
     """Cancel the waiting mail that has a record, and leave a rule for what is held or unseen. Returns the count."""
-    add_rule(store, Rule(now, tuple(terms_of([to] if to else [], tags)), store.queue))
-    mail_ids = [record.id for record in store.records(Query(is_waiting=True, to=to, tags=tags, until=now))]
+    add_rule(store, Rule(now, tuple(terms_of([to] if to else [], tags, campaign)), store.queue))
+    mail_ids = [
+        record.id for record in store.records(Query(is_waiting=True, to=to, tags=tags, campaign=campaign, until=now))
+    ]
     store.cancel_all(mail_ids)
     return len(mail_ids)
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 from cloudmail.errors import UnreadableMailError
 from cloudmail.features import controls, events, suppressions, workers
+from cloudmail.features.campaigns import batches
 from cloudmail.features.queues import every_queue
 from cloudmail.model.erasure import Erasure
-from cloudmail.model.ids import is_tracked
+from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import summary_of
 from cloudmail.model.terms import address_term
 from cloudmail.payload.frames import unpack
 from cloudmail.stores.base import Store
-
-_WORKERS_KNOW_AFTER = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +48,12 @@ def erase(store: Store, address: str) -> EraseResult:
     suppressions.erase(store.documents, address)
     controls.add_rule(store, rule)
     if workers.is_any_alive(store.documents, rule.at):
-        time.sleep(_WORKERS_KNOW_AFTER)  # Until then one may end a mail, behind the sweep, without erasing it.
+        time.sleep(controls.WORKERS_KNOW_AFTER)  # Until then one may end a mail, behind the sweep, without erasing it.
     sweep, waiting = Sweep(controls.erasure_of([rule])), []
     for queue in every_queue(store):
         sweep.run(queue)
+        if batches.delete_unneeded_requests(queue):
+            waiting.append(f"a batch in flight in queue {queue.queue} may name them: its request goes within a day")
         if not queue.records_all_waiting_mail and (count := sum(queue.backlog().waiting.values())):
             waiting.append(
                 f"queue {queue.queue} has about {count:,} messages that only a worker can search. "
@@ -74,7 +75,7 @@ def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
 
 
 def _concerned(store: Store, erasure: Erasure) -> Iterator[str]:
-    unrecorded = set(store.contents.ids())  # Of mail without the ledger, or whose record was purged.
+    unrecorded = set(filter(is_id, store.contents.ids()))  # Of mail without the ledger, or whose record was purged.
     for record in store.scan():
         unrecorded.discard(record.id)
         if erasure.concerns(record.created_at.timestamp(), summary_of(record), record.last_error):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
-from itertools import islice
+from itertools import groupby, islice
 
 from msgspec import Struct
 
@@ -63,6 +63,17 @@ def totals(store: Store) -> Mapping[EventKind, int]:
     found = documents.read_all(store.documents, f"event-counts:{store.queue}:", dict[str, int])
     total = sum((Counter(counts) for _, counts in found), Counter[str]())
     return {kind: total[kind] for kind in EVENT_KINDS}
+
+
+def mails_by_kind(store: Store, id_prefix: str, first_queued_at: float, last_queued_at: float) -> Counter[EventKind]:
+    """Count the mails with such an id that have each kind of event."""
+    first, last = _prefix_at(store.queue, first_queued_at - 1), _prefix_at(store.queue, last_queued_at + 1) + "~"
+    found = (each for page in store.documents.between(first, last) for each in documents.decode_all(page, _Stored))
+    counts = Counter[EventKind]()
+    for prefix, of_one_mail in groupby(found, key=lambda each: _prefix_in(each[0])):
+        if prefix.split(":")[3].startswith(id_prefix):
+            counts.update({stored.kind for _, stored in of_one_mail})
+    return counts
 
 
 def status(store: Store, mail_id: str) -> MailRecord | None:

@@ -45,7 +45,7 @@ class HourStats:
 
 @dataclass(frozen=True, kw_only=True)
 class QueueStats:
-    """`workers` is None where the store has no place for their reports. The three after it are then empty."""
+    """`workers` is None where the store has no place for their reports. Those after it are then empty."""
 
     waiting: Mapping[Priority, int]
     oldest_due_seconds: float | None
@@ -53,6 +53,7 @@ class QueueStats:
     workers: tuple[WorkerStats, ...] | None = None
     pauses: Mapping[Priority, datetime] = field(default_factory=dict)
     """Since when each priority is paused."""
+    paused_campaigns: tuple[str, ...] = ()
     quotas: tuple[QuotaStats, ...] = ()
     hours: tuple[HourStats, ...] = ()
     """Those of the last 30 days in which a mail had an outcome, the oldest first."""
@@ -69,6 +70,9 @@ def read_stats(store: Store, now: float) -> QueueStats:
             stats,
             workers=tuple(map(_worker, workers.alive(store.documents, store.queue, now))),
             pauses={priority: _time(since) for priority, since in controls.read_pauses(store).items()},
+            paused_campaigns=tuple(
+                name for name, gate in controls.read_campaign_gates(store).items() if gate.paused_at
+            ),
             quotas=tuple(
                 QuotaStats(relay=usage.relay, used=usage.used(now), quota=usage.quota, window_seconds=usage.window)
                 for usage in limits.read_usages(store.documents)

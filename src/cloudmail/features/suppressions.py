@@ -22,6 +22,7 @@ from cloudmail.stores.base import MAX_DOCUMENT, Documents
 
 Reason = Literal["manual", "bounced", "complained", "unsubscribed"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
+"""Each stops at least the mail that those after it stop."""
 MAX_ADDRESSES = 1_000_000
 
 _PREFIX = "suppressed:"
@@ -54,15 +55,15 @@ _Change = Callable[[_Entry], _Entry]
 
 @dataclass(frozen=True)
 class Blocklist:
-    """A worker's copy of the list, as far as it has these `reasons`. A refresh gives a new one."""
+    """A copy of the list in memory, with each address's strongest reason. A refresh gives a new one."""
 
-    reasons: Collection[Reason]
     revisions: Mapping[str, str] = field(default_factory=dict)
     parts: Mapping[str, Mapping[str, Reason]] = field(default_factory=dict)
 
-    def reason_for(self, address: str) -> Reason | None:
+    def reason_for(self, address: str, among: Collection[Reason] = REASONS) -> Reason | None:
         term = address_term(address)
-        return self.parts.get(_part_of(term), {}).get(term)
+        reason = self.parts.get(_part_of(term), {}).get(term)
+        return reason if reason in among else None
 
     def refreshed(self, store: Documents, revisions: Mapping[str, str]) -> "Blocklist":
         changed = [name for name, revision in revisions.items() if self.revisions.get(name) != revision]
@@ -71,10 +72,7 @@ class Blocklist:
         found: Iterable[tuple[str, _Part]] = _read_parts(store)
         if len(changed) < _PARTS_IN_A_READ:
             found = ((name, documents.read(store, _PREFIX + name, _Part) or {}) for name in changed)
-        return Blocklist(self.reasons, revisions, {**self.parts, **{name: self._of(part) for name, part in found}})
-
-    def _of(self, part: _Part) -> dict[str, Reason]:
-        return {term: reason for reason in self.reasons for term, entry in part.items() if reason in entry.reasons}
+        return Blocklist(revisions, {**self.parts, **{name: _strongest_reasons(part) for name, part in found}})
 
 
 def find(store: Documents, address: str) -> Suppression | None:
@@ -125,6 +123,10 @@ def erase(store: Documents, address: str) -> None:
     documents.transact(
         store, lambda transaction: _change(transaction, [address], lambda old: _Entry(None, old.reasons))
     )
+
+
+def _strongest_reasons(part: _Part) -> dict[str, Reason]:
+    return {term: reason for reason in reversed(REASONS) for term, entry in part.items() if reason in entry.reasons}
 
 
 def _adding(reason: Reason, now: float) -> _Change:

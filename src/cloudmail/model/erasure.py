@@ -42,7 +42,8 @@ class Erasure:
     def apply(self, header: Header, summary: Summary, state: MailState) -> tuple[Status, Summary] | None:
         """Give what remains of the mail. None if that must wait, since it is held or still has others to reach."""
         progress = self.withdrawn(header, summary)
-        if state is MailState.PROCESSING or (state is MailState.PENDING and PENDING in progress.outcomes):
+        must_go_on = PENDING in progress.outcomes or progress.batch is not None
+        if state is MailState.PROCESSING or (state is MailState.PENDING and must_go_on):
             return None
         status = Status(state, header.progress) if state in ERASED else transitions.stop(progress)
         return Status(status.state, status.progress.but(last_error=None)), self._redacted(header.created_at, summary)

@@ -19,10 +19,11 @@ class Header(Struct, frozen=True, omit_defaults=True):
     priority: Priority
     created_at: Time
     size: Annotated[int, Meta(ge=0)]
-    """Of the payload, once inflated."""
+    """Of the payload, once inflated, and of any shared files that it names."""
     progress: Progress
     send_at: Time | None = None
     expires_at: Time | None = None
+    campaign: str | None = None
 
     @property
     def due_at(self) -> float:

@@ -46,6 +46,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     relay: str | None = None
     """The name of the one that last accepted it."""
     retried_at: Time | None = None
+    batch: str | None = None
+    """The key of the provider's batch that it may have gone in. Until that is cleared up, the mail is in flight."""
 
     @property
     def is_delivered(self) -> bool:
@@ -53,7 +55,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
     @property
     def can_be_cancelled(self) -> bool:
-        return SENT not in self.outcomes and not self.may_have_arrived
+        return SENT not in self.outcomes and not self.may_have_arrived and self.batch is None
 
     @property
     def tries(self) -> int:

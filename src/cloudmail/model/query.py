@@ -16,6 +16,7 @@ class Query:
     to: str | None = None
     sender: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    campaign: str | None = None
     message_id: str | None = None
     """One that the sender chose. No index has those of our own making, which name their mail."""
     error: str | None = None
@@ -32,6 +33,7 @@ class Query:
             and (self.to is None or self.to.lower() in map(str.lower, record.recipients))
             and (self.sender is None or self.sender.lower() == (record.sender or "").lower())
             and self.tags.items() <= record.tags.items()
+            and self.campaign in (None, record.campaign)
             and (self.message_id is None or has_message_id(record, self.message_id))
             and (self.since is None or created_at >= self.since)
             and (self.until is None or created_at < self.until)

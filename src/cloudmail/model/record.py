@@ -51,6 +51,7 @@ class MailRecord:
     template: str | None = None
     relay: str | None = None
     """The one that accepted the mail."""
+    campaign: str | None = None
     events: tuple[Event, ...] = ()
     """What was reported after that, the earliest first."""
     delivery: Mapping[str, EventKind] = field(default_factory=dict)
@@ -80,6 +81,7 @@ def make_record(
         sender=summary.sender,
         template=summary.template,
         relay=header.progress.relay,
+        campaign=header.campaign,
     )
 
 

@@ -10,9 +10,9 @@ def address_term(address: str) -> str:
     return _hash(f"to\0{address.lower()}")
 
 
-def terms_of(recipients: Iterable[str], tags: Mapping[str, str]) -> list[str]:
-    """Return the terms of the recipients, and then those of the tags."""
-    return [*map(address_term, recipients), *(_hash(f"tag\0{key}\0{value}") for key, value in tags.items())]
+def terms_of(recipients: Iterable[str], tags: Mapping[str, str], campaign: str | None = None) -> list[str]:
+    terms = [*map(address_term, recipients), *(_hash(f"tag\0{key}\0{value}") for key, value in tags.items())]
+    return [*terms, _hash(f"campaign\0{campaign}")] if campaign else terms
 
 
 def message_id_term(message_id: str) -> str:

@@ -53,4 +53,7 @@ def will_reach_nobody(stored: Status) -> bool:
 
 def _status(state: MailState, progress: Progress) -> Status:
     state = MailState.SENT if progress.is_delivered else state
-    return Status(state, progress.but(refusals=None) if state in FINAL and progress.refusals else progress)
+    if state in FINAL and (progress.refusals or progress.batch):
+        is_in_doubt = progress.may_have_arrived or (progress.batch is not None and state is not MailState.SENT)
+        progress = progress.but(refusals=None, batch=None, may_have_arrived=is_in_doubt)
+    return Status(state, progress)

@@ -6,7 +6,7 @@ few bytes, and an attachment is never copied on its way in or out.
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from gzip import GzipFile
@@ -24,7 +24,8 @@ from cloudmail.mail.mime.wire import Stamp
 from cloudmail.model.header import Header, Summary, record_text
 from cloudmail.payload.context import pack_context, unpack_context
 
-FORMAT = 1
+FORMAT = 2
+"""The latest that this release reads."""
 SUMMARY_BYTES = 1024 * 1024
 """The summary is never larger than this, compressed or not."""
 
@@ -83,6 +84,16 @@ class _Fields(Struct, omit_defaults=True):
     headers: dict[str, str] = {}
     unsubscribe: str | None = None
     attachments: list[tuple[str, str, str | None]] = []
+    shared: dict[int, str] = {}
+    """By an attachment's position, the name under which its campaign keeps it. Its own frame is then empty."""
+
+
+LoadFile = Callable[[str], bytes]
+
+
+def format_of(header: Header) -> int:
+    """Give the lowest format that the mail needs. A worker of the first release would ignore a campaign's gates."""
+    return 1 if header.campaign is None else 2
 
 
 def summarise(message: MailMessage, stamp: Stamp) -> Summary:
@@ -96,7 +107,9 @@ def summarise(message: MailMessage, stamp: Stamp) -> Summary:
     )
 
 
-def to_frames(message: MailMessage, summary: Summary, stamp: Stamp, trace: dict[str, str]) -> list[bytes]:
+def to_frames(
+    message: MailMessage, summary: Summary, stamp: Stamp, trace: dict[str, str], shared: Mapping[int, str] | None = None
+) -> list[bytes]:
     fields = _Fields((stamp.message_id, stamp.date, stamp.boundary), trace, message.envelope_sender)
     if isinstance(message, MimeMessage):
         fields.is_mime = True
@@ -110,7 +123,8 @@ def to_frames(message: MailMessage, summary: Summary, stamp: Stamp, trace: dict[
         fields.context = pack_context(message.context) if message.context else b""
         fields.headers = dict(message.headers)
         fields.attachments = [(file.filename, file.content_type, file.content_id) for file in message.attachments]
-        files = [file.content for file in message.attachments]
+        fields.shared = dict(shared or {})
+        files = [b"" if at in fields.shared else file.content for at, file in enumerate(message.attachments)]
     return [msgpack.encode(summary), msgpack.encode(fields), *files]
 
 
@@ -136,19 +150,28 @@ def read_summary(start_of_payload: bytes) -> Summary:
         return msgpack.decode(frames.take(), type=Summary)
 
 
-def open_payload(header: Header, payload: bytes) -> OpenedMail:
-    opened = unpack(Packed(header.size, payload))
+def open_payload(header: Header, payload: bytes, load_file: LoadFile | None = None) -> OpenedMail:
+    opened = unpack(Packed(header.size, payload), load_file)
     if len(opened.summary.recipients) != len(header.progress.outcomes):
         raise UnreadableMailError("the stored mail is corrupt: its header and payload name different recipients")
     return opened
 
 
-def unpack(packed: Packed) -> OpenedMail:
+def unpack(packed: Packed, load_file: LoadFile | None = None) -> OpenedMail:
+    """Without `load_file`, the attachments that a campaign shares are left empty."""
     with _reading(packed.payload, packed.size) as frames:
         summary = msgpack.decode(frames.take(), type=Summary)
         fields = msgpack.decode(frames.take(), type=_Fields)
         message = _restore(summary, fields, frames)
         frames.expect_end()
+    if fields.shared and load_file:
+        files = (
+            Attachment._trusted(file.filename, load_file(fields.shared[at]), file.content_type, file.content_id)
+            if at in fields.shared
+            else file
+            for at, file in enumerate(message.attachments)
+        )
+        message = message._with(attachments=tuple(files))
     return OpenedMail(message, summary, Stamp(*fields.stamp), fields.trace)
 
 

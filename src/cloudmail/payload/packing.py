@@ -1,8 +1,9 @@
 """From a message and the options of `send()` to the form in which it is stored."""
 
 import secrets
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
 from cloudmail.errors import InvalidMessageError
@@ -23,6 +24,7 @@ class Options:
     send_at: When | None
     expires_at: When | None
     render: str
+    campaign: str | None = None
 
     def __post_init__(self) -> None:
         if self.priority not in PRIORITIES:
@@ -38,6 +40,11 @@ class Options:
             )
         return send_at, expires_at
 
+    def fixed_at(self, now: float) -> "Options":
+        """Give all the mails of a long run the same times."""
+        send_at, expires_at = (None if time is None else datetime.fromtimestamp(time, UTC) for time in self.times(now))
+        return replace(self, send_at=send_at, expires_at=expires_at)
+
 
 def checked_key(key: object) -> str:
     key = checked_text("idempotency_key", key)
@@ -47,16 +54,23 @@ def checked_key(key: object) -> str:
 
 
 def pack(
-    message: MailMessage, mail_id: str, options: Options, now: float, max_size: int, trace: dict[str, str]
+    message: MailMessage,
+    mail_id: str,
+    options: Options,
+    now: float,
+    max_size: int,
+    trace: dict[str, str],
+    shared: Mapping[int, str] | None = None,
 ) -> StoredMail:
+    """`shared` names, by position, the attachments that are stored apart."""
     send_at, expires_at = options.times(now)
     stamp = Stamp(_message_id(message, mail_id), send_at or now, secrets.token_hex(12))
     summary = summarise(message, stamp)
-    frames = to_frames(message, summary, stamp, trace)
-    size = inflated_size(frames)
+    frames = to_frames(message, summary, stamp, trace, shared)
+    size = inflated_size(frames) + sum(len(message.attachments[at].content) for at in shared or ())
     check_size(size, max_size)
     progress = Progress(PENDING * len(summary.recipients))
-    header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at)
+    header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at, options.campaign)
     return StoredMail(header, summary, compress(frames))
 
 

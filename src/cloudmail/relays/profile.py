@@ -2,14 +2,30 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from cloudmail.relays.base import IEmailRelay
+from cloudmail.relays.base import IEmailRelay, OutgoingMail
+from cloudmail.relays.cancellation import Cancellation
 from cloudmail.relays.limits import Limits
 
 # A relay of the user's own declares no secrets, and may well use these.
 _SECRET_VARIABLES = ("CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY")
+
+
+class Batching(Protocol):
+    """A provider's way to take many mails in one request, which it carries out once however often it gets it."""
+
+    size: int
+
+    def item(self, mail: OutgoingMail) -> bytes | None:
+        """Encode the mail for a batch. None if it must go by itself."""
+
+    def request(self, items: Sequence[bytes]) -> bytes: ...
+
+    def send(self, key: str, request: bytes, count: int, cancellation: Cancellation) -> list[str | None]:
+        """Return the provider's id for each mail, or None for one that it did not take. It raises the relay errors."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +46,7 @@ class Profile:
     limits: Limits | None = field(default=None, repr=False)
     recipients: int | None = None
     """How many every call has, if they are not the mail's own."""
+    batching: Batching | None = None
     check: Callable[[], str] | None = None
     """For `cloudmail doctor`: says what works, or raises. It sends nothing."""
 

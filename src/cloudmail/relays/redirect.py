@@ -21,7 +21,7 @@ class RedirectRelay:
             raise ConfigurationError("--redirect-to needs at least one address")
         self.inner = relay
         self.recipients = distinct_emails(self._addresses)
-        self._profile = replace(profile_of(relay), recipients=len(self.recipients))
+        self._profile = replace(profile_of(relay), recipients=len(self.recipients), batching=None)
 
     def relay(self, mail: OutgoingMail) -> RelayResult | None:
         message = readdressed(mail.message, self._addresses)

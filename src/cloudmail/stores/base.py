@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from cloudmail.model.campaign import Member
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Header, Priority, Summary
 from cloudmail.model.progress import Progress
@@ -79,7 +80,7 @@ class Documents(Protocol):
 
 
 class Contents(Protocol):
-    """The bodies that are kept of one queue's sent mail, each for a time.
+    """Bytes that one queue keeps for a time: a sent mail's body under its id, and others under names that are no ids.
 
     Where the store has no place for them, `require_place` and `put` raise `NotSetUpError`, and the others find nothing.
     """
@@ -97,6 +98,35 @@ class Contents(Protocol):
 
     def delete_expired(self, now: float) -> Iterator[int]:
         """Delete a small batch for each count yielded."""
+
+
+class Members(Protocol):
+    """The mails of one queue's campaigns. Each has its record from the start, and is otherwise like any other."""
+
+    def add(self, mails: Sequence[StoredMail]) -> int:
+        """Store up to 100 mails of one run, in the order of their ids. Returns how many were new."""
+
+    def of(self, campaign: str) -> Iterator[Member]:
+        """Yield in the order of the ids."""
+
+    def cancel(self, mail_ids: Sequence[str]) -> None:
+        """Do as `Store.cancel_all`, for up to 100 that lie close together."""
+
+    def park(self, campaign: str) -> None:
+        """Put a paused campaign's due mail out of the workers' way, where it need not be received for that."""
+
+    def wake(self, campaign: str) -> None:
+        """Make what was parked due again, where that can be done before its time."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """What is about to be written through a lease. `seconds` is the delay, or for `PROCESSING` the lease's length."""
+
+    lease: Lease
+    state: MailState
+    progress: Progress
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -156,6 +186,9 @@ class Store(Protocol):
     @property
     def contents(self) -> Contents: ...
 
+    @property
+    def members(self) -> Members: ...
+
     def queue_names(self) -> set[str]:
         """Name every queue that has a record here."""
 
@@ -186,11 +219,17 @@ class Store(Protocol):
     def due_priorities(self) -> Collection[Priority] | None:
         """Tell where mail is due, cheaply enough to be asked many times a second. None if the store cannot."""
 
-    def receive(self, priority: Priority, limit: int, seconds: float, screen_before: float = 0) -> Received:
-        """Lease up to `limit` due mails for `seconds`.
+    def receive(
+        self, priority: Priority, limit: int, seconds: float, screen_before: float = 0, paused: Collection[str] = ()
+    ) -> Received:
+        """Lease up to `limit` due mails for `seconds`, or a little more where a campaign's mails travel together.
 
-        A store that meets mail before it is due also hands out what was queued before `screen_before`.
+        A store that meets mail before it is due also hands out what was queued before `screen_before`. The mail of
+        the `paused` campaigns is parked instead, unless it is in flight.
         """
+
+    def write_ahead(self, settlements: Sequence[Settlement]) -> None:
+        """Store what it can of these in one commit, so that each lease's own call then finds nothing left to write."""
 
     def status(self, mail_id: str) -> MailRecord | None: ...
 

@@ -1,6 +1,7 @@
 """Many threads' writes in one commit."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Generic, TypeVar
@@ -24,11 +25,16 @@ class GroupCommit(Generic[Write, Result]):
     """Writes that arrive during a commit share the next one.
 
     Every thread waits for its own write, so a crash finds at most one accepted and unrecorded mail in each.
+    Left alone, the threads settle into two groups that take turns. With `linger`, a commit waits up to that many
+    seconds for both, which halves the commits.
     """
 
-    def __init__(self, commit: Callable[[list[Write]], Sequence[Result]], limit: int) -> None:
+    def __init__(self, commit: Callable[[list[Write]], Sequence[Result]], limit: int, linger: float = 0) -> None:
         self._commit = commit
         self._limit = limit
+        self._linger = linger
+        self._expected = 0
+        """How many threads were committing or in line when the last commit ended."""
         self._lock = threading.Lock()
         self._line: list[_Ticket[Write, Result]] = []
 
@@ -48,6 +54,9 @@ class GroupCommit(Generic[Write, Result]):
 
     def _lead(self) -> None:
         """Commit the front of the line, wake those threads, and wake the next in line to lead."""
+        until = time.monotonic() + self._linger
+        while len(self._line) < min(self._expected, self._limit) and time.monotonic() < until:
+            time.sleep(self._linger / 10)
         with self._lock:
             group = self._line[: self._limit]
         try:
@@ -57,6 +66,7 @@ class GroupCommit(Generic[Write, Result]):
             for ticket in group:
                 ticket.error = error
         with self._lock:
+            self._expected = len(self._line)
             del self._line[: len(group)]
             for ticket in (*self._line[:1], *group[1:]):
                 ticket.turn.release()

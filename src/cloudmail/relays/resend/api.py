@@ -19,6 +19,7 @@ from cloudmail.errors import (
     TransientRelayError,
 )
 from cloudmail.relays.base import OutgoingMail
+from cloudmail.relays.cancellation import Cancellation
 from cloudmail.relays.resend.adapter import InterruptibleAdapter, cancellable
 from cloudmail.scrub import scrub
 
@@ -57,6 +58,15 @@ class Api:
             raise NoAnswerError(f"{self.url} answered without an id, so it may or may not have taken the mail")
         return self._clean(answer["id"])
 
+    def send_batch(self, key: str, request: bytes, cancellation: Cancellation) -> dict[str, Any] | None:
+        """Send the JSON as it is. One invalid mail stops no other."""
+        headers = {"Idempotency-Key": key, "Content-Type": "application/json", "x-batch-validation": "permissive"}
+        try:
+            with cancellable(cancellation):
+                return _Request(self, "post", "/emails/batch", request, headers).perform()
+        except ResendError as error:
+            raise self._meaning(error) from None
+
     def check_key(self) -> None:
         """A key that may only send cannot list domains, but the refusal shows that Resend knows it."""
         try:
@@ -70,11 +80,14 @@ class Api:
     def close(self) -> None:
         self._session.close()
 
-    def exchange(self, verb: str, path: str, body: object, headers: dict[str, str]) -> requests.Response:
+    def exchange(
+        self, verb: str, path: str, body: dict[str, Any] | bytes | None, headers: dict[str, str]
+    ) -> requests.Response:
+        content: dict[str, Any] = {"data" if isinstance(body, bytes) else "json": body}
         timeouts = min(self._timeout, _CONNECT_TIMEOUT), self._timeout
         try:
             return self._session.request(
-                verb, self.url + path, json=body, headers=headers, timeout=timeouts, allow_redirects=False
+                verb, self.url + path, **content, headers=headers, timeout=timeouts, allow_redirects=False
             )
         except OSError as error:  # The errors of requests are among these.
             raise self._failure(error) from None
@@ -127,13 +140,16 @@ class Api:
 class _Request(Request[dict[str, Any]]):
     """The SDK's request, less the step that takes the key, the URL and the HTTP client from module globals."""
 
-    def __init__(self, api: Api, verb: RequestVerb, path: str, params: dict[str, Any], headers: dict[str, str]) -> None:
-        super().__init__(path, params, verb)
+    def __init__(
+        self, api: Api, verb: RequestVerb, path: str, body: dict[str, Any] | bytes, headers: dict[str, str]
+    ) -> None:
+        super().__init__(path, {}, verb)
+        self._body = body
         self._api = api
         self._headers = headers
 
     def make_request(self, url: str) -> dict[str, Any]:
-        response = self._api.exchange(self.verb, self.path, self.params or None, self._headers)
+        response = self._api.exchange(self.verb, self.path, self._body or None, self._headers)
         body = None
         with suppress(ValueError):
             body = response.json()

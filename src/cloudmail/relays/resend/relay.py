@@ -9,6 +9,7 @@ from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.profile import Profile
+from cloudmail.relays.resend.batching import ResendBatching
 from cloudmail.relays.resend.fields import fields, with_own_tags
 
 _API_URL = "https://api.resend.com"
@@ -44,6 +45,7 @@ class ResendRelay:
             longest_call=2 * timeout,
             drops_repeats=True,
             limits=parse_limits(f"resend {self._api.url}", rate, quota),
+            batching=ResendBatching(self._api),
             check=self._check,
         )
 

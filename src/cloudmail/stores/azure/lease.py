@@ -3,7 +3,6 @@
 import secrets
 import threading
 import time
-from functools import partial
 
 from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.model.header import Header, Summary
@@ -14,6 +13,7 @@ from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import read_summary
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
+from cloudmail.stores.azure.claimed import ClaimedRow
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import Queue, QueueMessage
 from cloudmail.stores.azure.resources import Resources
@@ -29,9 +29,9 @@ class AzureLease:
     def __init__(self, resources: Resources, queue: Queue, message: QueueMessage, hidden_until: float) -> None:
         self._resources = resources
         self._queue = queue
-        self._message = message
+        self.message = message
         self._token = secrets.token_hex(8)
-        self._entry: Entry | None = None
+        self._row: ClaimedRow | None = None
         self._problem: str | None = None
         try:
             self.ticket, self._payload = tickets.decode(message.text)
@@ -62,22 +62,22 @@ class AzureLease:
         blob = self.ticket.blob.name if self.ticket.blob else None
         header = self.ticket.header
         return Entry(
-            Row(header, self.summary(), state, self._message.id, self._token, blob, self.ticket.round, header.due_at)
+            Row(header, self.summary(), state, self.message.id, self._token, blob, self.ticket.round, header.due_at)
         )
 
     def adopt(self, entry: Entry) -> bool:
         """Take the mail's progress from its row. False if the row has no use for this message."""
-        self._entry = entry
+        self._row = ClaimedRow(self._resources, entry, self._token)
         self.header = entry.row.header
-        return rules.carries(entry.row, self._message.id)
+        return rules.carries(entry.row, self.message.id)
 
     @property
     def is_new(self) -> bool:
-        return self._message.dequeue_count == 1 and not self.ticket.round
+        return self.message.dequeue_count == 1 and not self.ticket.round
 
     def summary(self) -> Summary:
-        if self._entry is not None:
-            return self._entry.row.summary
+        if self._row is not None:
+            return self._row.entry.row.summary
         try:
             blob = self.ticket.blob
             return read_summary(self._payload) if blob is None else self._resources.blobs.summary(blob.name)
@@ -112,7 +112,7 @@ class AzureLease:
 
     def put_back(self, progress: Progress, delay: float) -> None:
         """An orderly release of the message alone, which therefore counts as no crash."""
-        receives = max(self._message.dequeue_count - progress.crashes, 0)
+        receives = max(self.message.dequeue_count - progress.crashes, 0)
         with self._lock:
             self._update(delay, self.ticket.with_progress(progress).but(receives=receives))
             self._is_given_up = True
@@ -121,9 +121,9 @@ class AzureLease:
         """Delete the message and then its blob. In the other order, a crash would leave a pointer to nothing."""
         with self._lock:
             # While the lease lasts nobody else can have the message, so "not found" is the echo of our own delete.
-            is_gone = self._queue.delete(self._message.id, self._receipt) or time.monotonic() < self._ours_until
+            is_gone = self._queue.delete(self.message.id, self._receipt) or time.monotonic() < self._ours_until
             self._is_given_up = True
-        row = None if self._entry is None else self._entry.row
+        row = None if self._row is None else self._row.entry.row
         if is_gone or row is not None:
             blob = self.ticket.blob
             if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
@@ -137,19 +137,7 @@ class AzureLease:
 
     def _record(self, state: MailState, progress: Progress, delay: float, summary: Summary | None = None) -> MailState:
         """Write the row, and return the state that it is in."""
-        if self._entry is None:
-            return state
-        now = self._resources.clock()
-        rule = partial(
-            rules.settle, holder=self._token, wanted=Status(state, progress), now=now, delay=delay, seen=summary
-        )
-        entry = self._resources.ledger.change(self.header.id, self._entry, rule, grouped=True)
-        if entry is None:
-            raise LeaseLostError
-        self._entry, row = entry, entry.row
-        if row.state not in ERASED and (row.holder != self._token or row.state is not state):
-            raise LeaseLostError
-        return row.state
+        return state if self._row is None else self._row.record(Status(state, progress), delay, summary)
 
     def _update(self, seconds: float, ticket: Ticket | None) -> None:
         if ticket is not None and ticket.header.progress.relay:  # A released ticket has left no room for it.
@@ -159,5 +147,5 @@ class AzureLease:
             text = None
         started = time.monotonic()
         self._ours_until = 0  # Until Azure answers, the receipt that we hold may be a dead one.
-        self._receipt = self._queue.hide(self._message.id, self._receipt, seconds, text)
+        self._receipt = self._queue.hide(self.message.id, self._receipt, seconds, text)
         self._ours_until = started + seconds

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from cloudmail.errors import SingleMailError
-from cloudmail.payload.frames import FORMAT
+from cloudmail.model.record import FINAL
 from cloudmail.scrub import scrub
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.rules import Row
@@ -28,6 +28,11 @@ from cloudmail.stores.azure.table import (
 )
 from cloudmail.stores.group_commit import GroupCommit
 
+_ROW_FORMAT = 1
+"""A campaign's too: a released app may read and cancel it, and no released worker gets its message."""
+_WITHOUT_CONTENT = ["RowKey", "format", *(f"json{number}" for number in range(4))]
+_LINGER = 0.015
+"""A campaign's mail is in no hurry, and its ending is the only request that is its own."""
 _SAME_HOURS = 6  # Ids that agree in this many digits were made within five hours, or else are chance neighbours.
 
 
@@ -41,12 +46,15 @@ class Entry:
 
     row: Row
     etag: str | None = None
+    content: bytes = field(default=b"", repr=False)
+    """Of a bundled mail, as read or to be inserted: its payload, or with `row.blob` the pointer to that."""
 
 
 class Ledger:
     def __init__(self, api: AzureApi) -> None:
         self._api = api
         self._commits = GroupCommit(self.write_all, MAX_TRANSACTION)
+        self._bundled_commits = GroupCommit(self.write_all, MAX_TRANSACTION, _LINGER)
 
     def create(self) -> None:
         create_table(self._api)
@@ -80,7 +88,8 @@ class Ledger:
 
         `grouped` is for a dispatcher's threads. A client's may vanish in a fork, and the group would wait for them.
         """
-        write = self._commits.submit if grouped else self._write
+        commits = self._bundled_commits if known and known.row.is_bundled else self._commits
+        write = commits.submit if grouped else self._write
         while True:
             row = None if known is None else known.row
             wanted = rule(row)
@@ -100,7 +109,7 @@ class Ledger:
         """
         if len(entries) > 1:
             try:
-                answers = submit(self._api, [write_operation(self._entity(entry.row), entry.etag) for entry in entries])
+                answers = submit(self._api, [write_operation(*self._change(entry)) for entry in entries])
             except RefusedError:
                 pass
             else:
@@ -123,26 +132,44 @@ class Ledger:
         return len(entries)
 
     def pages(self, *conditions: str, size: int = 1000) -> Iterator[list[Entry]]:
-        """`conditions` are OData over `state` and `created_at`, and never hold a user's text."""
+        """`conditions` are OData over the key, `state` and `created_at`, and never hold a user's text."""
         pages = query_pages(self._api, f"PartitionKey eq '{self._api.name}'", *conditions, size=size)
         return ([entry for entry in map(_readable, page) if entry] for page in pages)
+
+    def rows_starting_with(self, prefix: str) -> Iterator[Row]:
+        """Read a campaign's rows. With one recipient, none needs more than four properties."""
+        for page in query_pages(self._api, in_range(self._api.name, prefix, f"{prefix}~"), select=_WITHOUT_CONTENT):
+            yield from (entry.row for entry in map(_readable, page) if entry)
 
     def is_empty(self) -> bool:
         return not any(query_pages(self._api, f"PartitionKey eq '{self._api.name}'", size=1))
 
     def _write(self, entry: Entry) -> Entry | SingleMailError | None:
         try:
-            etag = write_entity(self._api, self._entity(entry.row), entry.etag)
+            etag = write_entity(self._api, *self._change(entry))
         except SingleMailError as error:
             return error
         return None if etag is None else Entry(entry.row, etag)
+
+    def _change(self, entry: Entry) -> tuple[dict[str, Any], str | None, str]:
+        """A bundled mail's content is written once, is kept by merging, and goes with the write that ends the mail."""
+        entity = self._entity(entry.row)
+        if not entry.row.is_bundled or entry.row.state in FINAL:
+            return entity, entry.etag, "replace"
+        entity[f"json{sum(name.startswith('json') for name in entity)}"] = ""  # The text before may have been longer.
+        return entity | ({"content": entry.content} if entry.content else {}), entry.etag, "merge"
 
     def _key(self, row: Row) -> dict[str, Any]:
         return {"PartitionKey": self._api.name, "RowKey": row.header.id}
 
     def _entity(self, row: Row) -> dict[str, Any]:
         """The row is JSON, in as many properties as it takes. The others repeat what queries filter on."""
-        entity = {**self._key(row), "format": FORMAT, "state": row.state.value, "created_at": row.header.created_at}
+        entity = {
+            **self._key(row),
+            "format": _ROW_FORMAT,
+            "state": row.state.value,
+            "created_at": row.header.created_at,
+        }
         entity["indexed"] = True  # Which tells it from the rows of the first release.
         if row.finished_at is not None:
             entity["finished_at"] = row.finished_at
@@ -151,10 +178,14 @@ class Ledger:
 
 def _entry(entity: Any) -> Entry:
     try:
-        if entity["format"] <= FORMAT:
+        if entity["format"] <= _ROW_FORMAT:
             row = msgspec.json.decode(joined_text(entity), type=Row)
             if row.header.id == entity["RowKey"]:
-                return Entry(row, entity.metadata["etag"])
+                return Entry(
+                    row,
+                    entity.metadata["etag"],
+                    content if isinstance(content := entity.get("content"), bytes) else b"",
+                )
     except (msgspec.DecodeError, KeyError, TypeError, RecursionError):
         pass
     raise UnreadableRowError(f"the ledger's row {scrub(entity['RowKey'])} was edited, or written by a later release")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 from operator import attrgetter
 
+from cloudmail.model.campaign import id_prefix
 from cloudmail.model.ids import UNTRACKED
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
@@ -20,10 +21,10 @@ _CREATED = attrgetter("created_at")
 
 def newest_first(resources: Resources, query: Query, *, ledger: bool) -> Iterator[MailRecord]:
     """Failed mail is listed from its copies, which are there with or without the ledger."""
-    is_from_copies = not ledger or (query.state is MailState.FAILED and query.to is None)
+    is_from_copies = not ledger or (query.state is MailState.FAILED and not (query.to or query.campaign))
     rows = () if is_from_copies else _rows(resources, query)
     copies: Iterable[MailRecord] = ()
-    if query.state in (None, MailState.FAILED) and not (query.is_waiting or query.message_id):
+    if query.state in (None, MailState.FAILED) and not (query.is_waiting or query.message_id or query.campaign):
         copies = _copies(resources, query, "" if is_from_copies else UNTRACKED, ledger=ledger)
     return islice(filter(query.matches, heapq.merge(rows, copies, key=_CREATED, reverse=True)), query.limit)
 
@@ -34,7 +35,9 @@ def scan(resources: Resources, *, ledger: bool) -> Iterator[MailRecord]:
 
 
 def _rows(resources: Resources, query: Query) -> Iterator[MailRecord]:
-    is_by_time_alone = not (query.state or query.is_waiting or query.sender or query.tags or query.error)
+    is_by_time_alone = not (
+        query.state or query.is_waiting or query.sender or query.tags or query.error or query.campaign
+    )
     term = message_id_term(query.message_id) if query.message_id else query.to and address_term(query.to)
     if not (term or is_by_time_alone) or not resources.index.coverage.is_complete():
         return _scanned(resources, query)
@@ -61,6 +64,9 @@ def _scanned(resources: Resources, query: Query) -> Iterator[MailRecord]:
     conditions = [f"state eq '{query.state}'"] if query.state else []
     conditions += ["(state eq 'pending' or state eq 'processing')"] if query.is_waiting else []
     conditions += [f"created_at ge {query.since - 1:.3f}"] if query.since else []
+    if query.campaign:
+        prefix = id_prefix(resources.api.name, query.campaign)
+        conditions += [f"RowKey ge '{prefix}' and RowKey le '{prefix}~'"]
     rows = (entry.row for page in resources.ledger.pages(*conditions) for entry in page)
     found = (row for row in rows if query.matches(row.record()))
     if query.limit is not None and query.limit <= _MOST_IN_MEMORY:

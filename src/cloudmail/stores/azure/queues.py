@@ -30,6 +30,8 @@ class Queue:
         self._api = api
         self.priority = priority
         self.name = queue_for(api.name, priority)
+        self.has_bundles = False
+        """Whether the last receive brought a campaign's mails, of which one message has many."""
         self._may_create = True
 
     def create(self) -> None:

@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 
 from cloudmail.errors import LeaseLostError, NewerFormatError, SingleMailError, StoreError
 from cloudmail.stores.azure import rules
+from cloudmail.stores.azure.bundle import PARKED_FOR, Bundle, MemberLease
 from cloudmail.stores.azure.lease import AzureLease
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
@@ -19,10 +20,12 @@ logger = logging.getLogger("cloudmail")
 _WAIT_FOR_LEDGER = 1
 
 
-def receive(resources: Resources, queue: Queue, limit: int, seconds: float, screen_before: float) -> Received:
-    limit = min(limit, MAX_BATCH)
+def receive(
+    resources: Resources, queue: Queue, limit: int, seconds: float, screen_before: float, paused: Collection[str]
+) -> Received:
+    asked = 1 if queue.has_bundles else min(limit, MAX_BATCH)
     hidden_until = time.monotonic() + seconds
-    messages = queue.receive(limit, seconds)
+    messages = queue.receive(asked, seconds)
     leases = []
     for message in messages:
         try:
@@ -31,10 +34,43 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float, scre
         except NewerFormatError as error:
             _warn_once(str(error))
 
+    errors: list[Exception] = []
+    bundles = [
+        Bundle(resources, queue, each.message, each.ticket, hidden_until) for each in leases if each.ticket.members
+    ]
+    members = _open(bundles, limit, paused, errors)
+    queue.has_bundles = bool(members)
+    singles = [lease for lease in leases if not lease.ticket.members]
+    due = _due(resources, singles, seconds, screen_before, paused, errors)
+    return Received([*due, *members], is_full=len(messages) >= asked, error=errors[0] if errors else None)
+
+
+def _open(bundles: list[Bundle], limit: int, paused: Collection[str], errors: list[Exception]) -> list[MemberLease]:
+    """Open bundles until there are enough mails, and leave the rest to other workers."""
+    members: list[MemberLease] = []
+    try:
+        for bundle in bundles:
+            with suppress(LeaseLostError, SingleMailError):
+                if len(members) < limit or bundle.campaign in paused:
+                    members += bundle.open(is_paused=bundle.campaign in paused)
+                else:
+                    bundle.hide(0)
+    except StoreError as error:
+        errors.append(error)
+    return members
+
+
+def _due(
+    resources: Resources,
+    leases: list[AzureLease],
+    seconds: float,
+    screen_before: float,
+    paused: Collection[str],
+    errors: list[Exception],
+) -> list[AzureLease]:
     now = resources.clock()
     for lease in leases:
         lease.is_early = (lease.header.send_at or 0) > now and lease.header.queued_at < screen_before
-    errors: list[Exception] = []
     claims = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, screen_before, errors))
     due, chores = [], []
     for lease in leases:
@@ -46,6 +82,8 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float, scre
             chores.append(partial(lease.put_back, lease.header.progress, max(seconds, _WAIT_FOR_LEDGER)))
         elif claim is not None and not lease.adopt(claim):
             chores.append(partial(lease.clean_up))
+        elif lease.header.campaign in paused and lease.header.progress.batch is None:  # One that was retried by hand.
+            chores.append(partial(lease.release, lease.header.progress, PARKED_FOR))
         elif (wait := (lease.header.send_at or 0) - now) > 0 and not lease.is_early:
             chores.append(partial(lease.put_back, lease.header.progress, wait))  # At most 7 days, then another hop.
         else:
@@ -56,7 +94,7 @@ def receive(resources: Resources, queue: Queue, limit: int, seconds: float, scre
                 chore()
     except StoreError as error:
         errors.append(error)  # The rest come back when their time-outs end.
-    return Received(due, is_full=len(messages) >= limit, error=errors[0] if errors else None)
+    return due
 
 
 def _claim(

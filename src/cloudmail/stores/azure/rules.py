@@ -29,6 +29,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     round: Count = 0
     next_attempt_at: Time | None = None
     finished_at: Time | None = None
+    is_bundled: bool = False
+    """Its owner is a bundle, and its payload lies beside this row until the mail ends."""
 
     @property
     def progress(self) -> Progress:

@@ -1,7 +1,7 @@
 """The Azure store: three queues, a container for what does not fit, and a table as the ledger."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -13,19 +13,23 @@ from cloudmail.model.header import Priority
 from cloudmail.model.ids import is_tracked
 from cloudmail.model.query import Query
 from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
+from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.azure import housekeeping, listing, receiving, rules
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.account import Account
 from cloudmail.stores.azure.blobs import overflow_name
+from cloudmail.stores.azure.bundle import MemberLease, load_content
 from cloudmail.stores.azure.contents import AzureContents
 from cloudmail.stores.azure.doctor import azure_checks
 from cloudmail.stores.azure.documents import AzureDocuments
 from cloudmail.stores.azure.failed import Copy
+from cloudmail.stores.azure.ledger import Entry
+from cloudmail.stores.azure.members import AzureMembers
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.table import partitions
 from cloudmail.stores.azure.ticket import Pointer, Ticket
-from cloudmail.stores.base import Backlog, Check, Description, Purged, Received
+from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
 
 _CANCELS_AT_ONCE = 8
 
@@ -41,6 +45,7 @@ class AzureStore:
         self.name = self.resources.api.url
         self.documents = AzureDocuments(self.resources.api)
         self.contents = AzureContents(self.resources.blobs)
+        self.members = AzureMembers(self.resources, self.cancel)
         self.queue = queue
         self._account = account
         self._wants_ledger = ledger
@@ -95,8 +100,23 @@ class AzureStore:
     def due_priorities(self) -> None:
         """Every request is billed, and a peek costs as much as a receive."""
 
-    def receive(self, priority: Priority, limit: int, seconds: float, screen_before: float = 0) -> Received:
-        return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds, screen_before)
+    def receive(
+        self, priority: Priority, limit: int, seconds: float, screen_before: float = 0, paused: Collection[str] = ()
+    ) -> Received:
+        return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds, screen_before, paused)
+
+    def write_ahead(self, settlements: Sequence[Settlement]) -> None:
+        """A failure is left to its lease, which must make a copy first."""
+        wanted = [
+            (each.lease.row, each.lease.row.settled(Status(each.state, each.progress), each.seconds))
+            for each in settlements
+            if isinstance(each.lease, MemberLease) and each.state is not MailState.FAILED
+        ]
+        for (row, _), written in zip(
+            wanted, self.resources.ledger.write_all([entry for _, entry in wanted]), strict=True
+        ):
+            if isinstance(written, Entry):
+                row.entry = written
 
     def status(self, mail_id: str) -> MailRecord | None:
         entry = self.resources.ledger.get(mail_id)
@@ -142,6 +162,8 @@ class AzureStore:
         if (copy := self.resources.failed.get(mail_id)) and _is_mail(copy) and copy.ticket.blob:
             return Packed(copy.ticket.header.size, self.resources.blobs.load(copy.ticket.blob))
         entry = self.resources.ledger.get(mail_id) if is_tracked(mail_id) and self._wants_ledger else None
+        if entry and entry.content:
+            return Packed(entry.row.header.size, load_content(self.resources, entry.row.blob, entry.content))
         name = entry.row.blob if entry and entry.row.state not in FINAL else None
         if entry and name and (blob := self.resources.blobs.properties(name)):
             return Packed(entry.row.header.size, self.resources.blobs.read(name, blob.size))

@@ -1,9 +1,9 @@
 """Conditional writes to the table, and reads of key ranges."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, cast
 
 from azure.core import MatchConditions
 
@@ -19,10 +19,14 @@ def create_table(api: AzureApi) -> None:
     api.create(f"table {TABLE}", api.clients.table.create_table)
 
 
-def query_pages(api: AzureApi, *conditions: str, size: int = 1000) -> Iterator[list[Any]]:
+def query_pages(
+    api: AzureApi, *conditions: str, size: int = 1000, select: list[str] | None = None
+) -> Iterator[list[Any]]:
     """Read the entities that meet every condition. Those are OData, and never hold a user's text."""
     query = " and ".join(conditions)
-    listing = partial(api.clients.table.query_entities, query, results_per_page=size, read_timeout=LISTING_TIMEOUT)
+    listing = partial(
+        api.clients.table.query_entities, query, results_per_page=size, select=select, read_timeout=LISTING_TIMEOUT
+    )
     return api.pages(f"read table {TABLE}", listing)
 
 
@@ -66,11 +70,13 @@ def submit(api: AzureApi, operations: Sequence[Any]) -> list[Any]:
     return api.call(f"write table {TABLE}", transaction, create=partial(create_table, api))
 
 
-def write_operation(entity: dict[str, Any], etag: str | None) -> tuple[str, dict[str, Any], dict[str, Any]]:
+def write_operation(
+    entity: dict[str, Any], etag: str | None, mode: str = "replace"
+) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """Give what `write_entity` does as a step of a transaction."""
     if etag is None:
         return "create", entity, {"response_preference": "return-no-content"}
-    return "update", entity, replacing(etag)
+    return "update", entity, {"mode": mode, **if_match(etag)}
 
 
 def is_conflict(error: RefusedError) -> bool:
@@ -87,23 +93,20 @@ def joined_text(entity: Any) -> str:
     return "".join(map(str, takewhile(bool, (entity.get(f"json{number}") for number in count()))))
 
 
-def write_entity(api: AzureApi, entity: dict[str, Any], etag: str | None) -> str | None:
-    """Replace the row that has this `etag`, or with none insert one. Returns the new etag, or None after a conflict."""
+def write_entity(api: AzureApi, entity: dict[str, Any], etag: str | None, mode: str = "replace") -> str | None:
+    """Update the row that has this `etag`, or with none insert one. Returns the new etag, or None after a conflict."""
     table = api.clients.table
+    write: Callable[[], Any]
     if etag is None:
         write = partial(table.create_entity, entity, response_preference="return-no-content")
     else:
-        write = partial(table.update_entity, entity, **replacing(etag))
+        write = partial(table.update_entity, entity, mode=cast("Any", mode), **if_match(etag))
     try:
         return str(api.call(f"write table {TABLE}", write, create=partial(create_table, api))["etag"])
     except RefusedError as error:
         if is_conflict(error) or (etag and error.status == 404):
             return None
         raise
-
-
-def replacing(etag: str | None) -> dict[str, Any]:
-    return {"mode": "replace", **if_match(etag)}
 
 
 def if_match(etag: str | None) -> dict[str, Any]:

@@ -16,9 +16,9 @@ from msgspec import Meta, Struct, msgpack
 
 from cloudmail.errors import NewerFormatError, UnreadableMailError
 from cloudmail.model.header import Header
-from cloudmail.model.ids import is_tracked
+from cloudmail.model.ids import ID_PATTERN, is_tracked
 from cloudmail.model.progress import Count, Progress
-from cloudmail.payload.frames import FORMAT
+from cloudmail.payload.frames import FORMAT, format_of
 from cloudmail.scrub import MAX_REASON_BYTES
 
 MAGIC = b"cloudmail"
@@ -50,6 +50,10 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     """How often the mail has been retried by hand."""
     receives: int = 0
     """The receives that are accounted for. Azure's count exceeds this by one for each crash."""
+    members: tuple[Annotated[str, Meta(pattern=ID_PATTERN)], ...] = ()
+    """The ids of the mails, if it is a bundle. Its header then only says when they are due."""
+    parked: int = 0
+    """The receive at which a bundle was last found to have nothing in flight, and its campaign paused."""
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -64,7 +68,9 @@ def fits(ticket: Ticket, payload: bytes) -> bool:
 
 def encode(ticket: Ticket, payload: bytes = b"") -> str:
     packed = msgpack.encode(ticket)
-    return b64encode(_LEAD.pack(MAGIC, FORMAT, len(packed), zlib.crc32(packed)) + packed + payload).decode()
+    return b64encode(
+        _LEAD.pack(MAGIC, format_of(ticket.header), len(packed), zlib.crc32(packed)) + packed + payload
+    ).decode()
 
 
 def decode(text: str) -> tuple[Ticket, bytes]:

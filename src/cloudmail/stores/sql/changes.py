@@ -38,7 +38,7 @@ class Changes:
         row = self._lock(mail_id)
         if row is None or row.state != MailState.FAILED:
             return False
-        progress = rows.with_later_progress(rows.read_header(row).header, row).progress.restarted(now)
+        progress = rows.read_whole_header(row).progress.restarted(now)
         values = rows.progress_values(progress, is_migrated=self._is_migrated)
         self._update(mail_id, values | {"state": "pending", "visible_at": self._sql.now, "finished_at": None})
         return True
@@ -47,7 +47,7 @@ class Changes:
         if (row := self._lock(mail_id)) is None:
             return True
         stored = rows.read_status(row)
-        erased = erasure.apply(rows.read_header(row).header, rows.read_row_summary(row), stored.state)
+        erased = erasure.apply(rows.read_whole_header(row), rows.read_row_summary(row), stored.state)
         if erased is None:
             return False
         status, summary = erased

@@ -119,6 +119,8 @@ class Database:
     @contextmanager
     def begin_migrated(self) -> Iterator[Connection]:
         """Open a transaction on the tables that the migrations add."""
+        if not self._is_migrated:
+            self._migrations_checked_at = -math.inf  # `setup` may have run a moment ago.
         if not self.is_migrated():
             raise NotSetUpError(f"{self.name} has not been upgraded for this release: run `cloudmail setup`")
         try:

@@ -28,7 +28,9 @@ def purge(shared: Outbox, older_than: float, *, failed: bool) -> Iterator[Purged
             with database.begin(patient=True) as connection:
                 # The age is checked again, for a mail retried meanwhile, but in a form that no index invites.
                 chosen = delete(outbox).where(in_queue, outbox.c.id.in_(ids), outbox.c.finished_at + older_than <= now)
-                gone = connection.execute(chosen.returning(*lookup.INDEXED_COLUMNS)).all()
+                gone = connection.execute(
+                    chosen.returning(*lookup.INDEXED_COLUMNS if is_migrated else [outbox.c.id])
+                ).all()
                 if is_migrated:
                     lookup.remove(connection, shared.queue, gone)
                 if state is MailState.FAILED:

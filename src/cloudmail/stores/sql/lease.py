@@ -51,10 +51,12 @@ class SqlLease:
         self._is_migrated = is_migrated
         self._payload = row.payload
         header, self._bad_columns = rows.read_header(row)
-        header = rows.with_later_progress(header, row) if is_migrated else header
+        header = rows.with_later_columns(header, row) if is_migrated else header
         if refusals := None if header.progress.refusals else shared.refusals.get(header.id):
             header = header.with_progress(header.progress.but(refusals=refusals))
         self.header = header
+        self.written_ahead: Status | None = None
+        """What is stored already, and is about to be asked for."""
 
     def summary(self) -> Summary:
         if isinstance(self._payload, bytes):
@@ -92,6 +94,12 @@ class SqlLease:
         self._settle(Status(state, progress), 0, details | ({"subject": summary.subject} if summary else {}))
 
     def _settle(self, wanted: Status, seconds: float, details: dict[str, Any] | None = None) -> None:
+        self._remember_refusals(wanted)
+        is_written, self.written_ahead = wanted == self.written_ahead, None
+        if not is_written:
+            self._commit(self.write_of(wanted, seconds, details))
+
+    def write_of(self, wanted: Status, seconds: float, details: dict[str, Any] | None = None) -> Write:
         """Try one statement that expects the row as it was claimed. Only if that misses is the row locked and read."""
         claimed = Status(MailState.PROCESSING, self.header.progress)
 
@@ -109,8 +117,7 @@ class SqlLease:
                 self._update_late(connection, status)
             return False
 
-        self._remember_refusals(wanted)
-        self._commit(write)
+        return write
 
     def _commit(self, write: Write) -> None:
         if not self._shared.commits.submit(write):

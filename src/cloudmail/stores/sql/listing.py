@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Select, desc, func, select, tuple_, union_all
+from sqlalchemy import ColumnElement, Executable, Select, desc, false, func, select, tuple_, union_all
 
 from cloudmail.model.ids import bare_message_id
 from cloudmail.model.query import Query
@@ -23,7 +23,7 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
     """Yield every record that matches, and perhaps a few more: the conditions here only narrow the field."""
     is_migrated = database.is_migrated()
     found = select_records(is_migrated=is_migrated).where(outbox.c.queue == queue, *_conditions(query, is_migrated))
-    terms = terms_of([query.to] if query.to else [], query.tags)
+    terms = terms_of([query.to] if query.to else [], query.tags, query.campaign)
     terms += [message_id_term(query.message_id)] if query.message_id else []
     key = rarest_key(database, queue, terms) if terms and is_migrated else None
     size = min(PAGE, query.limit or PAGE)
@@ -40,6 +40,8 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
 def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]]:
     if query.state is not None:
         yield outbox.c.state == query.state.value
+    if query.campaign is not None:
+        yield outbox.c.campaign == query.campaign if is_migrated else false()
     if query.is_waiting:
         yield outbox.c.finished_at.is_(None)
     if query.error is not None:

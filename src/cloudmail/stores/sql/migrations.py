@@ -53,6 +53,12 @@ MIGRATIONS = (
         " size BIGINT NOT NULL, payload {bytes} NOT NULL, PRIMARY KEY (queue, id));"
         "CREATE INDEX cloudmail_contents_expiry ON {schema}cloudmail_contents (queue, expires_at)",
     ),
+    Migration(
+        6,
+        "campaigns",
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN campaign TEXT;"
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN batch TEXT",
+    ),
 )
 LATEST = MIGRATIONS[-1].number
 

@@ -13,7 +13,7 @@ from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import Progress, Refusals, Time
 from cloudmail.model.record import MailRecord, MailState, make_record
 from cloudmail.model.transitions import Status
-from cloudmail.payload.frames import FORMAT, StoredMail, read_summary
+from cloudmail.payload.frames import StoredMail, format_of, read_summary
 from cloudmail.scrub import scrub
 from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.schema import outbox, payloads
@@ -21,8 +21,9 @@ from cloudmail.stores.sql.schema import outbox, payloads
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 
-_LATER_PROGRESS = ("refusals", "relay", "retried_at")
-LATER_PROGRESS_COLUMNS = outbox.c[_LATER_PROGRESS]
+_LATER_PROGRESS = ("refusals", "relay", "retried_at", "batch")
+_LATER_HEADER = (*_LATER_PROGRESS, "campaign")
+LATER_HEADER_COLUMNS = outbox.c[_LATER_HEADER]
 """Those that the migrations add."""
 PROGRESS_COLUMNS = [outbox.c[name] for name in Progress.__struct_fields__ if name not in _LATER_PROGRESS]
 HEADER_COLUMNS = [*PROGRESS_COLUMNS, *outbox.c["id", "priority", "created_at", "size", "send_at", "expires_at"]]
@@ -53,7 +54,7 @@ def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
     return {
         "queue": queue,
         "id": header.id,
-        "format": FORMAT,
+        "format": format_of(header),
         "state": MailState.PENDING.value,
         "priority": header.priority,
         "created_at": header.created_at,
@@ -64,6 +65,7 @@ def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
         **summary_values(mail.summary),
         "size": header.size,
         "payload": mail.payload if len(mail.payload) <= schema.INLINE_BYTES else None,
+        **({"campaign": header.campaign, **origin_values(mail.summary, is_migrated=True)} if header.campaign else {}),
     }
 
 
@@ -78,7 +80,7 @@ def summary_values(summary: Summary) -> dict[str, Any]:
 
 def select_records(*, is_migrated: bool) -> Select[Any]:
     """Select what `read_record` needs. Until a mail ends, its sender and template are only in its payload."""
-    later = [*outbox.c["relay", "sender", "template"]] if is_migrated else []
+    later = [*LATER_HEADER_COLUMNS, *outbox.c["sender", "template"]] if is_migrated else []
     return select(*HEADER_COLUMNS, *_RECORD_COLUMNS, *later, _PAYLOAD_START.label("payload_start"))
 
 
@@ -105,23 +107,31 @@ def read_header(row: Row[Any]) -> ReadHeader:
         return ReadHeader(header, bad_header + bad_progress)
 
 
-def with_later_progress(header: Header, row: Row[Any]) -> Header:
-    """Add `LATER_PROGRESS_COLUMNS`, where the row has them."""
-    refusals, relay, retried_at = map(row._mapping.get, _LATER_PROGRESS)
-    if refusals is relay is retried_at is None:
-        return header
-    return header.with_progress(
-        header.progress.but(
+def with_later_columns(header: Header, row: Row[Any]) -> Header:
+    """Add `LATER_HEADER_COLUMNS`, where the row has them."""
+    refusals, relay, retried_at, batch, campaign = map(row._mapping.get, _LATER_HEADER)
+    if not (refusals is relay is retried_at is batch is None):
+        progress = header.progress.but(
             refusals=_from_json(refusals, Refusals | None, None),
             relay=_checked(relay, str | None, None),
             retried_at=_checked(retried_at, Time | None, None),
+            batch=_checked(batch, str | None, None),
         )
-    )
+        header = header.with_progress(progress)
+    return structs.replace(header, campaign=campaign) if isinstance(campaign, str) else header
+
+
+def read_whole_header(row: Row[Any]) -> Header:
+    return with_later_columns(read_header(row).header, row)
 
 
 def read_status(row: Row[Any]) -> Status:
     """Read a row that has `HEADER_COLUMNS` and the state. A state that no release knows reads as failed."""
-    return Status(_checked(row.state, MailState, MailState.FAILED), read_header(row).header.progress)
+    return Status(read_state(row), read_whole_header(row).progress)
+
+
+def read_state(row: Row[Any]) -> MailState:
+    return _checked(row.state, MailState, MailState.FAILED)
 
 
 def read_recipients(row: Row[Any]) -> tuple[str, ...]:
@@ -148,7 +158,7 @@ def read_row_summary(row: Row[Any]) -> Summary:
 
 
 def read_record(row: Row[Any]) -> MailRecord:
-    header, state = with_later_progress(read_header(row).header, row), _checked(row.state, MailState, MailState.FAILED)
+    header, state = read_whole_header(row), read_state(row)
     visible_at, finished_at = (_checked(time, Time | None, None) for time in (row.visible_at, row.finished_at))
     return make_record(header, read_row_summary(row), state, visible_at, finished_at)
 

@@ -60,6 +60,8 @@ outbox = Table(
     Column("sender", Text),  # These two are copied from the payload when the mail ends.
     Column("template", Text),
     Column("is_indexed", Boolean),
+    Column("campaign", Text),
+    Column("batch", Text),
 )
 FIRST_COLUMNS = list(outbox.c)[: list(outbox.c.keys()).index("refusals")]
 

@@ -3,35 +3,36 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby, islice
+from itertools import islice
 
-from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy import Engine, func, select
 
 from cloudmail.errors import ConfigurationError, PermissionDeniedError
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
-from cloudmail.payload.frames import Packed, StoredMail
-from cloudmail.stores.base import Backlog, Check, Description, Purged, Received
+from cloudmail.model.transitions import Status
+from cloudmail.payload.frames import FORMAT, Packed, StoredMail
+from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
 from cloudmail.stores.group_commit import GroupCommit
-from cloudmail.stores.sql import housekeeping, lookup, rows, schema
+from cloudmail.stores.sql import housekeeping, lookup, rows
 from cloudmail.stores.sql.catalog import has_outbox
 from cloudmail.stores.sql.changes import changing
 from cloudmail.stores.sql.contents import SqlContents
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.doctor import sql_checks
 from cloudmail.stores.sql.documents import SqlDocuments
+from cloudmail.stores.sql.inserting import insert_mails
 from cloudmail.stores.sql.lease import Outbox, SqlLease, Write
 from cloudmail.stores.sql.listing import newest_first
-from cloudmail.stores.sql.schema import outbox, payloads
+from cloudmail.stores.sql.members import LET_OTHERS_WRITE, SqlMembers
+from cloudmail.stores.sql.schema import outbox
 from cloudmail.stores.sql.statements import due_priorities_query, statements_for
-from cloudmail.stores.sql.writing import write_rows
 
 _CANCELS_IN_A_COMMIT = 200
-_LET_OTHERS_WRITE = 0.02  # SQLite has no queue for its lock, so a loop of commits would keep it.
 _PROBE = {"of_queue": "", "of_id": "probe"}  # No queue has this name.
 
 
@@ -52,6 +53,7 @@ class SqlStore:
         self.name = self._database.name
         self.documents = SqlDocuments(self._database)
         self.contents = SqlContents(self._database, queue)
+        self.members = SqlMembers(self._outbox)
 
     def queue_names(self) -> set[str]:
         """Hop along the primary key, which spares reading every row."""
@@ -89,7 +91,7 @@ class SqlStore:
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         if transaction is None:
             with self._database.begin() as connection:
-                self._insert(connection, mails)
+                insert_mails(connection, self._outbox, mails)
             return
 
         from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
@@ -102,13 +104,15 @@ class SqlStore:
                     "the outbox table is missing, and is never created inside your transaction: "
                     "call client.setup() at start-up, or run `cloudmail setup`"
                 )
-            self._insert(connection, mails)
+            insert_mails(connection, self._outbox, mails)
 
     def due_priorities(self) -> list[Priority]:
         row = self._database.peek(self._due_priorities_query)
         return [priority for priority, is_due in zip(PRIORITIES, row, strict=True) if is_due]
 
-    def receive(self, priority: Priority, limit: int, seconds: float, screen_before: float = 0) -> Received:
+    def receive(
+        self, priority: Priority, limit: int, seconds: float, screen_before: float = 0, paused: Collection[str] = ()
+    ) -> Received:
         token = secrets.token_hex(8)
         wanted = {"of_queue": self.queue, "of_priority": priority, "most": limit}
         if self._database.dialect == "sqlite":
@@ -118,10 +122,27 @@ class SqlStore:
                     return Received([], is_full=False)
         is_migrated = self._database.is_migrated()
         claim = self._sql.claim_migrated if is_migrated else self._sql.claim
+        wanted |= {"token": token, "seconds": seconds, "newest_format": FORMAT if is_migrated else 1}
         with self._database.begin() as connection:
-            claimed = connection.execute(claim, {**wanted, "token": token, "seconds": seconds}).all()
+            claimed = connection.execute(claim, wanted).all()
         leases = [SqlLease(self._outbox, row, token, is_migrated=is_migrated) for row in claimed]
-        return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(leases) >= limit)
+        for campaign in paused:
+            idle = (each.header for each in leases if each.header.progress.batch is None)
+            if parked := [header.id for header in idle if header.campaign == campaign]:
+                self.members.park_claimed(campaign, priority, parked, token)
+                leases = [lease for lease in leases if lease.header.id not in parked]
+        return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(claimed) >= limit)
+
+    def write_ahead(self, settlements: Sequence[Settlement]) -> None:
+        """Only a campaign's row has all that an ending would otherwise add to it."""
+        wanted = [
+            (each.lease, Status(each.state, each.progress), each.seconds)
+            for each in settlements
+            if isinstance(each.lease, SqlLease) and each.lease.header.campaign
+        ]
+        writes = [lease.write_of(status, seconds) for lease, status, seconds in wanted]
+        for (lease, status, _), is_written in zip(wanted, self._commit(writes), strict=True):
+            lease.written_ahead = status if is_written else None
 
     def status(self, mail_id: str) -> MailRecord | None:
         record = rows.select_records(is_migrated=self._database.is_migrated()).where(self._sql.is_mail)
@@ -138,7 +159,7 @@ class SqlStore:
             with changing(self._outbox) as changes:
                 for mail_id in mail_ids[start : start + _CANCELS_IN_A_COMMIT]:
                     changes.cancel(mail_id)
-            time.sleep(_LET_OTHERS_WRITE)
+            time.sleep(LET_OTHERS_WRITE)
 
     def erase(self, mail_id: str, erasure: Erasure) -> bool:
         with changing(self._outbox) as changes:
@@ -167,7 +188,7 @@ class SqlStore:
     def index_new(self) -> Iterator[int]:
         for count in lookup.catch_up(self._database, self.queue):
             yield count
-            time.sleep(_LET_OTHERS_WRITE)
+            time.sleep(LET_OTHERS_WRITE)
 
     def index_all(self) -> Iterator[int]:
         batches = 0
@@ -203,26 +224,3 @@ class SqlStore:
     def _commit(self, writes: list[Write]) -> list[bool]:
         with self._database.begin() as connection:
             return [write(connection) for write in writes]
-
-    def _insert(self, connection: Connection, mails: Sequence[StoredMail]) -> None:
-        for is_inline, group in groupby(mails, key=lambda mail: len(mail.payload) <= schema.INLINE_BYTES):
-            if is_inline:
-                write_rows(connection, self._sql.insert, [rows.new_row(self.queue, mail) for mail in group])
-            else:
-                for mail in group:
-                    self._insert_large(connection, mail)
-
-    def _insert_large(self, connection: Connection, mail: StoredMail) -> None:
-        """The payload goes first, so that even on a connection in autocommit no row is ever seen without it."""
-        key = self._key(mail.header.id)
-        if connection.scalar(select(outbox.c.id).where(self._sql.is_mail), key):
-            return
-        payload = {"queue": self.queue, "id": mail.header.id, "payload": mail.payload}
-        is_new_payload = connection.execute(self._sql.insert_payload, payload).first()
-        is_new_row = connection.execute(self._sql.insert.returning(outbox.c.id), rows.new_row(self.queue, mail)).first()
-        if is_new_payload and not is_new_row:
-            connection.execute(self._sql.erase_payload.where(payloads.c.payload == mail.payload), key)
-        elif is_new_row and not is_new_payload:
-            # What stood in the way is of an earlier mail with this key, which was purged or cut short.
-            connection.execute(self._sql.erase_payload, key)
-            connection.execute(self._sql.insert_payload, payload).close()

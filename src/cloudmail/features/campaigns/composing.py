@@ -1,0 +1,62 @@
+"""From the message that a caller gives to the one that a campaign sends."""
+
+import logging
+from functools import cache
+
+from cloudmail.errors import InvalidMessageError
+from cloudmail.features import unsubscribing
+from cloudmail.features.tokens import configured_tokens
+from cloudmail.mail.frozen import FrozenMap
+from cloudmail.mail.message import MailMessage, MimeMessage
+from cloudmail.rendering.renderer import Renderer
+
+logger = logging.getLogger("cloudmail")
+
+_LONGEST_LANGUAGE = 35
+
+
+def recipient_of(message: object) -> str:
+    if not isinstance(message, MailMessage) or isinstance(message, MimeMessage):
+        kind = "finished MIME" if isinstance(message, MailMessage) else type(message).__name__
+        raise InvalidMessageError(f"a campaign's mail is a MailMessage built from its fields, not {kind}")
+    if len(message._recipients) != 1:
+        raise InvalidMessageError(
+            f"a campaign's mail has one recipient, and the one to {message._recipients[0]} has "
+            f"{len(message._recipients)}: make a mail for each"
+        )
+    return message._recipients[0]
+
+
+class Composer:
+    """Adds the unsubscribe link, unless the mail has its own, and renders the template."""
+
+    def __init__(self, queue: str, renderer: Renderer) -> None:
+        self._queue = queue
+        self._renderer = renderer
+        self._tokens = configured_tokens()
+        self._public_url = unsubscribing.configured_public_url()
+
+    def compose(self, message: MailMessage, mail_id: str, *, draft: bool = False) -> MailMessage:
+        url = message.unsubscribe
+        if url is None and not (message._header("list-unsubscribe") or message._header("list-unsubscribe-post")):
+            url = self._link(message, mail_id)
+        if url is not None:
+            context = FrozenMap({"unsubscribe_url": url, **message.context}) if message.template else message.context
+            message = message._with(unsubscribe=url, context=context)
+        return self._renderer.render(message, draft=draft)
+
+    def _link(self, message: MailMessage, mail_id: str) -> str | None:
+        if self._tokens is None or self._public_url is None:
+            _warn_once()
+            return None
+        language = (message.language or "")[:_LONGEST_LANGUAGE]
+        subscriber = unsubscribing.Subscriber(recipient_of(message), self._queue, mail_id, language)
+        return unsubscribing.link(self._public_url, self._tokens, subscriber)
+
+
+@cache
+def _warn_once() -> None:
+    logger.warning(
+        "campaign mail has no unsubscribe link, which Gmail and Yahoo require of bulk mail: "
+        "set CLOUDMAIL_PUBLIC_URL and CLOUDMAIL_SECRET, and run `cloudmail serve`"
+    )

@@ -1,0 +1,203 @@
+"""One run of a campaign: queueing a mail for each address that is new to it.
+
+Nobody may get two rounds' content. So an address that a closed round has queued gets a new mail only once that
+round's is cancelled in its record, with no doubt that it never went.
+"""
+
+import logging
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from msgspec import structs
+
+from cloudmail.dispatch.clock import Clock
+from cloudmail.errors import CampaignError, StoreError
+from cloudmail.features import controls
+from cloudmail.features.campaigns import files, registry, steering
+from cloudmail.features.campaigns.composing import Composer, recipient_of
+from cloudmail.features.campaigns.result import CampaignResult
+from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
+from cloudmail.features.controls import CampaignGate, Controls
+from cloudmail.features.suppressions import Blocklist
+from cloudmail.mail.message import MailMessage
+from cloudmail.model import transitions
+from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, round_of
+from cloudmail.model.progress import SENT
+from cloudmail.model.transitions import Status
+from cloudmail.payload.frames import StoredMail
+from cloudmail.payload.packing import Options, pack
+from cloudmail.stores.base import Store
+
+logger = logging.getLogger("cloudmail")
+
+WAIT_FOR_FLIGHT = 120
+
+_GROUP, _GROUP_BYTES = 100, 8 * 2**20
+_CHECK_IN_EVERY = 2.0
+_SMALLEST_SHARED = 1024
+_MOST_SHARED = 1000
+
+
+@dataclass
+class Run:
+    """Nothing is queued until every message has been read, so a fault in the last one sends no mail."""
+
+    store: Store
+    name: str
+    options: Options
+    composer: Composer
+    max_size: int
+    clock: Clock
+    sleep: Callable[[float], None]
+    advance: Callable[[float], None] = lambda _: None
+    """Is told of progress in mails, of which reading one is half the work."""
+
+    _round: int = 0
+    _id: str = field(default_factory=lambda: secrets.token_hex(6))
+    _checked_in_at: float = 0
+    _digests: dict[bytes, str] = field(default_factory=dict)
+    """Of the last mail's attachments, which the next as a rule has too."""
+    _shared: set[str] = field(default_factory=set)
+    _stored_files: set[str] = field(default_factory=set)
+
+    def send(self, messages: Iterable[MailMessage], trace: dict[str, str]) -> CampaignResult:
+        known = controls.read_controls(self.store, Controls())
+        self._round = known.campaigns.get(self.name, CampaignGate()).round
+        blocklist = Blocklist().refreshed(self.store.documents, known.suppression_revisions)
+        prefix, given, queued, stopped, in_doubt = id_prefix(self.store.queue, self.name), 0, 0, 0, []
+        with self._registered(), new_spool() as spool:
+            self._note_who_has_it(spool)
+            for message in messages:
+                given += 1
+                address = recipient_of(message)
+                standing = spool.standing_of(person := person_id(prefix, address))
+                stopped += standing is Standing.STOPPED and blocklist.reason_for(address) is None
+                if standing is Standing.IN_DOUBT:
+                    in_doubt.append(address)
+                elif standing is None and blocklist.reason_for(address) is None:
+                    self._spool(spool, message, member_id(person, self._round), trace)
+                spool.note(person, Standing.QUEUED)
+                self.advance(0.5)
+                self._check_in_if_due()
+            self._check_in()
+            for mails in self._groups(spool):
+                queued += self.store.members.add(mails)
+                self.advance(len(mails) / 2)
+        if stopped:
+            logger.warning(
+                "skipped %d of campaign %s, whose mail was cancelled or has expired: "
+                "to mail them anew, cancel the whole campaign with --campaign, and run it again",
+                stopped,
+                self.name,
+            )
+        if in_doubt:
+            logger.warning(
+                "skipped %d of campaign %s, who may have had the mail that was cancelled", len(in_doubt), self.name
+            )
+        return CampaignResult(queued, given - queued, tuple(in_doubt))
+
+    def _note_who_has_it(self, spool: Spool) -> None:
+        give_up_at = self.clock.monotonic() + WAIT_FOR_FLIGHT
+        if self._round:
+            # After this, no worker starts on a closed round's mail, not even on one that a slow sender has yet to add.
+            self.sleep(controls.WORKERS_KNOW_AFTER)
+            steering.cancel_before(self.store, self.name, self._round)
+        while in_flight := self._read_members(spool):
+            if self.clock.monotonic() > give_up_at:
+                raise CampaignError(
+                    f"nothing was queued, since {in_flight:,} cancelled mails of {self.name} are still in flight: "
+                    "let a worker end them, and run it again"
+                )
+            self.sleep(1)
+            self._check_in_if_due()
+            steering.cancel_before(self.store, self.name, self._round)
+
+    def _read_members(self, spool: Spool) -> int:
+        """Note every address that is to get no new mail. Returns how many of closed rounds have yet to end."""
+        spool.forget_people()
+        in_flight = 0
+        for person, of_one_address in groupby(self.store.members.of(self.name), key=lambda each: person_of(each.id)):
+            members = list(of_one_address)
+            closed = [member for member in members if round_of(member.id) < self._round]
+            in_flight += any(member.is_in_flight or member.can_be_cancelled for member in closed)
+            if len(closed) < len(members) and _reached_nobody(members[-1]):
+                spool.note(person, Standing.STOPPED)
+            elif len(closed) < len(members) or any(SENT in member.progress.outcomes for member in closed):
+                spool.note(person, Standing.QUEUED)
+            elif not all(map(_reached_nobody, closed)):
+                spool.note(person, Standing.IN_DOUBT)
+        return in_flight
+
+    def _spool(self, spool: Spool, message: MailMessage, mail_id: str, trace: dict[str, str]) -> None:
+        message = self.composer.compose(message, mail_id)
+        large = {
+            at: file.content for at, file in enumerate(message.attachments) if len(file.content) >= _SMALLEST_SHARED
+        }
+        self._digests = {each: self._digests.get(each) or files.digest_of(each) for each in large.values()}
+        for content, digest in self._digests.items():
+            if digest not in self._shared and len(self._shared) < _MOST_SHARED and spool.is_shared(digest, content):
+                self._shared.add(digest)
+        shared = {at: self._digests[content] for at, content in large.items() if self._digests[content] in self._shared}
+        names = {at: files.name_of(self._id, digest) for at, digest in shared.items()}
+        mail = pack(message, mail_id, self.options, self.clock.time(), self.max_size, trace, names)
+        spool.add(mail, list(shared.values()))
+
+    def _groups(self, spool: Spool) -> Iterator[list[StoredMail]]:
+        group: list[StoredMail] = []
+        size = 0
+        for mail, digests in spool.mails():
+            for digest in digests:
+                if (name := files.name_of(self._id, digest)) not in self._stored_files:
+                    self._check_in(name)  # First, so that no crash leaves a file that housekeeping does not know of.
+                    files.store_file(self.store.contents, name, spool.file(digest))
+                    self._stored_files.add(name)
+            group.append(mail)
+            size += len(mail.payload)
+            if len(group) >= _GROUP or size >= _GROUP_BYTES:
+                yield group
+                group, size = [], 0
+                self._check_in_if_due()
+        if group:
+            yield group
+
+    @contextmanager
+    def _registered(self) -> Iterator[None]:
+        """Let the campaign be seen, paused and cancelled from the start."""
+        self._check_in()
+        try:
+            yield
+        finally:
+            with suppress(StoreError):  # It lapses by itself.
+                registry.update(
+                    self.store, self.name, lambda entry: entry and structs.replace(entry, is_queueing=False)
+                )
+
+    def _check_in_if_due(self) -> None:
+        if self.clock.monotonic() - self._checked_in_at > _CHECK_IN_EVERY:
+            self._check_in()
+
+    def _check_in(self, *new_files: str) -> None:
+        """Say that the campaign is being queued, and stop if it has been cancelled meanwhile."""
+        self._checked_in_at, now = self.clock.monotonic(), self.clock.time()
+
+        def change(entry: registry.Entry | None) -> registry.Entry:
+            entry = entry or registry.Entry(self.name, now, now)
+            if not self._stored_files.issubset(entry.files):
+                raise CampaignError(
+                    f"queueing {self.name} stood still so long that its files were deleted: run it again"
+                )
+            kept = tuple(dict.fromkeys((*entry.files, *new_files)))
+            return structs.replace(
+                entry, active_at=now, is_queueing=True, round=max(entry.round, self._round), files=kept
+            )
+
+        registry.update(self.store, self.name, change)
+        if controls.read_campaign_gates(self.store).get(self.name, CampaignGate()).round != self._round:
+            raise CampaignError(f"the campaign {self.name} was cancelled while it was being queued")
+
+
+def _reached_nobody(member: Member) -> bool:
+    return transitions.will_reach_nobody(Status(member.state, member.progress))

@@ -1,0 +1,97 @@
+"""Pausing, resuming and cancelling a campaign, and telling how far it has got."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby, islice
+from typing import Literal
+
+from msgspec import structs
+
+from cloudmail.errors import ConfigurationError
+from cloudmail.features import controls, events
+from cloudmail.features.campaigns import registry
+from cloudmail.features.controls import CampaignGate
+from cloudmail.model.campaign import MAX_ROUNDS, Member, id_prefix, person_of, round_of
+from cloudmail.model.events import EVENT_KINDS
+from cloudmail.model.record import FINAL, MailState
+from cloudmail.stores.base import Store
+
+_CANCELS_AT_ONCE = 100
+_SENDER_LIVES = 30
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """`total` counts each address once. `counts` has them by their latest mail's state, and by each kind of event."""
+
+    name: str
+    state: Literal["running", "paused", "cancelled", "finished"]
+    total: int
+    counts: Mapping[str, int]
+    created_at: datetime
+
+
+def pause(store: Store, name: str, now: float) -> None:
+    controls.change_campaign_gate(store, name, lambda gate: structs.replace(gate, paused_at=gate.paused_at or now))
+    store.members.park(name)
+
+
+def resume(store: Store, name: str) -> None:
+    controls.change_campaign_gate(store, name, lambda gate: structs.replace(gate, paused_at=None))
+    store.members.wake(name)
+
+
+def cancel(store: Store, name: str) -> int:
+    """Close the round for good, and return how many mails that stops. Workers cancel those that they hold."""
+    entry = registry.find(store, name)
+    if entry is not None and entry.round + 1 >= MAX_ROUNDS:
+        raise ConfigurationError(f"the campaign {name} has been cancelled too often: pause it, and use another name")
+    next_round = 0 if entry is None else entry.round + 1
+    controls.change_campaign_gate(store, name, lambda gate: CampaignGate(round=max(gate.round, next_round)))
+    count = cancel_before(store, name, next_round)
+    store.members.wake(name)  # Those that may have arrived, for a worker to end.
+    return count
+
+
+def cancel_before(store: Store, name: str, round: int) -> int:
+    count = 0
+
+    def cancellable() -> Iterator[str]:
+        nonlocal count
+        for member in store.members.of(name):
+            if round_of(member.id) < round:
+                count += member.can_be_cancelled or (member.state not in FINAL and member.progress.batch is None)
+                yield from [member.id] * member.can_be_cancelled
+
+    mail_ids = cancellable()
+    while some := list(islice(mail_ids, _CANCELS_AT_ONCE)):
+        store.members.cancel(some)
+    return count
+
+
+def describe(store: Store, entry: registry.Entry, now: float) -> Campaign:
+    """Read every record of the campaign."""
+    states, first, last, round = Counter[MailState](), entry.active_at, entry.created_at, 0
+    for member in _latest(store.members.of(entry.name)):
+        states[member.state] += 1
+        first, last = min(first, member.created_at), max(last, member.created_at)
+        round = max(round, round_of(member.id))
+    kinds = events.mails_by_kind(store, id_prefix(store.queue, entry.name), first, last)
+    counts = {state.value: states[state] for state in MailState} | {kind: kinds[kind] for kind in EVENT_KINDS}
+    gate = controls.read_campaign_gates(store).get(entry.name, CampaignGate())
+    state: Literal["running", "paused", "cancelled", "finished"] = "finished" if states.keys() <= FINAL else "running"
+    if gate.paused_at is not None:
+        state = "paused"
+    elif entry.is_queueing and entry.round == gate.round and now - entry.active_at < _SENDER_LIVES:
+        state = "running"
+    elif gate.round > round:
+        state = "cancelled"
+    return Campaign(entry.name, state, states.total(), counts, datetime.fromtimestamp(entry.created_at, UTC))
+
+
+def _latest(members: Iterable[Member]) -> Iterator[Member]:
+    for _, of_one_address in groupby(members, key=lambda member: person_of(member.id)):
+        *_, latest = of_one_address
+        yield latest

@@ -1,0 +1,66 @@
+"""The ids of a campaign's mails.
+
+An id is a hash of the campaign, a hash of the address, and the round, which each cancel ends. So a campaign is a key
+range, a round cannot hold an address twice, and all that one address was ever queued lies side by side.
+"""
+
+from hashlib import sha256
+from typing import NamedTuple
+
+from cloudmail.errors import ConfigurationError
+from cloudmail.model.progress import Progress
+from cloudmail.model.record import FINAL, MailState
+
+MAX_ROUNDS = 16**3
+
+_PREFIX, _ROUND = 12, 3
+_LONGEST_NAME = 100
+
+
+class Member(NamedTuple):
+    """Where one mail of a campaign stands."""
+
+    id: str
+    state: MailState
+    progress: Progress
+    created_at: float
+
+    @property
+    def is_in_flight(self) -> bool:
+        return self.state is MailState.PROCESSING or (self.state not in FINAL and self.progress.batch is not None)
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        return self.state in (MailState.PENDING, MailState.FAILED) and self.progress.can_be_cancelled
+
+
+def checked_name(name: object) -> str:
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= _LONGEST_NAME):
+        raise ConfigurationError(f"a campaign's name is 1 to {_LONGEST_NAME} characters on one line, such as may-news")
+    return name.strip()
+
+
+def id_prefix(queue: str, name: str) -> str:
+    """The letter keeps a campaign clear of the ids that sort by time."""
+    return "c" + _hash(f"{queue}\0{name}")[: _PREFIX - 1]
+
+
+def person_id(prefix: str, address: str) -> str:
+    """Give the part of the id that all rounds share."""
+    return prefix + _hash(f"{prefix}\0{address.lower()}")[: 32 - _PREFIX - _ROUND]
+
+
+def member_id(person: str, round: int) -> str:
+    return f"{person}{round:03x}"
+
+
+def person_of(mail_id: str) -> str:
+    return mail_id[:-_ROUND]
+
+
+def round_of(mail_id: str) -> int:
+    return int(mail_id[-_ROUND:], 16)
+
+
+def _hash(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()
