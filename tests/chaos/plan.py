@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tests.chaos import process_faults, refusal_faults, relay_faults, store_faults
+from tests.chaos import campaign_faults, process_faults, refusal_faults, relay_faults, store_faults
 from tests.chaos.trial import Trial
 
 EVERY_STORE = ("azure", "sqlite", "postgres")
@@ -38,6 +38,8 @@ FAULTS = [
     Fault("throttle", refusal_faults.unknown_throttle, EVERY_STORE, rounds=3),
     Fault("bad-mail", refusal_faults.run_of_bad_mail, EVERY_STORE, rounds=5),
     Fault("no-answer", refusal_faults.missed_answers, EVERY_STORE, rounds=3),
+    Fault("campaign", campaign_faults.through_smtp, EVERY_STORE, rounds=3),
+    Fault("campaign-resend", campaign_faults.through_resend, EVERY_STORE, rounds=3),
     Fault("all-at-once", store_faults.with_every_other_fault, EVERY_STORE, rounds=4, needs_server=True),
 ]
 

@@ -16,6 +16,8 @@ STORES = {
     "throttle": ["postgres"],
     "bad-mail": ["sqlite"],
     "no-answer": ["sqlite"],
+    "campaign": ["azure"],
+    "campaign-resend": ["postgres"],
     "all-at-once": ["postgres"],
 }
 CASES = [
