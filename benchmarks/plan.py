@@ -19,6 +19,8 @@ class Plan:
     outbox_rows: int = 1_000_000
     rated_mails: int = 200
     suppressions: int = 100_000
+    campaign_mails: int = 50_000
+    azure_campaign_mails: int = 1_000
     idle_queues: int = 10
     mails_per_idle_queue: int = 10
     idle_window: float = 60
@@ -37,6 +39,8 @@ QUICK = Plan(
     outbox_rows=1_000,
     rated_mails=60,
     suppressions=1_000,
+    campaign_mails=3_000,
+    azure_campaign_mails=200,
     idle_queues=1,
     mails_per_idle_queue=2,
     idle_window=2,

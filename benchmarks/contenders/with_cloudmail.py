@@ -8,6 +8,7 @@ from benchmarks.contenders import sample
 from benchmarks.contenders.base import Queue
 from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage
 from cloudmail.cli import dispatch
+from cloudmail.features.campaigns import sending
 
 
 class Cloudmail(Queue):
@@ -32,6 +33,19 @@ class Cloudmail(Queue):
         began_at = time.perf_counter()
         self._client.send_many(sample_message(sample.fields(number)) for number in numbers)
         return time.perf_counter() - began_at
+
+    def time_campaign(self, numbers, attachment_bytes=0):
+        """With unsubscribe links, as a real one has."""
+        os.environ.update(CLOUDMAIL_PUBLIC_URL="https://mail.example.com", CLOUDMAIL_SECRET="0" * 32)
+        files = [Attachment("brochure.pdf", os.urandom(attachment_bytes))] if attachment_bytes else []
+        began_at = time.perf_counter()
+        result = self._client.send_campaign("news", (sample_message(sample.fields(n), files) for n in numbers))
+        if result.queued != len(numbers):
+            raise RuntimeError(f"{result} of {len(numbers)}")
+        return time.perf_counter() - began_at
+
+    def shrink_bundles(self, times):
+        sending._GROUP //= times
 
     def load_attachment(self, size):
         self._attachment = os.urandom(size)

@@ -31,7 +31,11 @@ def _drains(plan, report, pace):
     def trial(contender, azurite):
         return send_and_drain(partial(contender, azurite, new_queue()), plan.azure_mails, pace)
 
-    contenders = {_BARE: partial(_cloudmail, ledger=False), _LEDGER: partial(_cloudmail, ledger=True), _CELERY: _celery}
+    contenders = {
+        _BARE: partial(_cloudmail, ledger=False),
+        _LEDGER: partial(_cloudmail, ledger=True),
+        _CELERY: celery_on,
+    }
     results = take_turns(plan.runs, {name: partial(trial, each) for name, each in contenders.items()}, Azurite)
     celery = results[_CELERY]
     for name, mode, speed, requests in ((_BARE, "`ledger=False`", 2.5, 2.2), (_LEDGER, "with the ledger", 1.5, 2.6)):
@@ -48,6 +52,6 @@ def _cloudmail(azurite, queue, ledger):
     return cloudmail(azurite.connection_string, queue, ledger)
 
 
-def _celery(azurite, queue):
+def celery_on(azurite, queue):
     account = {"endpoint": azurite.endpoints["queue"], "key": azurite.key, "api_version": API_VERSION}
     return Remote("benchmarks.contenders.with_celery:Celery", peers.python(), queue=queue, **account)
