@@ -25,7 +25,7 @@ param publicSecrets object = {}
 @maxLength(58)
 param queue string = 'cloudmail'
 
-@description('What senders may do with the ledger. send() needs none, status() needs read, and cancel() needs write.')
+@description('What senders may do with the ledger. send() needs none, status() needs read, and cancel() and campaigns need write.')
 param senderLedgerAccess 'none' | 'read' | 'write' = 'none'
 
 @description('With 0, a mail may wait for the next 30-second poll and a cold start.')
