@@ -8,7 +8,7 @@ import logging
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from msgspec import structs
@@ -154,7 +154,8 @@ class Run:
                     self._check_in(name)  # First, so that no crash leaves a file that housekeeping does not know of.
                     files.store_file(self.store.contents, name, spool.file(digest))
                     self._stored_files.add(name)
-            group.append(mail)
+            # Times that rise with the ids keep a database's inserts on a few pages of every index.
+            group.append(replace(mail, header=structs.replace(mail.header, created_at=self.clock.time())))
             size += len(mail.payload)
             if len(group) >= _GROUP or size >= _GROUP_BYTES:
                 yield group

@@ -13,6 +13,7 @@ from cloudmail.payload.frames import StoredMail
 
 _TABLES = """
     PRAGMA journal_mode = OFF;
+    PRAGMA cache_size = -8000;
     CREATE TABLE people (id TEXT PRIMARY KEY, standing INTEGER) WITHOUT ROWID;
     CREATE TABLE mails (id TEXT UNIQUE, details BLOB, payload BLOB);
     CREATE TABLE files (digest TEXT PRIMARY KEY, content BLOB);
