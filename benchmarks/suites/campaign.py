@@ -141,6 +141,7 @@ def paused(plan, report):
             sender.call("time_campaign", range(10**6, 10**6 + plan.campaign_mails // share))
             with EmailAdmin(stores[store]) as admin:
                 admin.pause(campaign="news")
+                admin.setup()  # It indexes the records, which a worker does once for any mail, paused or not.
         workers = {store: stack.enter_context(cloudmail(url)) for store, url in stores.items()}
         for worker in workers.values():
             worker.begin("work", sink.port, FAST.threads)
