@@ -38,7 +38,7 @@ def _stop_fix_and_go_on(trial, inbox, in_a_round, attachments, allowed_for_a_kil
     for version in trial.rounds:
         arrived = len(inbox.mails)
         wait_until(
-            lambda n=arrived: len(inbox.mails) > n + 5 or admin.campaign("news").state == "finished", PATIENCE, 0.05
+            lambda n=arrived: len(inbox.mails) > n + 5 or admin.campaign("news").state != "running", PATIENCE, 0.05
         )
         trial.take_a_busy_dispatcher().kill()
         trial.add_dispatcher()
