@@ -19,6 +19,8 @@ from cloudmail.stores.azure.ticket import FAILED, Pointer, Ticket
 if TYPE_CHECKING:
     from azure.storage.blob import BlobProperties
 
+_LARGEST_PAGE = 5000
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -63,11 +65,11 @@ class FailedCopies:
     def delete(self, mail_id: str, *, etag: str | None = None) -> bool:
         return self._blobs.delete(FAILED + mail_id, etag=etag)
 
-    def pages(self, id_prefix: str = "") -> Iterator[list[Copy]]:
-        return ([copy for copy in map(_copy, page) if copy] for page in self._blobs.pages(FAILED + id_prefix))
+    def pages(self, id_prefix: str = "", size: int = 100) -> Iterator[list[Copy]]:
+        return ([copy for copy in map(_copy, page) if copy] for page in self._blobs.pages(FAILED + id_prefix, size))
 
     def unretried(self, id_prefix: str = "") -> Iterator[Copy]:
-        return (copy for page in self.pages(id_prefix) for copy in page if not copy.is_retried)
+        return (copy for page in self.pages(id_prefix, _LARGEST_PAGE) for copy in page if not copy.is_retried)
 
     def record(self, copy: Copy) -> MailRecord:
         try:

@@ -1,6 +1,7 @@
 """Finding records: by key range where an index serves the query, and else by reading the queue's whole ledger."""
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 from operator import attrgetter
@@ -15,6 +16,7 @@ from cloudmail.stores.azure.index import Reference, reference_to
 from cloudmail.stores.azure.resources import Resources
 
 _FIRST_READ, _LARGEST_READ = 50, 1000
+_LONGEST_PAGE, _NEWEST = 100, 350
 _MOST_IN_MEMORY = 10_000
 _CREATED = attrgetter("created_at")
 
@@ -39,12 +41,22 @@ def _rows(resources: Resources, query: Query) -> Iterator[MailRecord]:
         query.state or query.is_waiting or query.sender or query.tags or query.error or query.campaign
     )
     term = message_id_term(query.message_id) if query.message_id else query.to and address_term(query.to)
-    if not (term or is_by_time_alone) or not resources.index.coverage.is_complete():
+    is_one_page = query.limit is not None and query.limit <= _LONGEST_PAGE
+    if not (term or is_by_time_alone or is_one_page) or not resources.index.coverage.is_complete():
         return _scanned(resources, query)
+    if not (term or is_by_time_alone):
+        return _among_the_newest(resources, query)
     size = min(query.limit or _LARGEST_READ, _LARGEST_READ)
     if term:
         return _read(resources, resources.index.by_term(term, query.since, query.until, size), query.limit)
     return _read(resources, resources.index.by_time(query.since, query.until, size), query.limit)
+
+
+def _among_the_newest(resources: Resources, query: Query) -> Iterator[MailRecord]:
+    """Fill a page from the newest rows, which costs the same in any ledger, and scan only if they do not fill it."""
+    references = list(islice(resources.index.by_time(query.since, query.until, _NEWEST), _NEWEST))
+    found = list(islice(filter(query.matches, _read(resources, references, None)), query.limit))
+    return iter(found) if len(found) == query.limit or len(references) < _NEWEST else _scanned(resources, query)
 
 
 def _read(resources: Resources, references: Iterable[Reference], limit: int | None) -> Iterator[MailRecord]:
@@ -79,9 +91,9 @@ def _scanned(resources: Resources, query: Query) -> Iterator[MailRecord]:
 
 def _copies(resources: Resources, query: Query, id_prefix: str, *, ledger: bool) -> Iterator[MailRecord]:
     """Take a copy's record from its row if it has one, since the copy's own summary costs a request."""
-    copies: list[Copy] = sorted(
-        resources.failed.unretried(id_prefix), key=lambda copy: copy.ticket.header.created_at, reverse=True
-    )
+    since, until = (query.since or 0) - 1, math.inf if query.until is None else query.until + 1
+    in_time = (copy for copy in resources.failed.unretried(id_prefix) if since <= copy.ticket.header.created_at < until)
+    copies: list[Copy] = sorted(in_time, key=lambda copy: copy.ticket.header.created_at, reverse=True)
     size = min(query.limit or _LARGEST_READ, _LARGEST_READ)
     for start in range(0, len(copies), size):
         some = copies[start : start + size]

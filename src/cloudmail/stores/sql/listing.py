@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Select, desc, false, func, select, tuple_, union_all
+from sqlalchemy import ColumnElement, Executable, Select, and_, desc, false, func, select, tuple_, union_all
 
+from cloudmail.model.header import PRIORITIES
 from cloudmail.model.ids import bare_message_id
 from cloudmail.model.query import Query
-from cloudmail.model.record import MailRecord
+from cloudmail.model.record import FINAL, MailRecord, MailState
 from cloudmail.model.terms import message_id_term, terms_of
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.lookup import in_index_order, rarest_key
 from cloudmail.stores.sql.rows import read_record, select_records, to_json
-from cloudmail.stores.sql.schema import lookup, outbox
+from cloudmail.stores.sql.schema import IS_UNSENT, lookup, outbox
 
 PAGE = 500
+
+_FEW = 10_000
+"""So many rows can be checked and sorted for every page."""
 
 _Position = tuple[float, str]
 
@@ -25,16 +29,34 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
     found = select_records(is_migrated=is_migrated).where(outbox.c.queue == queue, *_conditions(query, is_migrated))
     terms = terms_of([query.to] if query.to else [], query.tags, query.campaign)
     terms += [message_id_term(query.message_id)] if query.message_id else []
-    key = rarest_key(database, queue, terms) if terms and is_migrated else None
+    is_waiting = query.is_waiting or query.state not in (None, *FINAL)
+    in_state = _in_state(query, is_waiting)
+    has_few = in_state is not None and (is_waiting or bool(terms)) and _has_few(database, queue, in_state)
+    key = rarest_key(database, queue, terms) if terms and is_migrated and not has_few else None
+    if in_state is not None and key is None and (has_few or not is_waiting):
+        found = found.where(in_state)
     size = min(PAGE, query.limit or PAGE)
     after: _Position | None = None
     while True:
         with database.begin(patient=True) if key is None else in_index_order(database) as connection:
-            page = connection.execute(_page(found, key, query, after, size)).all()
+            page = connection.execute(_page(found, key, query, after, size, sorts=has_few and is_waiting)).all()
         yield from map(read_record, page)
         if len(page) < size:
             return
         after, size = (page[-1].created_at, page[-1].id), PAGE
+
+
+def _in_state(query: Query, is_waiting: bool) -> ColumnElement[bool] | None:
+    """Give the condition under which an index leaves out the sent mail, which is nearly all of an outbox."""
+    if is_waiting:
+        return and_(outbox.c.priority.in_(PRIORITIES), outbox.c.visible_at.is_not(None))
+    return None if query.state in (None, MailState.SENT) else and_(outbox.c.state == str(query.state), IS_UNSENT)
+
+
+def _has_few(database: Database, queue: str, condition: ColumnElement[bool]) -> bool:
+    some = select(outbox.c.queue).where(outbox.c.queue == queue, condition).limit(_FEW)
+    with database.begin(patient=True) as connection:
+        return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one() < _FEW
 
 
 def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]]:
@@ -57,17 +79,23 @@ def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]
         yield outbox.c.tags.contains(f"{to_json(key)}:{to_json(value)}", autoescape=True)
 
 
-def _page(found: Select[Any], key: int | None, query: Query, after: _Position | None, size: int) -> Executable:
-    """With a `key`, read the index and the rows that are not yet in it. One statement sees both at one moment."""
+def _page(
+    found: Select[Any], key: int | None, query: Query, after: _Position | None, size: int, *, sorts: bool
+) -> Executable:
+    """Select the next rows. One that `sorts` finds them by their condition, and does not walk the outbox by time.
+
+    With a `key`, read the index and the rows that are not yet in it. One statement sees both at one moment.
+    """
 
     def next_of(rows: Select[Any], columns: Any) -> Select[Any]:
+        created_at = columns.created_at + 0 if sorts else columns.created_at
         if query.since is not None:
-            rows = rows.where(columns.created_at >= query.since)
+            rows = rows.where(created_at >= query.since)
         if query.until is not None:
-            rows = rows.where(columns.created_at < query.until)
+            rows = rows.where(created_at < query.until)
         if after is not None:
-            rows = rows.where(tuple_(columns.created_at, columns.id) < after)
-        return rows.order_by(columns.created_at.desc(), columns.id.desc()).limit(size)
+            rows = rows.where(tuple_(created_at, columns.id) < after)
+        return rows.order_by(created_at.desc(), columns.id.desc()).limit(size)
 
     if key is None:
         return next_of(found, outbox.c)

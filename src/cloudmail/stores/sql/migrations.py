@@ -66,7 +66,10 @@ _SPELLINGS = {
     "postgresql": {"bytewise": 'COLLATE "C"', "double": "DOUBLE PRECISION", "bytes": "BYTEA", "without_rowid": ""},
     "sqlite": {"bytewise": "", "double": "DOUBLE", "bytes": "BLOB", "without_rowid": "WITHOUT ROWID"},
 }
-_OUTBOX_INDEXES = {"cloudmail_outbox_unindexed": "(queue, created_at, id) WHERE is_indexed IS NULL"}
+_OUTBOX_INDEXES = {
+    "cloudmail_outbox_unindexed": "(queue, created_at, id) WHERE is_indexed IS NULL",
+    "cloudmail_outbox_unsent": "(queue, state, created_at, id) WHERE state IN ('failed', 'expired', 'cancelled')",
+}
 _BUILD_LOCK = 0x636C6F75646D69
 _IS_VALID = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
 

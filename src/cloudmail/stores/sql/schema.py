@@ -117,6 +117,14 @@ _partial_index("cloudmail_outbox_due", outbox.c.queue, outbox.c.priority, outbox
 _partial_index("cloudmail_outbox_finished", outbox.c.queue, outbox.c.state, outbox.c.finished_at)
 Index("cloudmail_outbox_created", outbox.c.queue, outbox.c.created_at, outbox.c.id)
 Index("cloudmail_contents_expiry", contents.c.queue, contents.c.expires_at)
+IS_UNSENT = text("state IN ('failed', 'expired', 'cancelled')")
+"""SQLite uses a partial index only for a query that repeats its condition word for word."""
+Index(
+    "cloudmail_outbox_unsent",
+    *outbox.c["queue", "state", "created_at", "id"],
+    sqlite_where=IS_UNSENT,
+    postgresql_where=IS_UNSENT,
+)
 _is_unindexed = outbox.c.is_indexed.is_(None)
 Index(
     "cloudmail_outbox_unindexed",
