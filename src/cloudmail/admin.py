@@ -6,20 +6,22 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from cloudmail import settings
 from cloudmail.dispatch.options import Options
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features import content, controls, erasure, events, queues, reports, suppressions
+from cloudmail.features import content, controls, erasure, events, finding, queues, reports, suppressions
 from cloudmail.features.campaigns import cleanup, registry, steering
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
+from cloudmail.features.finding import Cause
 from cloudmail.features.stats import QueueStats, read_stats
 from cloudmail.features.suppressions import REASONS, Reason, Suppression
 from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
 from cloudmail.mail.checks import checked_tags
+from cloudmail.mail.limits import checked_line
 from cloudmail.model import ids
 from cloudmail.model.campaign import checked_name
 from cloudmail.model.diagnosis import proves_no_such_address
@@ -27,6 +29,7 @@ from cloudmail.model.events import EVENT_KINDS, Event, EventKind, Report
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
+from cloudmail.payload.packing import checked_key
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, setting
 from cloudmail.stores.urls import open_store
@@ -63,6 +66,11 @@ class EmailAdmin:
         self._store = open_store(store, name, credential, ledger=self._has_ledger)
         self._queues = queues.Queues(self._store)
 
+    @property
+    def queue(self) -> str:
+        """The name of the queue."""
+        return self._store.queue
+
     def status(self, id: str) -> MailRecord | None:
         """Return the mail's record. On Azure there is none until a dispatcher has seen the mail."""
         ids.require_ledger("status", self._has_ledger, id)
@@ -76,6 +84,7 @@ class EmailAdmin:
         sender: AddressLike | None = None,
         tags: Mapping[str, str] | None = None,
         campaign: str | None = None,
+        message_id: str | None = None,
         error: str | None = None,
         since: datetime | timedelta | None = None,
         until: datetime | timedelta | None = None,
@@ -93,6 +102,7 @@ class EmailAdmin:
             sender=_email("sender", sender),
             tags=checked_tags(tags),
             campaign=self._campaign_name(campaign),
+            message_id=None if message_id is None else checked_line("message_id", message_id),
             error=error and error.strip(),
             since=_timestamp("since", since),
             until=_timestamp("until", until),
@@ -100,7 +110,13 @@ class EmailAdmin:
         )
         if query.state not in (None, MailState.FAILED) and not self._has_ledger:
             raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
-        return events.attached(self._store, self._store.records(query))
+        if message_id is not None:
+            ids.require_ledger("message_id", self._has_ledger)
+        return events.attached(self._store, finding.records(self._store, query))
+
+    def causes(self) -> list[Cause]:
+        """Group failed and retrying mail by its last error, the commonest first. It reads each of those records."""
+        return finding.causes(self._store, has_ledger=self._has_ledger)
 
     def stats(self) -> QueueStats:
         """Return what waits and has failed, the pauses, the live workers, the quotas used and the hourly counts."""
@@ -113,6 +129,11 @@ class EmailAdmin:
     def content(self, id: str) -> bytes | None:
         """Return the mail as MIME while it waits, has failed or is kept, and else None."""
         return content.mime(self._store, id, Renderer(None), time.time()) if ids.is_id(id) else None
+
+    def kept_until(self, id: str) -> datetime | None:
+        """Tell until when a sent mail's content is kept, without loading it. None if it is not."""
+        until = self._store.contents.expiry_of(id) if ids.is_id(id) else None
+        return datetime.fromtimestamp(until, UTC) if until and until > time.time() else None
 
     def cancel(self, id: str) -> bool:
         """Stop one mail. True if nobody has received it and nobody will, and False while a dispatcher holds it."""
@@ -143,14 +164,20 @@ class EmailAdmin:
         """Queue a failed mail again, for all who have not had it. False if there is no such failed mail."""
         return ids.is_id(id) and self._store.retry(id)
 
-    def resend(self, id: str, *, to: AddressesLike | None = None) -> str:
-        """Queue the mail's content as a new mail, and return its id. `to` replaces To, Cc and Bcc."""
+    def resend(self, id: str, *, to: AddressesLike | None = None, idempotency_key: str | None = None) -> str:
+        """Queue the mail's content as a new mail, and return its id. `to` replaces To, Cc and Bcc.
+
+        A repeat with the same `idempotency_key` queues nothing, as with `send()`.
+        """
         addresses = parse_addresses("to", to)
         if to is not None and not addresses:
             raise ConfigurationError("to (--to) is empty: give an address, or leave it out for the same recipients")
         if not ids.is_id(id):
             raise ConfigurationError(f"{str(id)[:80]!r} is no mail's id, which is the 32 digits that send gave")
-        return content.resend(self._store, id, self._record(id), addresses, time.time())
+        if idempotency_key is not None:
+            ids.require_ledger("idempotency_key", self._has_ledger, id)
+        key = None if idempotency_key is None else checked_key(idempotency_key)
+        return content.resend(self._store, id, self._record(id), addresses, key, time.time())
 
     def pause(self, *, priority: Priority | None = None, campaign: str | None = None) -> None:
         """Hold back the queue's mail, or that of one priority or one campaign, until `resume`."""
@@ -173,8 +200,11 @@ class EmailAdmin:
 
     def campaigns(self) -> Iterator[Campaign]:
         """Yield the queue's campaigns, the newest first."""
-        entries = sorted(registry.every(self._store), key=lambda entry: entry.created_at, reverse=True)
-        return (steering.describe(self._store, entry, time.time()) for entry in entries)
+        return (steering.describe(self._store, entry, time.time()) for entry in registry.newest_first(self._store))
+
+    def campaign_names(self) -> list[str]:
+        """Name the queue's campaigns, the newest first, without reading their records."""
+        return [entry.name for entry in registry.newest_first(self._store)]
 
     def report(
         self, id: str, recipient: AddressLike, kind: EventKind, *, detail: str = "", at: datetime | None = None

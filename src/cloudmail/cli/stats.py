@@ -8,10 +8,8 @@ from typer import Option
 
 from cloudmail.admin import EmailAdmin
 from cloudmail.cli import output
-from cloudmail.cli.program import Json, Queue, Store, existing_admin, has_ledger
+from cloudmail.cli.program import Json, Queue, Store, existing_admin
 from cloudmail.features.stats import QueueStats, WorkerStats
-from cloudmail.model.causes import cause_of
-from cloudmail.model.record import MailState
 from cloudmail.scrub import printable
 
 
@@ -66,20 +64,12 @@ def _since(then: datetime, now: datetime) -> str:
 
 
 def _print_causes(admin: EmailAdmin, as_json: bool) -> None:
-    states = {"failed": MailState.FAILED} | ({"retrying": MailState.PENDING} if has_ledger() else {})
-    counts: dict[str, Counter[str]] = {}
-    for name, state in states.items():
-        for record in admin.records(state=state):
-            if record.last_error:
-                counts.setdefault(cause_of(record.last_error), Counter())[name] += 1
-    ranked = sorted(counts.items(), key=lambda item: (-item[1].total(), item[0]))
+    causes = admin.causes()
     if as_json:
-        print(
-            output.as_json([{"cause": cause, "failed": n["failed"], "retrying": n["retrying"]} for cause, n in ranked])
-        )
-    elif not ranked:
+        print(output.as_json(causes))
+    elif not causes:
         print("No mail has failed or is being retried.")
     else:
         print(f"{'FAILED':>8}  {'RETRYING':>8}  CAUSE")
-        for cause, count in ranked:
-            print(f"{count['failed']:>8,}  {count['retrying']:>8,}  {printable(cause)}")
+        for each in causes:
+            print(f"{each.failed:>8,}  {each.retrying:>8,}  {printable(each.cause)}")

@@ -10,15 +10,13 @@ from dataclasses import dataclass
 from cloudmail.bounces.notice import Notice, read_notice
 from cloudmail.bounces.parts import MAX_BYTES, TOO_LARGE
 from cloudmail.errors import InvalidMessageError
-from cloudmail.features import reports
+from cloudmail.features import finding, reports
 from cloudmail.features.queues import Queues
 from cloudmail.features.reports import Recorded
 from cloudmail.model.erasure import has_erased_recipient
 from cloudmail.model.events import Report
-from cloudmail.model.ids import id_in_message_id, is_tracked
-from cloudmail.model.query import Query, has_message_id
+from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord
-from cloudmail.stores.base import Store
 
 _MOST_MAILS = 1000
 """Of those that a sender has given one Message-ID."""
@@ -44,18 +42,11 @@ def record_notice(queues: Queues, data: bytes, now: float) -> Outcome:
         return Outcome(why_ignored="it is no bounce or complaint")
     for store in queues if notice.message_ids else ():
         for message_id in notice.message_ids:
-            if records := _records_with(store, message_id):
+            if records := list(finding.records(store, Query(message_id=message_id, limit=_MOST_MAILS))):
                 found = (reports.record_on(store, record, report, now) for record, report in _reports(notice, records))
                 recorded = tuple(filter(None, found))
                 return Outcome(recorded, None if recorded else "it reports nothing of that mail's recipients")
     return Outcome(why_ignored="it quotes no Message-ID that has a record here")
-
-
-def _records_with(store: Store, message_id: str) -> list[MailRecord]:
-    mail_id = id_in_message_id(message_id)
-    if mail_id and is_tracked(mail_id) and (record := store.status(mail_id)) and has_message_id(record, message_id):
-        return [record]
-    return list(store.records(Query(message_id=message_id, limit=_MOST_MAILS)))
 
 
 def _reports(notice: Notice, records: list[MailRecord]) -> Iterator[tuple[MailRecord, Report]]:

@@ -23,7 +23,9 @@ def mime(store: Store, mail_id: str, renderer: Renderer, now: float) -> bytes | 
     return bytes(compose(renderer.render(opened.message), opened.stamp, utf8=True, eight_bit=True))
 
 
-def resend(store: Store, mail_id: str, record: MailRecord | None, to: tuple[Address, ...], now: float) -> str:
+def resend(
+    store: Store, mail_id: str, record: MailRecord | None, to: tuple[Address, ...], key: str | None, now: float
+) -> str:
     """Queue the content as a new mail, with the old one's priority and expiry."""
     if record and record.state not in FINAL and not to:
         raise NotResentError(f"{mail_id} is {record.state}, so it is still going to be sent")
@@ -36,7 +38,7 @@ def resend(store: Store, mail_id: str, record: MailRecord | None, to: tuple[Addr
         message = readdressed(_without_link(message) if record and record.campaign else message, to)
     message = as_new(message)
     options = Options(record.priority if record else "normal", None, record.expires_at if record else None, "dispatch")
-    new_id = ("" if ids.is_tracked(mail_id) else ids.UNTRACKED) + ids.new_id(now)
+    new_id = ids.id_for(store.queue, key, now, is_tracked=ids.is_tracked(mail_id))
     store.put([pack(message, new_id, options, now, sys.maxsize, {})])
     return new_id
 
@@ -51,7 +53,7 @@ def _without_link(message: MailMessage) -> MailMessage:
 
 def why_missing(mail_id: str) -> str:
     return (
-        f"the content of {mail_id} is not to be had: it is erased on delivery unless the worker runs with "
+        f"the content of {mail_id} is not available: it is erased on delivery unless the worker runs with "
         "--keep-bodies, and on Azure a small mail cannot be read while it waits"
     )
 

@@ -24,6 +24,7 @@ class Member(NamedTuple):
     state: MailState
     progress: Progress
     created_at: float
+    finished_at: float | None = None
 
     @property
     def is_in_flight(self) -> bool:

@@ -23,6 +23,11 @@ def keyed_id(queue: str, key: str) -> str:
     return sha256(f"{queue}\0{key}".encode()).hexdigest()[:32]
 
 
+def id_for(queue: str, key: str | None, now: float, *, is_tracked: bool) -> str:
+    """Give a new mail its id, which comes from its idempotency key if it has one."""
+    return ("" if is_tracked else UNTRACKED) + (new_id(now) if key is None else keyed_id(queue, key))
+
+
 def is_id(text: object) -> bool:
     return isinstance(text, str) and re.match(ID_PATTERN, text) is not None
 

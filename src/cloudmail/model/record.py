@@ -56,6 +56,8 @@ class MailRecord:
     """What was reported after that, the earliest first."""
     delivery: Mapping[str, EventKind] = field(default_factory=dict)
     """The outcome for each recipient who has one."""
+    may_have_arrived: bool = False
+    """A relay call was cut short or got no answer, so someone may have it though no acceptance is recorded."""
 
 
 def make_record(
@@ -82,6 +84,7 @@ def make_record(
         template=summary.template,
         relay=header.progress.relay,
         campaign=header.campaign,
+        may_have_arrived=header.progress.may_have_arrived or header.progress.batch is not None,
     )
 
 

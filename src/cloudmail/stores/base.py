@@ -92,6 +92,9 @@ class Contents(Protocol):
     def get(self, mail_id: str, now: float) -> Packed | None:
         """Return the content, unless it has expired by `now`."""
 
+    def expiry_of(self, mail_id: str) -> float | None:
+        """Tell when the content expires, without loading it. None if there is none."""
+
     def delete(self, mail_id: str) -> None: ...
 
     def ids(self) -> Iterator[str]: ...

@@ -31,6 +31,10 @@ def every(store: Store) -> Iterator[Entry]:
     return (entry for _, entry in documents.read_all(store.documents, f"campaign:{store.queue}:", Entry))
 
 
+def newest_first(store: Store) -> list[Entry]:
+    return sorted(every(store), key=lambda entry: entry.created_at, reverse=True)
+
+
 def delete(store: Store, name: str) -> None:
     store.documents.delete([_key(store, name)])
 

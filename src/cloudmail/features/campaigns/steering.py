@@ -20,6 +20,7 @@ from cloudmail.stores.base import Store
 
 _CANCELS_AT_ONCE = 100
 _SENDER_LIVES = 30
+_RATE_WINDOW = 120
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Campaign:
     total: int
     counts: Mapping[str, int]
     created_at: datetime
+    rate: float = 0
+    """The mails that were sent or failed in each second, over the last two minutes."""
 
 
 def pause(store: Store, name: str, now: float) -> None:
@@ -74,8 +77,12 @@ def cancel_before(store: Store, name: str, round: int) -> int:
 def describe(store: Store, entry: registry.Entry, now: float) -> Campaign:
     """Read every record of the campaign."""
     states, first, last, round = Counter[MailState](), entry.active_at, entry.created_at, 0
+    recent, began_at = 0, now
     for member in _latest(store.members.of(entry.name)):
         states[member.state] += 1
+        if member.finished_at and member.state in (MailState.SENT, MailState.FAILED):
+            recent += member.finished_at > now - _RATE_WINDOW
+            began_at = min(began_at, member.finished_at)
         first, last = min(first, member.created_at), max(last, member.created_at)
         round = max(round, round_of(member.id))
     kinds = events.mails_by_kind(store, id_prefix(store.queue, entry.name), first, last)
@@ -88,7 +95,8 @@ def describe(store: Store, entry: registry.Entry, now: float) -> Campaign:
         state = "running"
     elif gate.round > round:
         state = "cancelled"
-    return Campaign(entry.name, state, states.total(), counts, datetime.fromtimestamp(entry.created_at, UTC))
+    rate = recent / min(max(now - began_at, 1), _RATE_WINDOW)
+    return Campaign(entry.name, state, states.total(), counts, datetime.fromtimestamp(entry.created_at, UTC), rate)
 
 
 def _latest(members: Iterable[Member]) -> Iterator[Member]:

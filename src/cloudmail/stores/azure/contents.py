@@ -29,6 +29,10 @@ class AzureContents:
                 return Packed(_number(blob.metadata, "size"), self._blobs.read(_KEPT + mail_id, blob.size))
         return None
 
+    def expiry_of(self, mail_id: str) -> float | None:
+        blob = self._blobs.properties(_KEPT + mail_id)
+        return None if blob is None else _number(blob.metadata, "expires_at") / 1000
+
     def delete(self, mail_id: str) -> None:
         self._blobs.delete(_KEPT + mail_id)
 

@@ -34,6 +34,10 @@ class SqlContents:
         found = self._run(select(*contents.c["size", "payload"]).where(self._is(mail_id), contents.c.expires_at > now))
         return Packed(found[0].size, found[0].payload) if found else None
 
+    def expiry_of(self, mail_id: str) -> float | None:
+        found = self._run(select(contents.c.expires_at).where(self._is(mail_id)))
+        return float(found[0].expires_at) if found else None
+
     def delete(self, mail_id: str) -> None:
         self._run(delete(contents).where(self._is(mail_id)).returning(contents.c.id))
 

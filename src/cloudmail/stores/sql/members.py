@@ -38,10 +38,11 @@ class SqlMembers:
             return insert_mails(connection, self._shared, mails)
 
     def of(self, campaign: str) -> Iterator[Member]:
-        for page in self._pages(campaign, *outbox.c["state", "outcomes", "may_have_arrived", "batch", "created_at"]):
+        columns = outbox.c["state", "outcomes", "may_have_arrived", "batch", "created_at", "finished_at"]
+        for page in self._pages(campaign, *columns):
             for row in page:
                 progress = Progress(row.outcomes, may_have_arrived=row.doubtful, batch=row.batch)
-                yield Member(row.id, rows.read_state(row), progress, row.created_at)
+                yield Member(row.id, rows.read_state(row), progress, row.created_at, row.finished_at)
 
     def cancel(self, mail_ids: Sequence[str]) -> None:
         """This is `transitions.cancel`, in SQL so that a hundred take one statement."""

@@ -1,0 +1,48 @@
+"""Searches that no store answers by itself: by any Message-ID, and for the causes of failures."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from cloudmail.model.causes import cause_of
+from cloudmail.model.ids import id_in_message_id, is_tracked
+from cloudmail.model.query import Query, has_message_id
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.stores.base import Store
+
+
+@dataclass(frozen=True)
+class Cause:
+    """An error without its addresses, ids and times, and how many mails have it as their last."""
+
+    cause: str
+    failed: int = 0
+    retrying: int = 0
+    last_failed_at: datetime | None = None
+
+
+def records(store: Store, query: Query) -> Iterator[MailRecord]:
+    """Yield the newest first. A Message-ID of our own making is in no index, since it names its mail."""
+    if query.message_id and (mail_id := id_in_message_id(query.message_id)) and is_tracked(mail_id):
+        record = store.status(mail_id)
+        if record and has_message_id(record, query.message_id):
+            return filter(query.matches, [record])
+    return store.records(query)
+
+
+def causes(store: Store, *, has_ledger: bool) -> list[Cause]:
+    """Group failed and retrying mail, the commonest cause first. Without the ledger only failed mail is known."""
+    found: dict[str, Cause] = {}
+    for state in (MailState.FAILED, MailState.PENDING) if has_ledger else (MailState.FAILED,):
+        for record in store.records(Query(state=state, error="")):
+            if record.last_error:
+                text = cause_of(record.last_error)
+                found[text] = _with(found.get(text, Cause(text)), record)
+    return sorted(found.values(), key=lambda each: (-each.failed - each.retrying, each.cause))
+
+
+def _with(cause: Cause, record: MailRecord) -> Cause:
+    if record.state is not MailState.FAILED:
+        return replace(cause, retrying=cause.retrying + 1)
+    last_failed_at = max(filter(None, (cause.last_failed_at, record.finished_at)), default=None)
+    return replace(cause, failed=cause.failed + 1, last_failed_at=last_failed_at)
