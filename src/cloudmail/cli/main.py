@@ -32,6 +32,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "retry": manage.retry,
     "resend": manage.resend,
     "bounces": bounces.bounces,
+    "console": serve.console,
     "serve": serve.serve,
     "erase": maintain.erase,
     "purge": maintain.purge,

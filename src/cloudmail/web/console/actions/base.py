@@ -1,0 +1,52 @@
+"""What every action is made of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from cloudmail.web.console.visit import Visit
+
+COUNTING_PATIENCE = 300
+"""A question waits for its count, which as a rule the page before has already read."""
+
+
+class Fields:
+    """A form's or a link's values. One that is missing is empty."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+
+    def __getitem__(self, name: str) -> str:
+        return self._values.get(name, "").strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What is asked before an action. With no `button`, it only says why there is nothing to do."""
+
+    title: str
+    lines: list[str]
+    back: str
+    button: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    quote: str | None = None
+    """The subject or the cause that it is about."""
+    is_destructive: bool = False
+    takes_address: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """What came of an action, and the page on which to say so. The text is also logged."""
+
+    text: str
+    url: str
+    is_done: bool = True
+
+
+@dataclass(frozen=True)
+class Action:
+    ask: Callable[[Visit, Fields], Question] | None
+    """None for what is undone with one click."""
+    do: Callable[[Visit, Fields], Report]
+    logged: tuple[str, ...]
+    """The fields that the log may have."""

@@ -1,0 +1,58 @@
+"""Pausing and resuming mail, and cancelling a campaign."""
+
+from typing import Any
+
+from werkzeug.exceptions import NotFound
+
+from cloudmail.web.console import campaigns
+from cloudmail.web.console.actions.base import COUNTING_PATIENCE, Fields, Question, Report
+from cloudmail.web.console.visit import Visit
+from cloudmail.web.console.words import count
+
+
+def pause(visit: Visit, fields: Fields) -> Report:
+    visit.admin.pause(**_target(fields))
+    return Report(f"{_name(fields)} is paused. Every worker obeys within five seconds.", _page(visit, fields))
+
+
+def resume(visit: Visit, fields: Fields) -> Report:
+    visit.admin.resume(**_target(fields))
+    return Report(f"{_name(fields)} is resumed.", _page(visit, fields))
+
+
+def ask_to_cancel_campaign(visit: Visit, fields: Fields) -> Question:
+    if (campaign := campaigns.counted(visit, fields["campaign"], COUNTING_PATIENCE)) is None:
+        raise NotFound("This queue has no such campaign.")
+    waiting, failed = campaign.counts["pending"] + campaign.counts["processing"], campaign.counts["failed"]
+    return Question(
+        title=f"Cancel {count(waiting + failed)}?",
+        quote=campaign.name,
+        lines=[
+            f"This stops the campaign's {count(waiting, 'waiting mail')} and {count(failed, 'failed mail')} for good.",
+            *["It is still running, so more go out while you decide."] * (campaign.state == "running"),
+            "If it is sent again under this name, it goes only to those who have not had it.",
+        ],
+        button="Cancel the campaign",
+        fields={"campaign": campaign.name},
+        is_destructive=True,
+        back=visit.url("campaigns"),
+    )
+
+
+def cancel_campaign(visit: Visit, fields: Fields) -> Report:
+    stopped = visit.admin.cancel_matching(campaign=fields["campaign"])
+    return Report(f"{_name(fields)} is cancelled, which stopped {count(stopped)}.", visit.url("campaigns"))
+
+
+def _target(fields: Fields) -> dict[str, Any]:
+    return {name: fields[name] or None for name in ("priority", "campaign")}
+
+
+def _name(fields: Fields) -> str:
+    if fields["campaign"]:
+        return f"The campaign {fields['campaign']}"
+    return f"Mail of {fields['priority']} priority" if fields["priority"] else "The whole queue"
+
+
+def _page(visit: Visit, fields: Fields) -> str:
+    return visit.url("campaigns" if fields["campaign"] else "")

@@ -1,0 +1,118 @@
+"""The console's routes, and what is checked and added on every request."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from werkzeug.exceptions import HTTPException
+from werkzeug.routing import Map, Rule
+from werkzeug.utils import send_from_directory
+from werkzeug.wrappers import Request, Response
+
+from cloudmail.admin import EmailAdmin
+from cloudmail.errors import CloudMailError, ConfigurationError, NotSetUpError, StoreError
+from cloudmail.settings import given_or_environment, setting, truth
+from cloudmail.web.console import access, acting, bodies, campaigns, failures, mail, overview, search, suppressions
+from cloudmail.web.console.visit import Console, Visit
+
+if TYPE_CHECKING:
+    from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+    from azure.core.credentials import TokenCredential
+    from sqlalchemy import Engine
+
+MAX_BODY = 64 * 1024
+
+_STATIC = Path(__file__).with_name("static")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # Under no-referrer, a browser posts our own forms with `Origin: null`.
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "X-Robots-Tag": "noindex",
+}
+
+
+def _static(visit: Visit, name: str) -> Response:
+    return send_from_directory(_STATIC, name, visit.request.environ)
+
+
+_ROUTES = Map(
+    [
+        Rule("/", endpoint=overview.page, methods=["GET"]),
+        Rule("/mail", endpoint=search.page, methods=["GET"]),
+        Rule("/mail/<mail_id>", endpoint=mail.page, methods=["GET"]),
+        Rule("/mail/<mail_id>/html", endpoint=bodies.frame, methods=["GET"]),
+        Rule("/failures", endpoint=failures.page, methods=["GET"]),
+        Rule("/campaigns", endpoint=campaigns.page, methods=["GET"]),
+        Rule("/suppressions", endpoint=suppressions.page, methods=["GET"]),
+        Rule("/actions/<name>", endpoint=acting.ask, methods=["GET"]),
+        Rule("/actions/<name>", endpoint=acting.perform, methods=["POST"]),
+        Rule("/static/<name>", endpoint=_static, methods=["GET"]),
+    ],
+    strict_slashes=False,
+    merge_slashes=False,
+)
+
+
+def console_app(
+    store: str | Engine | None = None,
+    *,
+    authorize: Callable[[WSGIEnvironment], bool],
+    read_only: bool | None = None,
+    show_bodies: bool | None = None,
+    queue: str | None = None,
+    credential: TokenCredential | None = None,
+) -> WSGIApplication:
+    """Make the console for every queue of the store. A request gets in only if `authorize(environ)` returns True.
+
+    `read_only` refuses every change. `show_bodies` shows content, which may hold reset links, and lets it be resent to
+    any address. Both are off by default. A setting that is left out comes from `CLOUDMAIL_<NAME>`.
+    """
+    if not callable(authorize):
+        raise ConfigurationError("authorize must be a function that takes the WSGI environ and returns a bool")
+    target = given_or_environment("store", store)
+    console = Console(
+        lambda name: EmailAdmin(target, queue=name or queue, credential=credential),
+        read_only=setting("read_only", read_only, truth, False),
+        show_bodies=setting("show_bodies", show_bodies, truth, False),
+    )
+
+    def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        request = Request(environ)
+        request.max_content_length = MAX_BODY
+        response = access.refusal(request, authorize) or _respond(Visit(console, request))
+        return secured(response)(environ, start_response)
+
+    return app
+
+
+def secured(response: Response) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _respond(visit: Visit) -> Response:
+    try:
+        view, arguments = _ROUTES.bind("").match(visit.request.path, visit.request.method)
+        response: Response = view(visit, **arguments)
+    except HTTPException as error:
+        status = HTTPStatus(error.code or HTTPStatus.BAD_REQUEST)
+        response = visit.render("error.html", status, title=status.phrase.capitalize(), text=error.description)
+        response.headers.extend(header for header in error.get_headers() if header[0] == "Allow")
+    except StoreError as error:
+        response = visit.render("unavailable.html", HTTPStatus.SERVICE_UNAVAILABLE, text=str(error))
+    except NotSetUpError as error:
+        response = visit.render("error.html", HTTPStatus.CONFLICT, title="The store needs an upgrade", text=str(error))
+    except CloudMailError as error:
+        response = visit.render("error.html", HTTPStatus.BAD_REQUEST, title="That cannot be done", text=str(error))
+    return response

@@ -1,0 +1,147 @@
+"""Finding mail. The whole search is in the URL, so a link to it can be shared."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from http import HTTPStatus
+from itertools import islice
+from typing import Any
+
+from werkzeug.utils import redirect
+from werkzeug.wrappers import Response
+
+from cloudmail import settings
+from cloudmail.admin import EmailAdmin
+from cloudmail.errors import ConfigurationError, InvalidMessageError, NotSetUpError
+from cloudmail.features.suppressions import Suppression
+from cloudmail.mail.address import parse_address
+from cloudmail.model.ids import id_in_message_id, is_id
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.web.console.outcomes import outcome_for, outcome_of
+from cloudmail.web.console.visit import Visit
+
+PAGE = 50
+
+_FILTERS = ("q", "state", "campaign", "since", "until", "error")
+_PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
+_PATIENCE = 2
+_TICK = timedelta(microseconds=1)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a page begins: at mail of this time, after so many of it. New mail does not move it."""
+
+    at: datetime
+    skip: int
+
+    def __str__(self) -> str:
+        return f"{(self.at - _EPOCH) // _TICK}-{self.skip}"
+
+
+@dataclass(frozen=True)
+class Results:
+    records: list[MailRecord]
+    older: Position | None
+
+
+def page(visit: Visit) -> Response:
+    given = {name: visit.parameter(name) for name in _FILTERS}
+    if is_id(given["q"].lower()):
+        return redirect(visit.url(f"mail/{given['q'].lower()}"), HTTPStatus.SEE_OTHER)
+    admin, after, address = visit.admin, visit.parameter("after"), _address_in(given["q"])
+    results, problem = None, None
+    try:
+        results = visit.figure(("search", *given.values(), after), partial(_search, admin, given, after), _PATIENCE)
+    except (ConfigurationError, InvalidMessageError) as error:
+        problem = str(error)
+    campaigns: list[str] = []
+    suppression: Suppression | None = None
+    with suppress(NotSetUpError):
+        campaigns = admin.campaign_names()
+        suppression = admin.suppression(address) if address else None
+
+    def outcome(record: MailRecord) -> object:
+        theirs = next((each for each in record.recipients if address and each.lower() == address.lower()), None)
+        return outcome_of(record) if theirs is None else outcome_for(record, theirs)
+
+    return visit.render(
+        "search.html",
+        HTTPStatus.OK if problem is None else HTTPStatus.BAD_REQUEST,
+        given=given,
+        results=results,
+        problem=problem,
+        address=address,
+        suppression=suppression,
+        outcome=outcome,
+        campaigns=campaigns,
+        states=list(MailState),
+        periods=_PERIODS,
+    )
+
+
+def _search(admin: EmailAdmin, given: dict[str, str], after: str) -> Results:
+    position, until = _position(after), _time("until", given["until"])
+    if position is not None:
+        until = min(position.at + _TICK, until or position.at + _TICK)
+    filters: dict[str, Any] = {name: given[name] or None for name in ("state", "campaign", "error")}
+    skip = position.skip if position else 0
+    for meaning in _meanings(given["q"]):
+        # A record's time is rounded, so the tick may let in a few that the last page has shown.
+        found = admin.records(
+            **filters, **meaning, since=_time("since", given["since"]), until=until, limit=skip + PAGE + 5
+        )
+        unseen = (record for record in found if position is None or record.created_at <= position.at)
+        if records := list(islice(unseen, skip, skip + PAGE + 1)):
+            return Results(records[:PAGE], _after(records[:PAGE], position) if len(records) > PAGE else None)
+    return Results([], None)
+
+
+def _meanings(text: str) -> Iterator[dict[str, Any]]:
+    """Yield what the text may be, the likeliest first. `a=b@example.com` is an address, a Message-ID and a tag."""
+    key, equals, value = map(str.strip, text.partition("="))
+    is_message_id = "@" in text and (not equals or key.startswith("<") or "@" in value)
+    if not text:
+        yield {}
+    elif not (is_message_id or (key and equals)):
+        raise ConfigurationError("search for a whole address, a mail's id, a Message-ID, or a tag written as key=value")
+    if address := _address_in(text):
+        yield {"to": address}
+    if is_message_id:
+        yield {"message_id": re.sub(r"(?i)^message-id:", "", text)}
+    if key and equals and not key.startswith("<"):
+        yield {"tags": {key: value}}
+
+
+def _address_in(text: str) -> str | None:
+    with suppress(InvalidMessageError):
+        if "@" in text and not id_in_message_id(text):
+            return parse_address("the address", text.removeprefix("mailto:")).email
+    return None
+
+
+def _after(shown: list[MailRecord], start: Position | None) -> Position:
+    at = shown[-1].created_at
+    return Position(at, sum(each.created_at == at for each in shown) + (start.skip if start and start.at == at else 0))
+
+
+def _position(text: str) -> Position | None:
+    if text and not (found := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,5})", text)):
+        raise ConfigurationError("this link to a page of results is damaged: search again")
+    return Position(_EPOCH + int(found[1]) * _TICK, int(found[2])) if text and found else None
+
+
+def _time(name: str, text: str) -> datetime | None:
+    """Read a time, which is in UTC unless it has a zone, or a duration before now."""
+    if not text:
+        return None
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    with suppress(ValueError):
+        return datetime.now(UTC) - timedelta(seconds=settings.seconds(text))
+    raise ConfigurationError(f"{name} must be a time such as 2030-01-31T09:00, or a duration such as 24h")

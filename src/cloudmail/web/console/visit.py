@@ -1,0 +1,126 @@
+"""What one console keeps between requests, and what a page needs of its own request."""
+
+import secrets
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from http import HTTPStatus
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+import jinja2
+from werkzeug.exceptions import NotFound
+from werkzeug.wrappers import Request, Response
+
+from cloudmail.admin import EmailAdmin
+from cloudmail.errors import CloudMailError
+from cloudmail.features.stats import QueueStats
+from cloudmail.web.console import notices, words
+from cloudmail.web.console.figures import PATIENCE, Figure, Figures
+from cloudmail.web.console.notices import Notice
+from cloudmail.web.console.once import Once
+
+T = TypeVar("T")
+
+_MENUS_LAST = 30
+_LAST_PAGE = 1000
+
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("cloudmail.web.console", "pages"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_PAGES.filters.update(
+    counted=words.count,
+    number="{:,}".format,
+    duration=words.duration,
+    relative=words.relative,
+    time=words.time_tag,
+    size=words.size,
+    sentence=words.sentence,
+)
+
+
+class Console:
+    """Shared by all requests. `open_admin` takes a queue's name, or None for the console's own queue."""
+
+    def __init__(self, open_admin: Callable[[str | None], EmailAdmin], *, read_only: bool, show_bodies: bool) -> None:
+        self.read_only = read_only
+        self.show_bodies = show_bodies
+        self.figures = Figures()
+        self.once = Once[tuple[Notice, str]]()
+        self.home = open_admin(None)
+        self._open_admin = open_admin
+        self._lock = threading.Lock()  # Guards the admins.
+        self._admins = {self.home.queue: self.home}
+
+    def admin(self, queue: str) -> EmailAdmin:
+        if queue not in self._admins and queue not in self.home.queues():
+            raise NotFound("This store has no such queue.")
+        with self._lock:
+            if queue not in self._admins:
+                self._admins[queue] = self._open_admin(queue)
+            return self._admins[queue]
+
+
+class Visit:
+    """One request, for one queue."""
+
+    def __init__(self, console: Console, request: Request) -> None:
+        self.console = console
+        self.request = request
+        self.queue = request.args.get("queue") or console.home.queue
+        self.is_refresh = "X-Refresh" in request.headers
+        """The page is open, and its script is asking for new figures."""
+        self.is_incomplete = False
+        """A figure is still being read."""
+        self.as_of = datetime.now(UTC)
+        """When the oldest figure on the page was read."""
+
+    @cached_property
+    def admin(self) -> EmailAdmin:
+        return self.console.admin(self.queue)
+
+    def parameter(self, name: str) -> str:
+        return self.request.args.get(name, "").strip()
+
+    @property
+    def page_number(self) -> int:
+        return min(max(self.request.args.get("page", 1, int), 1), _LAST_PAGE)
+
+    def figure(self, key: Hashable, read: Callable[[], T], patience: float = PATIENCE) -> T | None:
+        """Read something that may be slow. None if it is not ready yet, and the page then asks again by itself."""
+        figure: Figure[T] = self.console.figures.get((self.queue, key), read, patience)
+        self.is_incomplete |= figure.at is None
+        self.as_of = min(self.as_of, figure.at or self.as_of)
+        return figure.value
+
+    def stats(self, patience: float = PATIENCE) -> QueueStats | None:
+        return self.figure("stats", self.admin.stats, patience)
+
+    def queues(self) -> list[str]:
+        """Name the queues for the menu, which must also show while the store is unavailable."""
+        names = None
+        with suppress(CloudMailError):
+            names = self.console.figures.get("queues", self.console.home.queues, 0.1, reuse_for=_MENUS_LAST).value
+        return names or [self.console.home.queue]
+
+    def url(self, path: str = "", **parameters: object) -> str:
+        """Link to a page of this queue, or of the `queue` given. Empty parameters are left out."""
+        queue = parameters.pop("queue", self.queue)
+        parameters["queue"] = None if queue == self.console.home.queue else queue
+        query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
+        return quote(f"{self.request.root_path}/{path}") + (f"?{query}" if query else "")
+
+    def render(self, page: str, status: HTTPStatus = HTTPStatus.OK, **context: object) -> Response:
+        notice = None if self.is_refresh else notices.waiting(self.request)
+        html = _PAGES.get_template(page).render(context, visit=self, notice=notice, nonce=secrets.token_urlsafe(16))
+        response = Response(html.encode(errors="replace"), status, mimetype="text/html")
+        if notice is not None:
+            notices.clear(self.request, response)
+        return response
