@@ -12,7 +12,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 AMBIENT := $(filter CLOUDMAIL_% KUBERNETES_% CONTAINER_APP_% WEBSITE_% FUNCTIONS_%,$(.VARIABLES))
 DEFAULTS_ONLY := env $(addprefix -u ,$(AMBIENT))
 
-.PHONY: help demo test lint chaos bench
+.PHONY: help demo console test lint chaos bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile
@@ -23,6 +23,9 @@ demo: $(VENV)/installed ## Send a mail through the embedded store and the real d
 	&& $(DEFAULTS_ONLY) $(BIN)/cloudmail-dispatch --drain \
 	&& test -f "sent-mail/$$id.eml" \
 	&& printf '\nDelivered. Open sent-mail/%s.eml\n' "$$id"
+
+console: $(VENV)/installed-web ## Open the web console on a demo store with a running worker; ARGS goes to the console
+	@$(DEFAULTS_ONLY) $(BIN)/python -m demo $(ARGS)
 
 test: $(VENV)/installed-dev ## Run the tests, which start their own servers; ARGS goes to pytest
 	$(BIN)/pytest -n 3 $(ARGS)
@@ -46,7 +49,12 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	@$(INSTALL) --editable .
 	@touch $@
 
+$(VENV)/installed-web: pyproject.toml | $(BIN)/pip
+	@echo "Installing cloudmail and its web extra into $(VENV)"
+	@$(INSTALL) --editable '.[web]'
+	@touch $@ $(VENV)/installed
+
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	@echo "Installing cloudmail and its development tools into $(VENV)"
 	@$(INSTALL) --editable '.[dev]' $(PINS:%='%')
-	@touch $@ $(VENV)/installed
+	@touch $@ $(VENV)/installed $(VENV)/installed-web

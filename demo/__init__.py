@@ -1,0 +1,1 @@
+"""The store and the worker behind `make console`."""
