@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from cloudmail import MailMessage
+    from cloudmail.testing import CapturedMail
 
 
 @pytest.fixture
-def cloudmail_outbox() -> Iterator[list[MailMessage]]:
+def cloudmail_outbox() -> Iterator[list[CapturedMail]]:
     """The validated, rendered mails that any `EmailClient` is given during the test. None is stored or sent."""
     from cloudmail.testing import capture
 

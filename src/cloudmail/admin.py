@@ -17,6 +17,7 @@ from cloudmail.features.campaigns import cleanup, registry, steering
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.finding import Cause
+from cloudmail.features.links import cleanup as links
 from cloudmail.features.stats import QueueStats, read_stats
 from cloudmail.features.suppressions import REASONS, Reason, Suppression
 from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
@@ -138,7 +139,7 @@ class EmailAdmin:
     def cancel(self, id: str) -> bool:
         """Stop one mail. True if nobody has received it and nobody will, and False while a dispatcher holds it."""
         ids.require_ledger("cancel", self._has_ledger, id)
-        return ids.is_id(id) and self._store.cancel(id)
+        return ids.is_id(id) and links.cancel(self._store, id)
 
     def cancel_matching(
         self,
@@ -157,8 +158,11 @@ class EmailAdmin:
         if bool(address or checked or name) is (everything is True):
             raise ConfigurationError("cancel takes either a filter, to, tags or campaign, or everything=True")
         if name and not (address or checked):
-            return steering.cancel(self._store, name)
-        return controls.cancel_matching(self._store, address, checked, name, time.time())
+            count = steering.cancel(self._store, name)
+        else:
+            count = controls.cancel_matching(self._store, address, checked, name, time.time())
+        links.try_to_clean_up(self._store)
+        return count
 
     def retry(self, id: str) -> bool:
         """Queue a failed mail again, for all who have not had it. False if there is no such failed mail."""
@@ -251,7 +255,7 @@ class EmailAdmin:
     def purge(
         self, older_than: Duration, *, failed: bool = False, visibility_timeout: Duration | None = None
     ) -> PurgeResult:
-        """Delete the records of mail that ended long ago, orphaned blobs and expired bodies.
+        """Delete the records of mail that ended long ago, orphaned blobs, and expired bodies and files.
 
         Failed mail goes only with `failed`. On Azure it may wait for one `visibility_timeout`, the dispatchers' own.
         """
@@ -263,11 +267,13 @@ class EmailAdmin:
             time.sleep(timeout)
             return True
 
+        had_records = links.recorded_owners(self._store)
         batches = list(self._store.purge(age, failed=failed, outwait_leases=outwait_leases))
         if self._has_ledger:
             list(events.purge(self._store, time.time() - age))
             cleanup.clean_up(self._store, time.time())
         bodies = sum(self._store.contents.delete_expired(time.time()))
+        bodies += links.clean_up(self._store, time.time(), purged=had_records)
         return PurgeResult(
             records=sum(batch.records for batch in batches),
             blobs=sum(batch.blobs for batch in batches) + bodies,

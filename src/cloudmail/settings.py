@@ -69,6 +69,14 @@ def whole_number(least: int, most: float = math.inf) -> Callable[[object], int]:
     return parse
 
 
+def byte_count(value: object) -> int:
+    found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:([kmg])(i?)b?|b)?\s*", str(value), re.IGNORECASE)
+    count = found and float(found[1]) * (1024 if found[3] else 1000) ** " kmg".index((found[2] or " ").lower())
+    if not count or not 1000 <= count <= 10**15:  # A bare 20 is a mistake for 20MB.
+        raise ValueError("a size of 1KB or more, such as 20MB or 25MiB")
+    return int(count)
+
+
 def per_second(value: object) -> float:
     found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:/\s*({_UNIT}))?\s*", str(value))
     if not found or not float(found[1]):

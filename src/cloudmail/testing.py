@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cloudmail import client
-from cloudmail.mail.message import MailMessage
+from cloudmail import capturing
+from cloudmail.capturing import CapturedMail
 
-__all__ = ["capture"]
+__all__ = ["CapturedMail", "capture"]
 
 
 @contextmanager
-def capture() -> Iterator[list[MailMessage]]:
+def capture() -> Iterator[list[CapturedMail]]:
     """Collect the validated, rendered mails that any `EmailClient` is given, in any thread. None is stored or sent."""
-    outbox: list[MailMessage] = []
-    outer, client.captured = client.captured, outbox
+    outbox: list[CapturedMail] = []
+    outer, capturing.outbox = capturing.outbox, outbox
     try:
         yield outbox
     finally:
-        client.captured = outer
+        capturing.outbox = outer

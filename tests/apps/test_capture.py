@@ -55,3 +55,20 @@ def test_another_projects_tests_import_cloudmail_only_for_the_fixture():
     )
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "2 passed" in done.stdout
+
+
+def test_a_captured_mail_shows_how_it_was_queued(cloudmail_outbox):
+    client, noon = EmailClient(), datetime.fromisoformat("2099-01-01T12:00:00.000001+01:00")
+    plain = MailMessage(sender="app@example.com", to="pat@example.com", subject="Hi")
+    finished = MailMessage.from_mime(b"From: a@example.com\nTo: b@example.com\n\nHi", tags={"kind": "raw"})
+    ids = [client.send(RESET, priority="high", expires_at=noon, idempotency_key="k", render="dispatch")]
+    ids += client.send_many([plain, finished], send_at=noon)
+    client.send_campaign("may", [RESET, RESET])
+    names = ("priority", "send_at", "expires_at", "idempotency_key", "campaign", "template_name")
+    assert [tuple(getattr(mail, name) for name in names) for mail in cloudmail_outbox] == [
+        ("high", None, noon, "k", None, "password_reset"),
+        *[("normal", noon, None, None, None, None)] * 2,
+        ("low", None, None, None, "may", "password_reset"),
+    ]
+    assert ([mail.id for mail in cloudmail_outbox[:3]], cloudmail_outbox[1:3]) == (ids, [plain, finished])
+    assert (cloudmail_outbox[2].tags, hasattr(plain, "id")) == ({"kind": "raw"}, False)

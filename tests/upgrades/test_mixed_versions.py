@@ -4,14 +4,16 @@ import json
 import subprocess
 from collections import Counter
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
-from cloudmail import ConfigurationError, EmailClient
+from cloudmail import ConfigurationError, EmailClient, MailMessage
 from tests.campaigns.lists import NAME, news
 from tests.cli.programs import BIN, cloudmail, dispatch, report, run
-from tests.dispatch.rig import ANN, mail
+from tests.dispatch.rig import ANN, BOB, large_mail, mail
 from tests.support.script import delay
 from tests.support.waiting import wait_until
 
@@ -103,6 +105,19 @@ def test_mail_of_a_released_app_is_paused_cancelled_kept_and_erased(released, se
     records = {record["id"]: record for record in report("list", bin=released)}
     assert records[kept]["recipients"] == {"erased-1": "sent"}
     assert {each for each, record in records.items() if record["state"] != "sent"} == set(ids["cancelled"])
+
+
+def test_a_released_worker_leaves_a_mail_with_links_for_a_new_one(released, store_url, queue, smtp, monkeypatch):
+    monkeypatch.setenv("CLOUDMAIL_PUBLIC_URL", "https://example.com")
+    monkeypatch.setenv("CLOUDMAIL_SECRET", "0" * 32)
+    noon = datetime(2030, 1, 1, 12, tzinfo=ZoneInfo("Europe/Prague"))
+    context = {"url": "https://example.com", "at": noon}
+    with EmailClient(store_url, queue=queue, link_over="10KB") as client:
+        client.send(large_mail())
+        client.send(MailMessage(sender=ANN, to=BOB, template="password_reset", context=context), render="dispatch")
+    dispatch("--drain", "--visibility-timeout=1", bin=released)
+    assert [list(each.recipients) for each in smtp.mails] == [[BOB]]
+    wait_until(lambda: dispatch("--drain") and len(smtp.mails) == 2, 60)
 
 
 def test_a_released_worker_passes_over_a_campaign_and_a_released_app_reads_and_cancels_it(

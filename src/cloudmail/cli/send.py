@@ -13,10 +13,10 @@ from cloudmail.cli.send_list import ListSender
 from cloudmail.client import EmailClient
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.limits import MAX_SIZE, check_size
+from cloudmail.mail.limits import check_size
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.header import PRIORITIES
-from cloudmail.rendering.renderer import Renderer
+from cloudmail.packer import Packer
 from cloudmail.settings import setting
 
 _WHEN = "A time with its zone, such as 2030-01-31T09:00Z, or a duration from now, such as 15m."
@@ -67,9 +67,9 @@ def send(
         "send_at": values.when("--send-at", send_at),
         "expires_at": values.when("--expires-at", expires_at),
     }
-    max_size = setting("max_size", None, settings.whole_number(1), MAX_SIZE)
+    packer = Packer(queue=queue, templates=templates)
     with EmailClient(store, queue=queue, templates=templates) as client:
-        _check_size([*(attach or ()), *([eml] if eml else [])], max_size)
+        _check_size([*(attach or ()), *([eml] if eml else [])], packer.max_size)
         fields: dict[str, Any] = {
             "sender": sender,
             "cc": cc,
@@ -82,11 +82,8 @@ def send(
             "tags": values.tags(tag),
         }
         if csv is not None:
-            renderer = Renderer(templates, max(max_size, MAX_SIZE))
             opened = open_named_store(store, queue)
-            rows = ListSender(
-                opened, renderer, max_size, csv, encoding or "utf-8", fields, options, skip_invalid, dry_run
-            )
+            rows = ListSender(opened, packer, csv, encoding or "utf-8", fields, options, skip_invalid, dry_run)
             if campaign is None:
                 rows.as_mails(client, idempotency_key)
             else:

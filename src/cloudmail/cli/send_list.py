@@ -17,8 +17,8 @@ from cloudmail.errors import StoreError
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
 from cloudmail.model.campaign import checked_name
+from cloudmail.packer import Packer
 from cloudmail.payload.packing import Options, checked_key, pack
-from cloudmail.rendering.renderer import Renderer
 from cloudmail.scrub import printable
 from cloudmail.stores.base import Store
 
@@ -29,8 +29,7 @@ _ANY_ID = "0" * 32
 @dataclass(frozen=True)
 class ListSender:
     store: Store
-    renderer: Renderer
-    max_size: int
+    packer: Packer
     path: Path
     encoding: str
     fields: dict[str, Any]
@@ -43,11 +42,13 @@ class ListSender:
             checked_key(key)
             ids.require_ledger("--idempotency-key", has_ledger())
         mailing = self._checked(
-            Mailing(self.path, self.encoding, self.fields, partial(self.renderer.render, draft=True), False)
+            Mailing(self.path, self.encoding, self.fields, partial(self.packer.renderer.render, draft=True), False)
         )
         if self.dry_run:
             self._preview(
-                mailing, self.renderer.render(next(mailing.messages())), None if key is None else "under this key"
+                mailing,
+                self.packer.renderer.render(next(mailing.messages())),
+                None if key is None else "under this key",
             )
             return
         with closing(self.store):
@@ -67,12 +68,9 @@ class ListSender:
             print(f"Queued {count(mailing.mails - repeats, 'mail')}{bad_rows}.{known}")
 
     def as_campaign(self, name: str) -> None:
-        from cloudmail.features.campaigns.composing import Composer
-        from cloudmail.features.campaigns.sending import Run
-
-        name, composer = checked_name(name), Composer(self.store.queue, self.renderer)
+        name, composer = checked_name(name), self.packer.composer()
         ids.require_ledger("--campaign", has_ledger())
-        options = Options(render="now", campaign=name, **self.options).fixed_at(time.time())
+        options = Options(render="now", **self.options).fixed_at(time.time())
         draft = partial(composer.compose, mail_id=_ANY_ID, draft=True)
         mailing = self._checked(Mailing(self.path, self.encoding, self.fields, draft, True))
         if self.dry_run:
@@ -81,9 +79,8 @@ class ListSender:
             )
             return
         with closing(self.store), progress_bar("Queueing", mailing.mails) as advance:
-            run = Run(self.store, name, options, composer, self.max_size, time, time.sleep, advance)
             try:
-                result = run.send(mailing.messages(), {})
+                result = self.packer.send_campaign(self.store, name, mailing.messages(), options, {}, advance)
             except (StoreError, KeyboardInterrupt):
                 remark("Stopped. Run it again to queue the rest: nobody gets two mails.")
                 raise
@@ -104,7 +101,9 @@ class ListSender:
         return mailing
 
     def _preview(self, mailing: Mailing, first: MailMessage, once: str | None) -> None:
-        pack(first, "", Options(render="now", **self.options), time.time(), self.max_size, {})  # It may be too large.
+        pack(
+            first, "", Options(render="now", **self.options), time.time(), self.packer.max_size, {}
+        )  # It may be too large.
         amount = f"{'up to ' if once else ''}{count(mailing.mails, 'mail')}{mailing.describe_bad_rows('skip')}"
         print(f"Would queue {amount}.{f' An address gets one mail {once}.' if once else ''} The first:\n")
         print_message(first)

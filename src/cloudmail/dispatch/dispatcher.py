@@ -17,6 +17,7 @@ from cloudmail.dispatch.report import DrainResult, Reporter
 from cloudmail.dispatch.runtime import Runtime
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import StoreError
+from cloudmail.features.links import cleanup as links
 from cloudmail.mail.address import AddressesLike
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.choice import RelaysLike, named_relays, to_relay
@@ -112,6 +113,7 @@ class EmailDispatcher:
                 patience = _AFTER_A_TIMED_OUT_DRAIN
             elif not runtime.shutdown.has_begun:
                 self._delete_expired_bodies()
+                links.try_to_clean_up(self._store)
         finally:
             self._leave(this_drain, patience)
         return DrainResult(**self._reporter.counts() - before)

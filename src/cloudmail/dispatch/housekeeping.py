@@ -12,6 +12,7 @@ from cloudmail.dispatch.store_health import STORE_ERRORS
 from cloudmail.errors import NotSetUpError
 from cloudmail.features import events, workers
 from cloudmail.features.campaigns import cleanup
+from cloudmail.features.links import cleanup as links
 from cloudmail.features.retirement import retire_rules
 from cloudmail.stores.base import Purged, Store
 
@@ -73,6 +74,8 @@ class Housekeeping:
                 self._take_turn()
             if self.shutdown.begins_within(_BETWEEN_BATCHES):
                 break
+        if not self.shutdown.has_begun:
+            blobs += links.clean_up(self.store, time.time())
         if records or blobs:
             logger.info("housekeeping deleted %d records and %d blobs", records, blobs)
 

@@ -8,7 +8,9 @@ from contextlib import suppress
 from msgspec import Struct
 
 from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.errors import UnreadableMailError
 from cloudmail.features.campaigns.files import FileCache
+from cloudmail.features.links.files import is_whole
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.progress import PENDING
 from cloudmail.payload.frames import Packed, compress, inflated_size, open_payload, summarise, to_frames
@@ -46,6 +48,8 @@ def prepare(
     payload = mail.lease.load()
     opened = open_payload(mail.header, payload, files.load)
     message, mail.summary = opened.message, opened.summary
+    if not all(is_whole(files.contents, link) for link in message._links):
+        raise UnreadableMailError("a file that the mail links to is missing, so its link would be dead")
     content = Packed(mail.header.size, payload) if keep else None
     if message.template is not None:
         message = _render_within(time_limit, renderer, message)

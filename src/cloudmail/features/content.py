@@ -1,10 +1,12 @@
 """A mail's content, for as long as it waits, has failed or is kept: to show it, and to send it anew."""
 
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from cloudmail.errors import NotResentError
 from cloudmail.features.campaigns.files import FileCache
+from cloudmail.features.links.files import claim_of, is_whole
 from cloudmail.mail.address import Address
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.writer import compose
@@ -39,7 +41,11 @@ def resend(
     message = as_new(message)
     options = Options(record.priority if record else "normal", None, record.expires_at if record else None, "dispatch")
     new_id = ids.id_for(store.queue, key, now, is_tracked=ids.is_tracked(mail_id))
-    store.put([pack(message, new_id, options, now, sys.maxsize, {})])
+    if not all(is_whole(store.contents, link) for link in message._links):
+        raise NotResentError(f"the files that {mail_id} links to are deleted, so a new mail's links would be dead")
+    mail = pack(message, new_id, options, now, sys.maxsize, {})
+    claims = {name: claim for link in message._links for name, claim in claim_of(link, mail).items()}
+    store.put([replace(mail, contents=claims)])
     return new_id
 
 

@@ -17,12 +17,16 @@ from cloudmail.model.header import Header, Priority, Summary
 from cloudmail.model.progress import Count, Time
 from cloudmail.model.query import Query
 from cloudmail.model.terms import terms_of
+from cloudmail.settings import DAY
 from cloudmail.stores.base import Store
 
 WORKERS_KNOW_AFTER = 5.0
 """The seconds after which no relay call starts on an older view."""
+SEEN_WITHIN = 8 * DAY
+"""Workers that keep up have met any mail by then, since Azure hides none for longer."""
 
 _CONTROLS, _RULE = "controls", "rule:"
+_BACKLOG_AGE = 3600
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):
@@ -89,6 +93,11 @@ class Controls:
 
 def read_pauses(store: Store) -> Mapping[Priority, float]:
     return _read(store).pauses.get(store.queue, {})
+
+
+def has_caught_up(store: Store) -> bool:
+    """Tell whether no pause or backlog can be hiding old mail from the workers."""
+    return not read_pauses(store) and (store.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE
 
 
 def read_campaign_gates(store: Store) -> Mapping[str, CampaignGate]:

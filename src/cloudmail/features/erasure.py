@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cloudmail.errors import UnreadableMailError
 from cloudmail.features import controls, events, suppressions, workers
 from cloudmail.features.campaigns import batches
+from cloudmail.features.links import cleanup as links
 from cloudmail.features.queues import every_queue
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.ids import is_id, is_tracked
@@ -40,6 +41,7 @@ class Sweep:
             else:
                 self.held += 1
         events.erase(store, self.erasure)
+        links.clean_up(store, time.time())
 
 
 def erase(store: Store, address: str) -> EraseResult:

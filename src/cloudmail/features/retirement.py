@@ -5,19 +5,17 @@ from msgspec import structs
 from cloudmail.features import controls, documents
 from cloudmail.features.erasure import Sweep
 from cloudmail.features.queues import every_queue
-from cloudmail.settings import DAY
 from cloudmail.stores.base import Store
-
-_LIFETIME = 8 * DAY  # Longer than Azure can hide a message from the workers.
-_BACKLOG_AGE = 3600
 
 
 def retire_rules(store: Store, now: float) -> None:
-    old = {key: rule for key, rule in controls.read_rules(store) if now - max(rule.at, rule.kept_at) > _LIFETIME}
-    if (cancels := [key for key, rule in old.items() if rule.queue is not None]) and _has_caught_up(store):
+    old = {
+        key: rule for key, rule in controls.read_rules(store) if now - max(rule.at, rule.kept_at) > controls.SEEN_WITHIN
+    }
+    if (cancels := [key for key, rule in old.items() if rule.queue is not None]) and controls.has_caught_up(store):
         controls.remove_rules(store, cancels)
     erasures = {key: rule for key, rule in old.items() if rule.queue is None}
-    if not erasures or not all(map(_has_caught_up, every_queue(store))):
+    if not erasures or not all(map(controls.has_caught_up, every_queue(store))):
         return
     sweep = Sweep(controls.erasure_of(erasures.values()))  # For what a crash or a released worker has left.
     for queue in every_queue(store):
@@ -27,7 +25,3 @@ def retire_rules(store: Store, now: float) -> None:
             documents.write(store.documents, key, structs.replace(rule, kept_at=now))
     else:
         controls.remove_rules(store, erasures)
-
-
-def _has_caught_up(store: Store) -> bool:
-    return not controls.read_pauses(store) and (store.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE

@@ -21,6 +21,7 @@ from cloudmail.mail.checks import (
 )
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.limits import check_count, checked_line, checked_text
+from cloudmail.mail.link import Link
 from cloudmail.mail.mime import unpack
 from cloudmail.mail.mime.raw import read_finished
 from cloudmail.mail.mime.reader import Contents, read_contents
@@ -56,6 +57,9 @@ class MailMessage:
     unsubscribe: str | None
     _rendered_from: ClassVar[str | None] = None
     """The template that gave the subject and bodies. It is no field, so that it makes no two mails unequal."""
+    _rendered_in: ClassVar[str | None] = None
+    """The language that the template was asked for."""
+    _links: ClassVar[tuple[Link, ...]] = ()
 
     def __init__(
         self,

@@ -1,10 +1,12 @@
 """A template's context on the queue. Only values that come back as they went in may travel."""
 
-from collections.abc import Callable, Mapping
-from datetime import date, datetime
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import date, datetime, timezone
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import msgpack
 
@@ -21,15 +23,45 @@ _AS_TEXT: dict[type, Callable[[str], object]] = {
 _MAX_DEPTH = 32
 
 
-def pack_context(context: Mapping[str, Any]) -> bytes:
-    return msgpack.encode(_portable(context, "context", 0))
+Zone = tuple[str | None, str | None] | None
+"""A time's zone, which its text lacks: the key, such as Europe/Prague, and the name then, such as CET."""
 
 
-def unpack_context(data: bytes) -> dict[str, Any]:
-    return msgpack.decode(data, type=dict[str, Any], ext_hook=_from_text)
+def pack_context(context: Mapping[str, Any]) -> tuple[bytes, list[Zone]]:
+    """Also give the zone of each of its times in turn, if any has more than an offset."""
+    zones: list[Zone] = []
+    return msgpack.encode(_portable(context, "context", 0, zones)), zones if any(zones) else []
 
 
-def _portable(value: Any, path: str, depth: int) -> object:
+def unpack_context(data: bytes, zones: Iterable[Zone] = ()) -> dict[str, Any]:
+    remaining = iter(zones)
+
+    def read(code: int, text: memoryview) -> object:
+        value = _from_text(code, text)
+        return _in_zone(value, next(remaining, None)) if isinstance(value, datetime) else value
+
+    return msgpack.decode(data, type=dict[str, Any], ext_hook=read)
+
+
+def _zone_of(moment: datetime) -> Zone:
+    offset, key = moment.utcoffset(), getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
+    is_plain = offset is None or (key is None and moment.tzname() == timezone(offset).tzname(None))
+    return None if is_plain else (key, moment.tzname())
+
+
+def _in_zone(moment: datetime, zone: Zone) -> datetime:
+    """The sender's offset holds, even if the worker's zone data is missing or of another year."""
+    if zone is None or (offset := moment.utcoffset()) is None:
+        return moment
+    key, name = zone
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        for fold in (0, 1) if key else ():
+            if (zoned := moment.replace(tzinfo=ZoneInfo(key or ""), fold=fold)).utcoffset() == offset:
+                return zoned
+    return moment.replace(tzinfo=timezone(offset, name)) if name else moment
+
+
+def _portable(value: Any, path: str, depth: int, zones: list[Zone]) -> object:
     kind = type(value)
     if depth > _MAX_DEPTH:
         raise InvalidMessageError(f"context is nested more than {_MAX_DEPTH} deep")
@@ -38,13 +70,15 @@ def _portable(value: Any, path: str, depth: int) -> object:
         return checked_text(path, value)
     if value is None or kind in (bool, float) or (kind is int and abs(value) < 2**63):
         return value
+    if kind is datetime:
+        zones.append(_zone_of(value))
     if kind in _AS_TEXT:
         return msgpack.Ext(list(_AS_TEXT).index(kind), str(value).encode())
     if kind in (list, tuple):
-        return [_portable(item, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
+        return [_portable(item, f"{path}[{index}]", depth + 1, zones) for index, item in enumerate(value)]
     if isinstance(value, Mapping):
         return {
-            checked_text(f"a key of {path}", key): _portable(item, f"{path}[{key!r}]", depth + 1)
+            checked_text(f"a key of {path}", key): _portable(item, f"{path}[{key!r}]", depth + 1, zones)
             for key, item in value.items()
         }
     raise InvalidMessageError(

@@ -19,10 +19,11 @@ from cloudmail.errors import UnreadableMailError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.frozen import FrozenMap
+from cloudmail.mail.link import Link
 from cloudmail.mail.message import MailMessage, MimeMessage
 from cloudmail.mail.mime.wire import Stamp
 from cloudmail.model.header import Header, Summary, record_text
-from cloudmail.payload.context import pack_context, unpack_context
+from cloudmail.payload.context import Zone, pack_context, unpack_context
 
 FORMAT = 2
 """The latest that this release reads."""
@@ -43,6 +44,8 @@ class StoredMail:
     header: Header
     summary: Summary
     payload: bytes = field(repr=False)
+    contents: Mapping[str, bytes | memoryview] = field(default_factory=dict, repr=False)
+    """What is stored by name with the mail, in this order and before it: its linked files."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,14 +89,17 @@ class _Fields(Struct, omit_defaults=True):
     attachments: list[tuple[str, str, str | None]] = []
     shared: dict[int, str] = {}
     """By an attachment's position, the name under which its campaign keeps it. Its own frame is then empty."""
+    links: tuple[Link, ...] = ()
+    zones: list[Zone] = []
+    """Of the context's times. They stand apart from it, so that a worker of the first release can still read it."""
 
 
 LoadFile = Callable[[str], bytes]
 
 
 def format_of(header: Header) -> int:
-    """Give the lowest format that the mail needs. A worker of the first release would ignore a campaign's gates."""
-    return 1 if header.campaign is None else 2
+    """Give the lowest format that the mail needs. A worker of the first release would check no gate and no link."""
+    return 1 if header.campaign is None and not header.has_links else 2
 
 
 def summarise(message: MailMessage, stamp: Stamp) -> Summary:
@@ -120,7 +126,8 @@ def to_frames(
             setattr(fields, name, [(address.email, address.name) for address in getattr(message, name)])
         for name in ("subject", "text", "html", "template", "language", "unsubscribe"):
             setattr(fields, name, getattr(message, name))
-        fields.context = pack_context(message.context) if message.context else b""
+        fields.context, fields.zones = pack_context(message.context) if message.context else (b"", [])
+        fields.links = message._links
         fields.headers = dict(message.headers)
         fields.attachments = [(file.filename, file.content_type, file.content_id) for file in message.attachments]
         fields.shared = dict(shared or {})
@@ -233,7 +240,7 @@ def _restore(summary: Summary, fields: _Fields, frames: _Frames) -> MailMessage:
         text=fields.text,
         html=fields.html,
         template=fields.template,
-        context=FrozenMap(unpack_context(fields.context) if fields.context else {}),
+        context=FrozenMap(unpack_context(fields.context, fields.zones) if fields.context else {}),
         language=fields.language,
         attachments=tuple(
             Attachment._trusted(name, frames.take(), kind, cid) for name, kind, cid in fields.attachments
@@ -243,6 +250,7 @@ def _restore(summary: Summary, fields: _Fields, frames: _Frames) -> MailMessage:
         envelope_sender=fields.envelope_sender,
         unsubscribe=fields.unsubscribe,
         _rendered_from=summary.template,
+        _links=fields.links,
     )
 
 

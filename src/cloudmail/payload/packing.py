@@ -1,7 +1,7 @@
 """From a message and the options of `send()` to the form in which it is stored."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
@@ -16,6 +16,8 @@ from cloudmail.model.progress import LAST_TIME, PENDING, Progress
 from cloudmail.payload.frames import StoredMail, compress, inflated_size, summarise, to_frames
 
 When: TypeAlias = datetime | timedelta
+
+_BYTES_IN_A_GROUP = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -64,19 +66,41 @@ def pack(
 ) -> StoredMail:
     """`shared` names, by position, the attachments that are stored apart."""
     send_at, expires_at = options.times(now)
-    stamp = Stamp(_message_id(message, mail_id), send_at or now, secrets.token_hex(12))
+    stamp = new_stamp(message, mail_id, send_at or now)
     summary = summarise(message, stamp)
     frames = to_frames(message, summary, stamp, trace, shared)
     size = inflated_size(frames) + sum(len(message.attachments[at].content) for at in shared or ())
-    check_size(size, max_size)
+    check_size(size + sum(link.size for link in message._links), max_size)
     progress = Progress(PENDING * len(summary.recipients))
-    header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at, options.campaign)
+    header = Header(
+        mail_id, options.priority, now, size, progress, send_at, expires_at, options.campaign, bool(message._links)
+    )
     return StoredMail(header, summary, compress(frames))
 
 
-def _message_id(message: MailMessage, mail_id: str) -> str:
+def in_groups(mails: Iterable[StoredMail], most: int) -> Iterator[list[StoredMail]]:
+    """Gather mails for storing. If one is refused, those before it still come, so what is stored is always a prefix."""
+    group: list[StoredMail] = []
+    size = 0
+    try:
+        for mail in mails:
+            group.append(mail)
+            size += len(mail.payload) + sum(map(len, mail.contents.values()))
+            if len(group) >= most or size >= _BYTES_IN_A_GROUP:
+                yield group
+                group, size = [], 0
+    except Exception:
+        if group:
+            yield group
+        raise
+    if group:
+        yield group
+
+
+def new_stamp(message: MailMessage, mail_id: str, date: float) -> Stamp:
     domain = (message.envelope_sender or message.sender.email).rpartition("@")[2]
-    return message._header("message-id") or new_message_id(mail_id, domain if domain.isascii() else "localhost")
+    message_id = message._header("message-id") or new_message_id(mail_id, domain if domain.isascii() else "localhost")
+    return Stamp(message_id, date, secrets.token_hex(12))
 
 
 def _timestamp(name: str, when: object, now: float) -> float | None:

@@ -32,6 +32,7 @@ class Renderer:
             text=checked_text("text", rendered.text),
             template=None,
             _rendered_from=message.template,
+            _rendered_in=message.language,
             context=FrozenMap({}),
             language=None,
         )

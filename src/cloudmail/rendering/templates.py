@@ -12,6 +12,7 @@ import jinja2
 
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.limits import MAX_SIZE
+from cloudmail.rendering import formats
 from cloudmail.rendering.blanks import is_blank
 from cloudmail.rendering.brand import hex_color, read_brand, text_color_on
 from cloudmail.rendering.errors import explain, refuse
@@ -58,8 +59,9 @@ class Templates:
         brand = {key: value for key, value in self._brand.items() if is_blank(context.get(key))}
         variables = {**context, **brand, "template_language": found}
         try:
-            subject, page = self._subject_and_page(html_file, variables)
-            text = self._environment.get_template(text_file).render(variables) if text_file else ""
+            with formats.in_language(_fallbacks(language)):
+                subject, page = self._subject_and_page(html_file, variables)
+                text = self._environment.get_template(text_file).render(variables) if text_file else ""
             if not draft:
                 page = self._environment.concat(inline_css(page))
                 text = text.rstrip() + "\n" if text.strip() else html_to_text(page)
@@ -71,15 +73,16 @@ class Templates:
         raise InvalidMessageError(f"template {html_file}: {problem}")
 
     def page(self, name: str, languages: Iterable[str], context: Mapping[str, object]) -> str:
-        """Render the web page `pages/NAME` in the first of these languages that it has, or else in English."""
-        files = self._files(f"pages/{name}")
+        """Render a web page or a piece of a mail, in the first of these languages that it has, or else in English."""
+        files = self._files(name)
         tags = (tag for language in languages for tag in (_normal(language), _normal(language).partition("-")[0]))
         found = next((tag for tag in tags if f"{tag}.html" in files), "en")
         try:
             template = self._environment.get_template(files[f"{found}.html"])
-            return template.render({**context, **self._brand, "template_language": found})
+            with formats.in_language([found]):
+                return template.render({**context, **self._brand, "template_language": found})
         except Exception as error:
-            raise ConfigurationError(f"template pages/{name}/{found}.html: {explain(error)}") from None
+            raise ConfigurationError(f"template {name}/{found}.html: {explain(error)}") from None
 
     def _files(self, name: str) -> dict[str, str]:
         """Map each file's name in its normal form to its path."""
@@ -130,6 +133,7 @@ def _environment(folders: list[Path], max_size: int) -> BoundedEnvironment:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(hex_color=hex_color, text_color_on=text_color_on, plural=plural)
+    environment.filters = formats.FILTERS | environment.filters  # One that the app has given Jinja itself stays.
     environment.tests.update(blank=is_blank)
     environment.globals.update(optional_number=optional_number, refuse=refuse)
     return environment

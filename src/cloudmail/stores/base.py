@@ -97,7 +97,7 @@ class Contents(Protocol):
 
     def delete(self, mail_id: str) -> None: ...
 
-    def ids(self) -> Iterator[str]: ...
+    def ids(self, prefix: str = "") -> Iterator[str]: ...
 
     def delete_expired(self, now: float) -> Iterator[int]:
         """Delete a small batch for each count yielded."""
@@ -217,7 +217,7 @@ class Store(Protocol):
         """Let go of connections. The next call opens new ones."""
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
-        """Store every mail, ignoring one whose id is taken."""
+        """Store every mail and its `contents`, ignoring one whose id is taken."""
 
     def due_priorities(self) -> Collection[Priority] | None:
         """Tell where mail is due, cheaply enough to be asked many times a second. None if the store cannot."""

@@ -19,9 +19,11 @@ from cloudmail.features import reports, unsubscribing
 from cloudmail.features.queues import Queues
 from cloudmail.features.tokens import Tokens, configured_tokens
 from cloudmail.relays.resend import webhook
+from cloudmail.rendering.templates import Templates
 from cloudmail.settings import given_or_environment, setting
 from cloudmail.stores.base import Store
 from cloudmail.stores.urls import open_store
+from cloudmail.web.downloads import Downloads
 from cloudmail.web.pages import Pages
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ _ROUTES = Map(
     [
         Rule("/hooks/resend", endpoint="resend", methods=["POST"]),
         Rule("/unsubscribe/<token>", endpoint="unsubscribe", methods=["GET", "POST"]),
+        Rule("/files/<token>", endpoint="download", methods=["GET"]),
         Rule("/healthz", endpoint="health", methods=["GET"]),
     ],
     strict_slashes=False,
@@ -61,7 +64,7 @@ def public_app(
     resend_webhook_secret: str | None = None,
     templates: str | os.PathLike[str] | None = None,
 ) -> WSGIApplication:
-    """Make the app for Resend's webhooks and unsubscribe links. It serves every queue of the store.
+    """Make the app for Resend's webhooks, unsubscribe links and downloads. It serves every queue of the store.
 
     A setting that is left out comes from `CLOUDMAIL_<NAME>`. A route whose secret is not set refuses every request.
     """
@@ -69,22 +72,23 @@ def public_app(
     if tokens is None and not webhook_secrets:
         logger.warning("every request will be refused: set CLOUDMAIL_RESEND_WEBHOOK_SECRET, CLOUDMAIL_SECRET or both")
     opened = open_store(store, setting("queue", queue, settings.queue_name, "cloudmail"), credential)
-    return _PublicApp(Queues(opened), tokens, webhook_secrets, Pages(given_or_environment("templates", templates)))
+    return _PublicApp(Queues(opened), tokens, webhook_secrets, Templates(given_or_environment("templates", templates)))
 
 
 class _PublicApp:
-    def __init__(self, queues: Queues, tokens: Tokens | None, webhook_secrets: list[str], pages: Pages) -> None:
+    def __init__(self, queues: Queues, tokens: Tokens | None, webhook_secrets: list[str], templates: Templates) -> None:
         self._queues = queues
         self._tokens = tokens
         self._webhook_secrets = webhook_secrets
-        self._pages = pages
+        self._pages = Pages(templates, "unsubscribe")
+        self._downloads = Downloads(queues, tokens, Pages(templates, "download"))
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         try:
             response = self._respond(Request(environ))
         except HTTPException as error:
             response = _plain(HTTPStatus(error.code or HTTPStatus.BAD_REQUEST))
-            response.headers.extend(header for header in error.get_headers() if header[0] == "Allow")
+            response.headers.extend(header for header in error.get_headers() if header[0] in ("Allow", "Content-Range"))
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         return response(environ, start_response)
@@ -93,6 +97,8 @@ class _PublicApp:
         route, arguments = _ROUTES.bind("").match(request.path, request.method)
         if route == "health":
             return _plain(HTTPStatus.OK, "ok")
+        if route == "download":
+            return self._downloads.respond(request, arguments["token"])
         body = _body(request)
         return self._resend(request, body) if route == "resend" else self._unsubscribe(request, arguments["token"])
 

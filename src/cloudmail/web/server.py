@@ -1,7 +1,9 @@
 """Running an app alone, on Waitress, which reads each request whole before it takes a thread."""
 
 import signal
+import socket
 import time
+from contextlib import suppress
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -12,12 +14,15 @@ from cloudmail.errors import ConfigurationError
 
 REQUEST_WITHIN = 15.0
 """The seconds that a client has for sending a request."""
+STALLED_AFTER = 60.0
+"""The seconds for which a client may take none of its answer. A download then resumes with a new request."""
 
 
 class _Channel(HTTPChannel):
     """Waitress closes only a silent connection, which a client can put off for ever with a byte now and then."""
 
     _waiting_since: float | None = None
+    _sending_since: float | None = None
 
     def readable(self) -> bool:
         if self.requests or self.total_outbufs_len:
@@ -27,6 +32,16 @@ class _Channel(HTTPChannel):
         elif time.monotonic() - self._waiting_since > REQUEST_WITHIN:
             self.will_close = True
         return super().readable()
+
+    def writable(self) -> bool:
+        if not self.total_outbufs_len:
+            self._sending_since = None
+        elif self._sending_since is None:
+            self._sending_since = time.time()
+        elif time.time() - max(self._sending_since, self.last_activity) > STALLED_AFTER and self.socket:
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)  # Waitress would keep its thread for ever.
+        return super().writable()
 
     def service(self) -> None:
         self._waiting_since = None
@@ -44,7 +59,8 @@ class Server:
                 map=sockets,
                 host=host,
                 port=port,
-                threads=8,
+                threads=48,
+                outbuf_high_watermark=2**20,
                 connection_limit=900,
                 asyncore_use_poll=True,
                 max_request_header_size=16 * 1024,

@@ -31,14 +31,14 @@ class FileCache:
     """Loads a file once for all threads, and keeps those that were used last."""
 
     def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+        self.contents = contents
         self._files: OrderedDict[str, bytes] = OrderedDict()
         self._lock = threading.Lock()
 
     def load(self, name: str) -> bytes:
         with self._lock:
             if name not in self._files:
-                found = self._contents.get(name, 0) if name.startswith(PREFIX) else None
+                found = self.contents.get(name, 0) if name.startswith(PREFIX) else None
                 if found is None or not name.endswith(digest_of(found.payload)):
                     raise UnreadableMailError(f"the campaign's attachment {name[:80]} is missing or altered")
                 while self._files and sum(map(len, self._files.values())) + found.size > _KEPT_BYTES:

@@ -21,6 +21,7 @@ from cloudmail.features.campaigns.composing import Composer, recipient_of
 from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
 from cloudmail.features.controls import CampaignGate, Controls
+from cloudmail.features.links.sharing import SharedLinks
 from cloudmail.features.suppressions import Blocklist
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
@@ -28,14 +29,14 @@ from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, pe
 from cloudmail.model.progress import SENT
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import StoredMail
-from cloudmail.payload.packing import Options, pack
+from cloudmail.payload.packing import Options, in_groups, pack
 from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")
 
 WAIT_FOR_FLIGHT = 120
 
-_GROUP, _GROUP_BYTES = 100, 8 * 2**20
+_GROUP = 100
 _CHECK_IN_EVERY = 2.0
 _SMALLEST_SHARED = 1024
 _MOST_SHARED = 1000
@@ -54,6 +55,7 @@ class Run:
     sleep: Callable[[float], None]
     advance: Callable[[float], None] = lambda _: None
     """Is told of progress in mails, of which reading one is half the work."""
+    links: SharedLinks | None = None
 
     _round: int = 0
     _id: str = field(default_factory=lambda: secrets.token_hex(6))
@@ -83,9 +85,10 @@ class Run:
                 self.advance(0.5)
                 self._check_in_if_due()
             self._check_in()
-            for mails in self._groups(spool):
+            for mails in in_groups(self._ready(spool), _GROUP):
                 queued += self.store.members.add(mails)
                 self.advance(len(mails) / 2)
+                self._check_in_if_due()
         if stopped:
             logger.warning(
                 "skipped %d of campaign %s, whose mail was cancelled or has expired: "
@@ -133,6 +136,8 @@ class Run:
 
     def _spool(self, spool: Spool, message: MailMessage, mail_id: str, trace: dict[str, str]) -> None:
         message = self.composer.compose(message, mail_id)
+        if linked := self.links and self.links.link(message, mail_id):
+            message = linked.message
         large = {
             at: file.content for at, file in enumerate(message.attachments) if len(file.content) >= _SMALLEST_SHARED
         }
@@ -143,11 +148,12 @@ class Run:
         shared = {at: self._digests[content] for at, content in large.items() if self._digests[content] in self._shared}
         names = {at: files.name_of(self._id, digest) for at, digest in shared.items()}
         mail = pack(message, mail_id, self.options, self.clock.time(), self.max_size, trace, names)
+        if self.links and linked:
+            self.links.store_files(linked, mail)
         spool.add(mail, list(shared.values()))
 
-    def _groups(self, spool: Spool) -> Iterator[list[StoredMail]]:
-        group: list[StoredMail] = []
-        size = 0
+    def _ready(self, spool: Spool) -> Iterator[StoredMail]:
+        """Yield each mail once its shared files are stored."""
         for mail, digests in spool.mails():
             for digest in digests:
                 if (name := files.name_of(self._id, digest)) not in self._stored_files:
@@ -155,14 +161,7 @@ class Run:
                     files.store_file(self.store.contents, name, spool.file(digest))
                     self._stored_files.add(name)
             # Times that rise with the ids keep a database's inserts on a few pages of every index.
-            group.append(replace(mail, header=structs.replace(mail.header, created_at=self.clock.time())))
-            size += len(mail.payload)
-            if len(group) >= _GROUP or size >= _GROUP_BYTES:
-                yield group
-                group, size = [], 0
-                self._check_in_if_due()
-        if group:
-            yield group
+            yield replace(mail, header=structs.replace(mail.header, created_at=self.clock.time()))
 
     @contextmanager
     def _registered(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Kept bodies, as the blobs `kept/ID`."""
+"""Kept bodies and files, as the blobs `kept/ID`."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -36,8 +36,8 @@ class AzureContents:
     def delete(self, mail_id: str) -> None:
         self._blobs.delete(_KEPT + mail_id)
 
-    def ids(self) -> Iterator[str]:
-        return (blob.name.removeprefix(_KEPT) for page in self._blobs.pages(_KEPT, _PAGE) for blob in page)
+    def ids(self, prefix: str = "") -> Iterator[str]:
+        return (blob.name.removeprefix(_KEPT) for page in self._blobs.pages(_KEPT + prefix, _PAGE) for blob in page)
 
     def delete_expired(self, now: float) -> Iterator[int]:
         for page in self._blobs.pages(_KEPT, _PAGE):

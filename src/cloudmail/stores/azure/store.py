@@ -11,6 +11,7 @@ from cloudmail.model import transitions
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Priority
 from cloudmail.model.ids import is_tracked
+from cloudmail.model.progress import LAST_TIME
 from cloudmail.model.query import Query
 from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
 from cloudmail.model.transitions import Status
@@ -89,6 +90,8 @@ class AzureStore:
                 "transaction needs a SQL store: Azure Storage cannot join a database's transaction"
             )
         for mail in mails:
+            for name, data in mail.contents.items():
+                self.contents.put(name, Packed(len(data), bytes(data)), LAST_TIME)
             ticket, payload = Ticket(mail.header, ledger=is_tracked(mail.header.id)), mail.payload
             if not tickets.fits(ticket, payload):
                 # The blob stays even if the put fails, since a put whose answer was lost may have been stored.

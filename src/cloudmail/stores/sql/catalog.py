@@ -7,6 +7,8 @@ from cloudmail.scrub import printable
 from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.schema import outbox
 
+SCHEMA_VERSION = select(func.max(schema.schema_version.c.version))
+
 _SCHEMA_OF = text("SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass(:name)")
 _SCHEMAS_WITH = text("SELECT relnamespace::regnamespace::text FROM pg_class WHERE relname = :name AND relkind = 'r'")
 
@@ -27,10 +29,13 @@ def has_outbox(connection: Connection) -> bool:
     """Tell whether the outbox exists. Raises if a later release has changed it."""
     if not has_table(connection, outbox):
         return False
-    version = connection.scalar(select(func.max(schema.schema_version.c.version)))
+    require_known(connection.scalar(SCHEMA_VERSION))
+    return True
+
+
+def require_known(version: int | None) -> None:
     if version is not None and version > schema.VERSION:
         raise ConfigurationError(f"the outbox has schema version {version}, from a later release: upgrade cloudmail")
-    return True
 
 
 def outbox_schema(connection: Connection) -> str:

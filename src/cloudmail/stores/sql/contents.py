@@ -1,4 +1,4 @@
-"""Kept bodies, as rows of `cloudmail_contents`."""
+"""Kept bodies and files, as rows of `cloudmail_contents`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -41,8 +41,10 @@ class SqlContents:
     def delete(self, mail_id: str) -> None:
         self._run(delete(contents).where(self._is(mail_id)).returning(contents.c.id))
 
-    def ids(self) -> Iterator[str]:
-        return (row.id for row in self._run(select(contents.c.id).where(self._in_queue)))
+    def ids(self, prefix: str = "") -> Iterator[str]:
+        """The lower bound spares reading the kept bodies. No upper one would hold in every collation."""
+        has_prefix = (contents.c.id >= prefix) & contents.c.id.startswith(prefix)
+        return (row.id for row in self._run(select(contents.c.id).where(self._in_queue, has_prefix)))
 
     def delete_expired(self, now: float) -> Iterator[int]:
         is_expired = self._in_queue & (contents.c.expires_at <= now)

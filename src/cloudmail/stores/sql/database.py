@@ -21,7 +21,7 @@ from cloudmail.stores.sql.sqlite import SqliteFile
 logger = logging.getLogger("cloudmail")
 
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
-_SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
+SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
 _RECHECK_MIGRATIONS_AFTER = 5
 
 # Senders queue up behind a migration that waits for its lock, so it waits briefly and tries again.
@@ -197,7 +197,7 @@ def _migrate(connection: Connection) -> None:
 
 def _lock_for_setup(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
-        connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
+        connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
     elif not getattr(connection.connection.dbapi_connection, "in_transaction", False):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 

@@ -12,7 +12,7 @@ from cloudmail.model.progress import SENT, Progress
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import StoredMail
 from cloudmail.stores.sql import rows
-from cloudmail.stores.sql.inserting import insert_mails
+from cloudmail.stores.sql.inserting import OnConnection, insert_mails
 from cloudmail.stores.sql.lease import Outbox, ending
 from cloudmail.stores.sql.schema import outbox, payloads
 
@@ -35,7 +35,7 @@ class SqlMembers:
 
     def add(self, mails: Sequence[StoredMail]) -> int:
         with self._database.begin_migrated() as connection:
-            return insert_mails(connection, self._shared, mails)
+            return insert_mails(OnConnection(connection), self._sql, self._shared.queue, mails)
 
     def of(self, campaign: str) -> Iterator[Member]:
         columns = outbox.c["state", "outcomes", "may_have_arrived", "batch", "created_at", "finished_at"]

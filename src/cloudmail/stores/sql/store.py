@@ -9,7 +9,7 @@ from itertools import islice
 
 from sqlalchemy import Engine, func, select
 
-from cloudmail.errors import ConfigurationError, PermissionDeniedError
+from cloudmail.errors import ConfigurationError, NotSetUpError, PermissionDeniedError
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
@@ -18,14 +18,14 @@ from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import FORMAT, Packed, StoredMail
 from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
 from cloudmail.stores.group_commit import GroupCommit
-from cloudmail.stores.sql import housekeeping, lookup, rows
+from cloudmail.stores.sql import housekeeping, lookup, migrations, rows
 from cloudmail.stores.sql.catalog import has_outbox
 from cloudmail.stores.sql.changes import changing
 from cloudmail.stores.sql.contents import SqlContents
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.doctor import sql_checks
 from cloudmail.stores.sql.documents import SqlDocuments
-from cloudmail.stores.sql.inserting import insert_mails
+from cloudmail.stores.sql.inserting import OnConnection, insert_mails
 from cloudmail.stores.sql.lease import Outbox, SqlLease, Write
 from cloudmail.stores.sql.listing import newest_first
 from cloudmail.stores.sql.members import LET_OTHERS_WRITE, SqlMembers
@@ -89,9 +89,10 @@ class SqlStore:
         self._database.close()
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
+        has_files = any(mail.contents for mail in mails)
         if transaction is None:
-            with self._database.begin() as connection:
-                insert_mails(connection, self._outbox, mails)
+            with self._database.begin_migrated() if has_files else self._database.begin() as connection:
+                insert_mails(OnConnection(connection), self._sql, self.queue, mails)
             return
 
         from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
@@ -104,7 +105,9 @@ class SqlStore:
                     "the outbox table is missing, and is never created inside your transaction: "
                     "call client.setup() at start-up, or run `cloudmail setup`"
                 )
-            insert_mails(connection, self._outbox, mails)
+            if has_files and migrations.last_applied(connection) < migrations.LATEST:
+                raise NotSetUpError(f"{self.name} has no place for linked files: run `cloudmail setup`")
+            insert_mails(OnConnection(connection), self._sql, self.queue, mails)
 
     def due_priorities(self) -> list[Priority]:
         row = self._database.peek(self._due_priorities_query)

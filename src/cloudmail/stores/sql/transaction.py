@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, exc
+from sqlalchemy import Connection, Engine, exc
 from sqlalchemy.orm import Session, scoped_session
 
 from cloudmail.errors import ConfigurationError
-from cloudmail.stores.sql.postgres_url import THIS_MACHINE
+from cloudmail.stores.sql.identity import identity_of
 
 
 @contextmanager
@@ -40,18 +39,9 @@ def _callers_connection(transaction: Any, engine: Engine) -> Connection:
             + (": use send_async" if hasattr(transaction, "run_sync") else "")
         )
     theirs = transaction.engine.url
-    if transaction.engine.pool is not engine.pool and _identity(theirs) != _identity(engine.url):
+    if transaction.engine.pool is not engine.pool and identity_of(theirs) != identity_of(engine.url):
         raise ConfigurationError(
             f"transaction is on another database ({theirs.set(query={})}) than the store, "
             "where no dispatcher would find the mail: give both the same URL"
         )
     return transaction
-
-
-def _identity(url: URL) -> tuple[object, ...]:
-    """What two URLs of one database have in common, whichever driver and login they use."""
-    if url.get_backend_name() == "sqlite":
-        return ("sqlite", Path(url.database or ":memory:").resolve())
-    host = str(url.host or url.query.get("host", "localhost")).lower()
-    port = str(url.port or url.query.get("port", 5432))
-    return (url.get_backend_name(), "localhost" if host in THIS_MACHINE else host, port, url.database or url.username)

@@ -1,0 +1,1 @@
+"""Attachments that are too large for a provider, and go as download links."""

@@ -1,0 +1,62 @@
+"""A download link, and for how long it works. That is read from its mail's record, so no crash can get it wrong."""
+
+from msgspec import Struct
+
+from cloudmail.features.links import files
+from cloudmail.features.tokens import Tokens
+from cloudmail.mail.link import Link
+from cloudmail.model.record import ERASED, MailRecord, MailState, summary_of
+from cloudmail.stores.base import Store
+
+_PURPOSE = "download"
+
+
+class Download(Struct, frozen=True, array_like=True):
+    """What a link's token holds."""
+
+    queue: str
+    file: str
+    size: int
+    mail_id: str
+    expiry: int
+    fingerprint: str
+    filename: str
+    language: str = ""
+
+    @property
+    def link(self) -> Link:
+        return Link(self.file, self.size, self.mail_id, self.expiry)
+
+
+def url_of(public_url: str, tokens: Tokens, download: Download) -> str:
+    return f"{public_url}/files/{tokens.make(_PURPOSE, download)}"
+
+
+def download_of(tokens: Tokens, token: str) -> Download | None:
+    return tokens.read(_PURPOSE, token, Download)
+
+
+def is_available(store: Store, download: Download, now: float) -> bool:
+    """Tell whether the mail that the link was made for, or a resent copy of it, still needs the file."""
+    link = download.link
+    if not files.is_whole(store.contents, link):
+        return False
+    if needs_file(store.status(link.mail_id), download.fingerprint, link, now):
+        return True
+    resent = (claim for claim in files.claims_on(store.contents, link.file) if claim.link == link)
+    return any(needs_file(store.status(claim.mail_id), claim.fingerprint, link, now) for claim in resent)
+
+
+def needs_file(record: MailRecord | None, fingerprint: str, link: Link, now: float) -> bool:
+    if record is None or files.fingerprint_of(summary_of(record)) != fingerprint:
+        return False
+    may_have_gone = record.may_have_arrived or "sent" in record.recipients.values()
+    finished_at = record.finished_at.timestamp() if record.finished_at else None
+    return is_within_expiry(record.state, may_have_gone, finished_at, link, now)
+
+
+def is_within_expiry(state: MailState, may_have_gone: bool, finished_at: float | None, link: Link, now: float) -> bool:
+    """The clock starts only when the mail has gone, so a file stays while its mail waits or has failed."""
+    if state not in ERASED:
+        return True
+    return may_have_gone and state is not MailState.CANCELLED and now < (finished_at or 0) + link.expiry

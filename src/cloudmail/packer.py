@@ -1,0 +1,117 @@
+"""A sender's settings, and all that it does to a mail before a store sees it."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from email.message import Message
+from typing import TYPE_CHECKING
+
+from cloudmail import capturing, settings
+from cloudmail.errors import InvalidMessageError
+from cloudmail.features.campaigns.result import CampaignResult
+from cloudmail.mail.limits import MAX_SIZE
+from cloudmail.mail.message import MailMessage
+from cloudmail.model import ids
+from cloudmail.model.campaign import id_prefix, member_id, person_id
+from cloudmail.payload.frames import StoredMail
+from cloudmail.payload.packing import Options, checked_key, pack
+from cloudmail.rendering.renderer import Renderer
+from cloudmail.settings import DAY, Duration, setting
+from cloudmail.stores.base import Store
+
+if TYPE_CHECKING:
+    from cloudmail.features.campaigns.composing import Composer
+    from cloudmail.features.links.linking import Linker
+
+
+class Packer:
+    """Checks, renders and packs mail for one queue. Links and campaigns are imported late, for their slow ciphers."""
+
+    def __init__(
+        self,
+        *,
+        queue: str | None = None,
+        templates: str | os.PathLike[str] | None = None,
+        ledger: bool | None = None,
+        max_size: int | None = None,
+        link_over: int | str | None = None,
+        link_expiry: Duration | None = None,
+    ) -> None:
+        self.queue = setting("queue", queue, settings.queue_name, "cloudmail")
+        self.has_ledger = setting("ledger", ledger, settings.truth, True)
+        self.max_size = setting("max_size", max_size, settings.whole_number(1), MAX_SIZE)
+        self.renderer = Renderer(templates, max(self.max_size, MAX_SIZE))
+        self._linker: Linker | None = None
+        expiry = setting("link_expiry", link_expiry, settings.seconds_between(1, 3650 * DAY), 14 * DAY)
+        if limit := setting("link_over", link_over, settings.byte_count, None):
+            from cloudmail.features.links.linking import Linker
+
+            ids.require_ledger("link_over", self.has_ledger)
+            self._linker = Linker(self.queue, limit, math.ceil(expiry), self.renderer)
+
+    def pack(self, given: object, options: Options, key: str | None, trace: dict[str, str]) -> StoredMail:
+        message = MailMessage.from_mime(given) if isinstance(given, Message) else given
+        if not isinstance(message, MailMessage):
+            raise InvalidMessageError(
+                f"a message is a MailMessage or an email.message.Message, not {type(given).__name__}"
+            )
+        if key is not None:
+            ids.require_ledger("idempotency_key", self.has_ledger)
+            key = checked_key(key)
+        now = time.time()
+        return self._pack(
+            message, ids.id_for(self.queue, key, now, is_tracked=self.has_ledger), options, key, now, trace
+        )
+
+    def _pack(
+        self, message: MailMessage, mail_id: str, options: Options, key: str | None, now: float, trace: dict[str, str]
+    ) -> StoredMail:
+        linked = None
+        if options.render == "now":
+            message = self.renderer.render(message)
+            if linked := self._linker and self._linker.link(message, mail_id):
+                message = linked.message
+        mail = pack(message, mail_id, options, now, self.max_size, trace)
+        if capturing.outbox is not None:
+            capturing.add(self.renderer.render(message), mail.header, key)
+        return linked.stored_with(mail) if linked else mail
+
+    def composer(self) -> Composer:
+        from cloudmail.features.campaigns.composing import Composer
+
+        return Composer(self.queue, self.renderer)
+
+    def send_campaign(
+        self,
+        store: Store,
+        name: str,
+        messages: Iterable[MailMessage],
+        options: Options,
+        trace: dict[str, str],
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> CampaignResult:
+        from cloudmail.features.campaigns.sending import Run
+        from cloudmail.features.links.sharing import SharedLinks
+
+        ids.require_ledger("a campaign", self.has_ledger)
+        options = replace(options, campaign=name).fixed_at(time.time())
+        if capturing.outbox is not None:
+            return self._capture_campaign(name, messages, options)
+        links = SharedLinks(store, name, self._linker) if self._linker else None
+        run = Run(store, name, options, self.composer(), self.max_size, time, time.sleep, advance, links)
+        return run.send(messages, trace)
+
+    def _capture_campaign(self, name: str, messages: Iterable[MailMessage], options: Options) -> CampaignResult:
+        from cloudmail.features.campaigns.composing import recipient_of
+
+        composer, given, seen = self.composer(), 0, set()
+        for message in messages:
+            given += 1
+            if (mail_id := member_id(person_id(id_prefix(self.queue, name), recipient_of(message)), 0)) not in seen:
+                seen.add(mail_id)
+                self._pack(composer.compose(message, mail_id), mail_id, options, None, time.time(), {})
+        return CampaignResult(len(seen), given - len(seen))

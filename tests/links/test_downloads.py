@@ -1,0 +1,73 @@
+"""Following a link."""
+
+import socket
+import threading
+from urllib.parse import quote
+
+import httpx
+import pytest
+
+from cloudmail import Attachment
+from cloudmail.web import downloads, public_app, server
+from tests.links.samples import BIG, CONTENT, big_mail, sent_path
+from tests.support.waiting import wait_until
+
+
+def path_of(rig, relay, **fields):
+    rig.client.send(big_mail(**fields))
+    rig.drain(relay)
+    return sent_path(relay)
+
+
+def test_a_file_arrives_whole_or_in_ranges_under_its_name(any_rig, public, relay):
+    path, web = path_of(any_rig, relay), public(any_rig.url)
+    whole = web.get(path)
+    assert (whole.data, whole.content_length, whole.headers["Accept-Ranges"]) == (CONTENT, len(CONTENT), "bytes")
+    assert whole.headers["Content-Disposition"].endswith(f"filename*=UTF-8''{quote(BIG.filename)}")
+    ranges = {"0-0": CONTENT[:1], "39999-80000": CONTENT[39999:80001], "80000-": CONTENT[80000:], "-5": CONTENT[-5:]}
+    for wanted, expected in ranges.items():
+        part = web.get(path, headers={"Range": f"bytes={wanted}", "If-Range": whole.headers["ETag"]})
+        assert (part.status_code, part.data) == (206, expected)
+    for headers in ({"Range": "bytes=5-", "If-Range": '"other"'}, {"Range": "bytes=0-1,5-6"}, {"Range": "nonsense"}):
+        assert web.get(path, headers=headers).data == CONTENT
+    beyond = web.get(path, headers={"Range": "bytes=100001-"})
+    assert (beyond.status_code, beyond.headers["Content-Range"], web.head(path).data) == (416, "bytes */100001", b"")
+
+
+@pytest.mark.parametrize("name", ["page.html", '../a"b;\\c\u202egnp.svg', "ž" * 300 + ".zip", "日本語"])
+def test_any_file_is_served_as_bytes_to_save(rig, public, relay, name):
+    answer = public(rig.url).get(path_of(rig, relay, attachments=Attachment(name, CONTENT)))
+    disposition = answer.headers["Content-Disposition"]
+    assert (answer.mimetype, answer.headers["X-Content-Type-Options"]) == ("application/octet-stream", "nosniff")
+    assert (disposition.startswith("attachment;"), disposition.isascii(), "/" in disposition) == (True, True, False)
+    assert disposition.strip('"').endswith(quote(name[-3:]))
+
+
+def test_an_altered_link_or_another_secret_gets_nothing(rig, public, relay):
+    path = path_of(rig, relay)
+    answers = [public(rig.url).get(each) for each in (path[:-1], path.replace("files", "unsubscribe"), "/files/é")]
+    answers.append(public(rig.url, secret="x" * 32).get(path))
+    assert {(each.status_code, "does not work" in each.text) for each in answers} == {(404, True)}
+
+
+@pytest.mark.parametrize("store_kind", ["azure", "postgres"])
+def test_an_outage_is_not_taken_for_expiry(any_rig, public, relay, link):
+    path, web = path_of(any_rig, relay), public(link.url)
+    link.cut()
+    assert (web.get(path).status_code, "try it again" in web.get(path).text) == (503, True)
+    link.restore()
+    assert web.get(path).data == CONTENT
+
+
+def test_a_stalled_download_gives_its_place_back(rig, relay, monkeypatch):
+    monkeypatch.setattr("cloudmail.features.links.files.CHUNK", 2**20)
+    monkeypatch.setattr(downloads, "MOST_AT_ONCE", 1)
+    path = path_of(rig, relay, attachments=Attachment("large.bin", bytes(30_000_000)))
+    serving = server.Server(public_app(rig.url), "127.0.0.1", 0, max_body=100)
+    threading.Thread(target=serving._server.run, daemon=True).start()
+    with socket.create_connection(("127.0.0.1", httpx.URL(serving.url).port)) as line:
+        line.sendall(f"GET {path} HTTP/1.1\r\n\r\n".encode())
+        assert line.recv(12) == b"HTTP/1.1 200"
+        assert [httpx.head(serving.url + each).status_code for each in (path, "/healthz")] == [503, 200]
+        monkeypatch.setattr(server, "STALLED_AFTER", 0.1)
+        wait_until(lambda: httpx.head(serving.url + path).status_code == 200, 60, 0.2)

@@ -1,0 +1,122 @@
+"""The filters `money`, `number`, `date` and `datetime`."""
+
+import re
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import jinja2
+import pytest
+
+from cloudmail import EmailClient, EmailDispatcher, InvalidMessageError, MailMessage
+from cloudmail.rendering.templates import Templates
+from tests.dispatch.rig import ANN, Relay
+
+PRAGUE = ZoneInfo("Europe/Prague")
+WINTER = datetime(2030, 1, 31, 9, 5, tzinfo=PRAGUE)
+
+
+def write_template(expression):
+    Path("mails/t").mkdir(parents=True, exist_ok=True)
+    Path("mails/t/en.html").write_text("{% block subject %}{{ " + expression + " }}{% endblock %}")
+
+
+def shown(expression, value=None, language="en"):
+    write_template(expression)
+    return re.sub(r"\s", " ", Templates("mails").render("t", language, {"v": value}).subject)
+
+
+@pytest.mark.parametrize(
+    ("expression", "value", "language", "expected"),
+    [
+        ('v | money("EUR")', Decimal("1234.5"), "en", "€1,234.50"),
+        ('v | money("czk ")', 1234.5, "cs_CZ", "1 234,50 Kč"),
+        ('v | money("BRL")', "-1234.5", "pt-BR", "-R$ 1.234,50"),
+        ('v | money("EUR")', Decimal("0.125"), "en", "€0.13"),
+        ('v | money("JPY")', 1200, "en", "¥1,200"),
+        ('v | money("KWD")', "1.234", "en", "KWD1.234"),
+        ('v | money("EUR")', Decimal("9" * 30), "en", "€" + ",".join(["999"] * 10) + ".00"),
+        ("v | number", Decimal("1234.56789"), "de", "1.234,56789"),
+        ("v | number", 0.1 + 0.2, "xx", "0.3"),
+        ("v | number(2)", "1234567.5", "en-IN", "12,34,567.50"),
+        ("v | number(0)", "2.5", "en", "3"),
+        ("v | date", date(2030, 1, 31), "en", "Jan 31, 2030"),
+        ("v | date('long')", "2030-01-31", "cs", "31. ledna 2030"),
+        ("v | date(zone='Europe/Prague')", "2030-01-31T23:30Z", "en-GB", "1 Feb 2030"),
+        ("v | datetime", WINTER, "en", "Jan 31, 2030, 9:05 AM CET"),
+        ("v | datetime", "2030-01-31 09:05", "cs", "31. 1. 2030 9:05"),
+        ("v | datetime", "2030-01-31 09:05 UTC", "de", "31.01.2030, 09:05 UTC"),
+        ("v | datetime('HH:mm zzzz')", WINTER, "en", "09:05 Central European Standard Time"),
+        ("v | datetime(zone='Europe/Prague')", WINTER.astimezone(UTC), "en", "Jan 31, 2030, 9:05 AM CET"),
+    ],
+)
+def test_a_value_is_written_as_the_mails_language_does(expression, value, language, expected):
+    assert shown(expression, value, language) == expected
+
+
+@pytest.mark.parametrize(
+    "cell", ["1234.5", " 1234.50 ", "1234,5", "1,234.50", "1.234,50", "1\u00a0234,50", "1'234.5", "+1234.5"]
+)
+def test_an_amount_is_read_as_spreadsheets_save_it(cell):
+    assert shown('v | money("EUR")', cell) == "€1,234.50"
+
+
+@pytest.mark.parametrize(
+    "cell", ["2030-02-01", "2030/2/1", "1.2.2030", "01. 02. 2030", "2030-02-01 00:00:00", "1.2.2030 9:00"]
+)
+def test_a_date_is_read_as_spreadsheets_save_it(cell):
+    assert shown("v | date", cell) == "Feb 1, 2030"
+
+
+@pytest.mark.parametrize(
+    ("expression", "values", "cause"),
+    [
+        ('v | money("EUR")', ["1,234", "1.234"], "thousands separator or three decimals"),
+        (
+            "v | number",
+            ["", None, True, "€5", "1.2E+11", "1,23,4", "1.234.5", float("nan"), "NaN", [1]],
+            "must be a number",
+        ),
+        ("v | number", ["9" * 5000, Decimal("1e999999")], "more than 40 digits"),
+        ("5 | money(v)", ["€", "EURO", None], "code such as EUR"),
+        ("v | date", ["01/02/2030", "2030-02-30", "47515", "", 5, "2030-01-011"], "year first"),
+        ("v | datetime", ["2030-01-31", date(2030, 1, 31)], "no time of day"),
+        ("v | datetime('long')", ["2030-01-31T09:00"], "no time zone"),
+        ("'2030-01-31T09:00Z' | datetime(zone=v)", ["Mars", "../etc", ""], "Europe/Prague"),
+        ("missing | number", [None], "'missing' is missing"),
+    ],
+)
+def test_what_could_be_misread_is_refused_with_the_cause(expression, values, cause):
+    for value in values:
+        with pytest.raises(InvalidMessageError, match=cause):
+            shown(expression, value)
+
+
+def test_a_constant_in_an_imported_macro_follows_each_mails_language():
+    write_template("")
+    Path("mails/price.html").write_text("{% macro price() %}{{ 1.5 | number }}{% endmacro %}")
+    Path("mails/t/en.html").write_text('{% import "price.html" as p %}{% block subject %}{{ p.price() }}{% endblock %}')
+    templates = Templates("mails")
+    assert [templates.render("t", language, {}).subject for language in ("en", "cs", None)] == ["1.5", "1,5", "1.5"]
+
+
+def test_a_filter_that_the_app_has_given_jinja_stays(monkeypatch):
+    monkeypatch.setitem(jinja2.filters.FILTERS, "money", lambda value: f"{value} coins")
+    assert (shown("v | money", 5), shown("v | number", 5000)) == ("5 coins", "5,000")
+
+
+def test_a_zone_survives_the_queue(sqlite_url):
+    times = [datetime(2030, 10, 27, 2, 30, tzinfo=PRAGUE, fold=1), WINTER.replace(tzinfo=None), WINTER.astimezone(UTC)]
+    times += [WINTER, WINTER.replace(tzinfo=timezone(timedelta(hours=1), "BST"))]
+    write_template("v.times | map('datetime') | join(' | ') ~ v.at | datetime('full') ~ v.at.tzinfo")
+    message, relay = (
+        MailMessage(sender=ANN, to=ANN, template="t", context={"v": {"times": times, "at": WINTER}}),
+        Relay(),
+    )
+    with EmailClient(sqlite_url, templates="mails") as client:
+        for render in ("now", "dispatch"):
+            client.send(message, render=render)
+    EmailDispatcher(sqlite_url, relay, templates="mails").drain()
+    assert relay.subjects[0] == relay.subjects[1]
+    assert all(name in relay.subjects[0] for name in ("CET", "BST", "Central European", "Europe/Prague"))
