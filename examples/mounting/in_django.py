@@ -1,7 +1,8 @@
-"""A URLconf with cloudmail's public app under /mail. It works under WSGI and ASGI."""
+"""A URLconf with cloudmail's public app under /mail. Under ASGI, Django holds a whole download in memory."""
 
 from django.contrib.auth.decorators import login_not_required
-from django.http import HttpResponse
+from django.db import transaction
+from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 from werkzeug import Response
@@ -11,6 +12,7 @@ from cloudmail.web import public_app
 app = public_app()
 
 
+@transaction.non_atomic_requests
 @csrf_exempt
 @login_not_required
 def cloudmail(request, rest):
@@ -22,7 +24,8 @@ def cloudmail(request, rest):
         "wsgi.url_scheme": request.scheme,
     }
     answer = Response.from_app(app, environ)
-    return HttpResponse(answer.get_data(), status=answer.status_code, headers=dict(answer.headers))
+    kind = StreamingHttpResponse if "Content-Disposition" in answer.headers else HttpResponse
+    return kind(answer.response, status=answer.status_code, headers=dict(answer.headers))
 
 
 urlpatterns = [path("mail/<path:rest>", cloudmail)]

@@ -1,22 +1,25 @@
-"""Runs inside the Django example, under each release of Django. Each mail's subject says whether it must arrive."""
+"""Django's backend without `database`, under each release. A mail's subject says whether it must arrive."""
 
 import contextlib
 import warnings
+from datetime import timedelta
 
 import django
 from django.conf import settings
 from django.core import mail
-from django.core.management import call_command
 from django.db import transaction
-from django.test import Client, override_settings
+from django.test import override_settings
 from django.utils.translation import gettext_lazy
 
-from cloudmail import EmailClient, InvalidMessageError, StoreError
+from cloudmail import EmailAdmin, EmailClient, InvalidMessageError, StoreError
 
 warnings.simplefilter("error", DeprecationWarning)
 warnings.simplefilter("error", PendingDeprecationWarning)
-settings.DATABASES["other"] = {"ENGINE": "django.db.backends.sqlite3", "NAME": "other.db"}
-settings.ALLOWED_HOSTS = ["testserver"]
+BACKEND = "cloudmail.django.EmailBackend"
+settings.configure(
+    DATABASES={name: {"ENGINE": "django.db.backends.sqlite3", "NAME": f"{name}.db"} for name in ("default", "other")},
+    **{"EMAIL_BACKEND": BACKEND} if django.VERSION < (6, 1) else {"MAILERS": {"default": {"BACKEND": BACKEND}}},
+)
 django.setup()
 
 
@@ -31,7 +34,7 @@ def waiting():
 def backend(**options):
     if django.VERSION < (6, 1):
         return mail.get_connection(**options)
-    with override_settings(MAILERS={"default": {"BACKEND": "cloudmail.django.EmailBackend", "OPTIONS": options}}):
+    with override_settings(MAILERS={"default": {"BACKEND": BACKEND, "OPTIONS": options}}):
         return mail.mailers["default"]
 
 
@@ -76,6 +79,25 @@ assert EmailClient(queue="other")._store.backlog().waiting["low"] == 1
 assert raises(StoreError, lambda: backend(store="sqlite:///no/folder.db").send_messages(elsewhere))
 assert backend(store="sqlite:///no/folder.db", fail_silently=True).send_messages(elsewhere) == 0
 
-call_command("migrate", verbosity=0)
-django.contrib.auth.get_user_model().objects.create_user("pat", "pat@example.com", "forgotten")
-assert Client().post("/accounts/password_reset/", {"email": "pat@example.com"}).status_code == 302
+for options in (
+    {"priority": "now"},
+    {"tags": "a"},
+    {"send_at": "noon"},
+    {"idempotency_key": " "},
+    {"transaction": 1},
+    5,
+):
+    with transaction.atomic():
+        elsewhere[0].cloudmail_options = options
+        assert raises(InvalidMessageError, elsewhere[0].send)
+
+elsewhere[0].cloudmail_options = {
+    "tags": {"a": "b"},
+    "priority": "high",
+    "idempotency_key": "k",
+    "send_at": timedelta(1),
+}
+with transaction.atomic():
+    assert backend(queue="options").send_messages(elsewhere * 2) == 2
+(record,) = EmailAdmin(queue="options").records()
+assert (record.tags, record.priority, record.send_at > record.created_at) == ({"a": "b"}, "high", True)

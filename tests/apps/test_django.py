@@ -2,21 +2,18 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from cloudmail import EmailDispatcher
 from tests.support.programs import ROOT
 
 
 def test_django_mail_is_queued_on_commit_and_arrives_as_written(django_python, sqlite_url, smtp):
-    env = {
-        **os.environ,
-        "CLOUDMAIL_STORE": sqlite_url,
-        "DJANGO_SETTINGS_MODULE": "settings",
-        "PYTHONPATH": str(ROOT / "examples/django_password_reset"),
-    }
+    env = {**os.environ, "CLOUDMAIL_STORE": sqlite_url}
     subprocess.run([django_python, Path(__file__).with_name("django_scenario.py")], env=env, check=True)
     EmailDispatcher(sqlite_url, smtp.url, threads=1).drain()
 
-    committed, rich, odd, reset = smtp.mails
+    committed, rich, odd = smtp.mails
     assert committed.message["Subject"] == "yes: committed"
     assert rich.message["Subject"] == "yes: Уведомление о доставке заказа номер 12345 в пункт выдачи"
     assert list(rich.recipients) == ["jane@example.com", "hidden@example.com"]
@@ -29,5 +26,22 @@ def test_django_mail_is_queued_on_commit_and_arrives_as_written(django_python, s
     shown = [address.addr_spec for name in ("To", "Cc") for address in odd.message[name].addresses]
     assert list(odd.recipients) == shown == everyone
     assert (odd.sender, str(odd.message["From"])) == ("app@web-1", '"Acme, Inc." <app@web-1>')
+
+
+@pytest.mark.parametrize(("store_kind", "query"), [("sqlite", ""), ("postgres", ""), ("postgres", "?schema=mail")])
+def test_with_database_mail_commits_and_rolls_back_with_the_apps_rows(django_python, store_url, query, smtp):
+    env = {
+        **os.environ,
+        "DJANGO_SETTINGS_MODULE": "settings",
+        "PYTHONPATH": str(ROOT / "examples/django_password_reset"),
+    }
+    subprocess.run(
+        [django_python, Path(__file__).with_name("django_database.py"), store_url + query], env=env, check=True
+    )
+    EmailDispatcher(store_url + query, smtp.url, threads=1).drain()
+
+    reset, *others = smtp.mails
+    assert [mail.message["Subject"][:3] for mail in others] == ["yes"] * 8
+    assert sorted(len(mail.raw) > 100_000 for mail in others) == [False] * 7 + [True]
     assert reset.sender == "accounts@example.com"
     assert "http://testserver/accounts/reset/" in reset.message.get_content()
