@@ -15,6 +15,7 @@ class Plan:
     small_backlog: int = 1_000
     attachment_bytes: int = 10 * MB
     small_attachment_bytes: int = 4 * MB
+    download_bytes: int = 200 * MB
     priority_backlog: int = 500
     outbox_rows: int = 1_000_000
     rated_mails: int = 200
@@ -35,6 +36,7 @@ QUICK = Plan(
     small_backlog=30,
     attachment_bytes=MB,
     small_attachment_bytes=MB // 10,
+    download_bytes=3 * MB,
     priority_backlog=350,
     outbox_rows=1_000,
     rated_mails=60,

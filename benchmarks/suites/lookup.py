@@ -10,6 +10,7 @@ from benchmarks.contenders import sample
 from benchmarks.contenders.with_cloudmail import sample_message
 from benchmarks.harness.report import number
 from benchmarks.harness.stores import sqlite_file
+from benchmarks.suites import console
 from cloudmail import EmailAdmin, EmailClient
 from cloudmail.stores.sql.database import Database
 from tests.support.postgres import Postgres
@@ -46,6 +47,8 @@ def among_many_rows(plan, report):
                 times = {name: _time(admin, *search, plan.runs) for name, search in _SEARCHES.items()}
             result = "; ".join(f"{name}: {number(took)} ms" for name, took in times.items())
             report.further(f"A lookup among {plan.outbox_rows:,} records", store, result)
+            console.add_trouble(url, plan.outbox_rows)
+            report.further(f"The console on {plan.outbox_rows:,} records", store, console.time_pages(url, plan.runs))
 
 
 def _fill(url, count):
