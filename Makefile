@@ -6,7 +6,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 VENV := .venv$(if $(LOWEST),-lowest)
 PINS := $(if $(LOWEST),$(shell grep -oE '[][a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/'))
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# make test UV=uv installs with uv, which is quicker.
+INSTALL := $(if $(UV),$(UV) pip install --python $(BIN)/python,$(BIN)/python -m pip install --disable-pip-version-check) --quiet
 
 # The demo must never touch a real store or relay, and must also run in a development container on a cloud host.
 AMBIENT := $(filter CLOUDMAIL_% KUBERNETES_% CONTAINER_APP_% WEBSITE_% FUNCTIONS_%,$(.VARIABLES))

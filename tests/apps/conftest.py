@@ -6,14 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.environments import install, shared_folder
 from tests.support.programs import ROOT
-
-
-def _install_beside(python, folder, *packages):
-    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-compile", *packages], check=True)
-    return folder / "bin/python"
 
 
 @pytest.fixture(scope="session", params=["5.2", "6.1"])
@@ -30,4 +24,7 @@ def django_python(request, tmp_path_factory):
     )
     if (python := next(working, None)) is None:
         pytest.skip("Django 6.1 needs Python 3.12: name one in CLOUDMAIL_TEST_PYTHON312")
-    return _install_beside(python, tmp_path_factory.mktemp("django"), ROOT, f"django=={request.param}.*")
+    with shared_folder(tmp_path_factory, f"django-{request.param}") as folder:
+        if not (folder / "bin/cloudmail").exists():
+            install(python, folder, f"{ROOT}[postgres,web]", f"django=={request.param}.*")
+    return folder / "bin/python"
