@@ -49,7 +49,8 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
 def _in_state(query: Query, is_waiting: bool) -> ColumnElement[bool] | None:
     """Give the condition under which an index leaves out the sent mail, which is nearly all of an outbox."""
     if is_waiting:
-        return and_(outbox.c.priority.in_(PRIORITIES), outbox.c.visible_at.is_not(None))
+        of_the_row = _conditions(Query(state=query.state, error=query.error), is_migrated=False)
+        return and_(outbox.c.priority.in_(PRIORITIES), outbox.c.visible_at.is_not(None), *of_the_row)
     return None if query.state in (None, MailState.SENT) else and_(outbox.c.state == str(query.state), IS_UNSENT)
 
 

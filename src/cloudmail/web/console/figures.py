@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-PATIENCE = 0.2
+PATIENCE = 0.15
 
 _REST = 5
 """A reading is reused for this many times as long as it took, so that an open page puts little load on the store."""

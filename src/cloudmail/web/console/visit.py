@@ -107,7 +107,7 @@ class Visit:
         """Name the queues for the menu, which must also show while the store is unavailable."""
         names = None
         with suppress(CloudMailError):
-            names = self.console.figures.get("queues", self.console.home.queues, 0.1, reuse_for=_MENUS_LAST).value
+            names = self.console.figures.get("queues", self.console.home.queues, 0.05, reuse_for=_MENUS_LAST).value
         return names or [self.console.home.queue]
 
     def url(self, path: str = "", **parameters: object) -> str:
