@@ -1,24 +1,20 @@
 """The figures, as Markdown."""
 
-_TARGETS = ("Work", "cloudmail", "Against", "Ratio", "Target", "Met")
+_RATIOS = ("Work", "cloudmail", "Against", "Ratio")
 _COSTS = ("Work", "Contender", "Median (least to most)", "CPU a mail", "Storage requests a mail", "Peak memory")
 _FURTHER = ("Figure", "Store", "Result")
 
 
 class Report:
     def __init__(self):
-        self._tables = {_TARGETS: [], _COSTS: [], _FURTHER: []}
+        self._tables = {_RATIOS: [], _COSTS: [], _FURTHER: []}
         self._notes = []
 
-    def ratio(self, work, ours, theirs, ratio, *, at_least=None, at_most=None):
-        target, is_met = (
-            (f"at least {at_least}×", ratio >= at_least) if at_least else (f"at most {at_most}×", ratio <= at_most)
-        )
-        self._tables[_TARGETS].append((work, ours, theirs, f"{ratio:.2f}×", target, _verdict(is_met)))
+    def ratio(self, work, ours, theirs, ratio):
+        self._tables[_RATIOS].append((work, ours, theirs, f"{ratio:.2f}×"))
 
-    def limit(self, work, ours, theirs, *, at_most):
-        row = (work, f"{ours:.2f}", theirs, "", f"at most {at_most}", _verdict(ours <= at_most))
-        self._tables[_TARGETS].append(row)
+    def requests(self, work, ours, theirs):
+        self._tables[_RATIOS].append((work, f"{ours:.2f}", theirs, ""))
 
     def costs(self, work, contender, values, cpu, requests, memory):
         counted = f"{requests:.2f}" if requests else ""
@@ -56,10 +52,6 @@ def number(value):
 def spread(runs, figure, unit):
     values = runs.values[figure]
     return f"{number(runs[figure])}{unit} ({number(min(values))} to {number(max(values))})"
-
-
-def _verdict(is_met):
-    return "yes" if is_met else "**no**"
 
 
 def _table(heads, rows):

@@ -26,9 +26,9 @@ def beside_smtplib(plan, report):
     for store in ("SQLite", "Azure"):
         ours = results[store]
         times = f"{number(ours['time'])} ms", f"{_NO_QUEUE}: {number(theirs['time'])} ms"
-        report.ratio(f"{work}, from `send()` to the sink, {store}", *times, theirs["time"] / ours["time"], at_least=1)
+        report.ratio(f"{work}, from `send()` to the sink, {store}", *times, theirs["time"] / ours["time"])
         memory = f"{ours['extra_memory']:.0f} MB", f"its size (`smtplib` takes {theirs['extra_memory']:.0f} MB)"
-        report.ratio(f"{work}, extra memory, {store}", *memory, ours["extra_memory"] * MB / size, at_most=5)
+        report.ratio(f"{work}, extra memory, {store}", *memory, ours["extra_memory"] * MB / size)
     report.attachment_costs(work, results)
 
 

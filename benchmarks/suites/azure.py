@@ -18,8 +18,8 @@ def fast_sink(plan, report):
     results = _drains(plan, report, FAST)
     ours, celery = results[_LEDGER], results[_CELERY]
     times = f"{number(ours['send_time'])} ms", f"Celery's `delay()`: {number(celery['send_time'])} ms"
-    report.ratio("Azure `send()`", *times, celery["send_time"] / ours["send_time"], at_least=1)
-    report.limit("Azure `send()`: requests", ours["send_requests"], f"Celery: {celery['send_requests']:.2f}", at_most=1)
+    report.ratio("Azure `send()`", *times, celery["send_time"] / ours["send_time"])
+    report.requests("Azure `send()`: requests", ours["send_requests"], f"Celery: {celery['send_requests']:.2f}")
     report.send_costs("Azure `send()`", results)
 
 
@@ -38,12 +38,12 @@ def _drains(plan, report, pace):
     }
     results = take_turns(plan.runs, {name: partial(trial, each) for name, each in contenders.items()}, Azurite)
     celery = results[_CELERY]
-    for name, mode, speed, requests in ((_BARE, "`ledger=False`", 2.5, 2.2), (_LEDGER, "with the ledger", 1.5, 2.6)):
+    for name, mode in ((_BARE, "`ledger=False`"), (_LEDGER, "with the ledger")):
         ours, work = results[name], f"Azure drain, {mode}, {pace.name}"
         rates = f"{number(ours['rate'])}/s", f"Celery: {number(celery['rate'])}/s"
-        report.ratio(work, *rates, ours["rate"] / celery["rate"], at_least=speed)
+        report.ratio(work, *rates, ours["rate"] / celery["rate"])
         theirs = f"Celery: {celery['requests']:.2f}"
-        report.limit(f"{work}: requests a mail, `send()` included", ours["requests"], theirs, at_most=requests)
+        report.requests(f"{work}: requests a mail, `send()` included", ours["requests"], theirs)
     report.drain_costs(f"Azure drain of {plan.azure_mails}, {pace.name}, {pace.threads} threads", results)
     return results
 

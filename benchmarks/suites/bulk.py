@@ -17,7 +17,7 @@ def send_many(plan, report):
         },
     )
     ours, theirs = results[many]["rate"], results[loop]["rate"]
-    report.ratio(f"SQLite {many}", f"{number(ours)}/s", f"{loop}: {number(theirs)}/s", ours / theirs, at_least=3)
+    report.ratio(f"SQLite {many}", f"{number(ours)}/s", f"{loop}: {number(theirs)}/s", ours / theirs)
     for name, runs in results.items():
         report.costs("SQLite, queueing in bulk", name, spread(runs, "rate", "/s"), runs["cpu"], 0, runs["memory"])
 

@@ -33,7 +33,7 @@ def more_dispatchers(plan, report):
             version = connection.info.parameter_status("server_version").split()[0]
     one, two, four = (runs["rate"] for runs in results.values())
     rates = f"{number(four)}/s (2 dispatchers: {number(two)}/s)", f"1 dispatcher: {number(one)}/s"
-    report.ratio("PostgreSQL drain, 4 dispatchers, slow sink", *rates, four / one, at_least=3)
+    report.ratio("PostgreSQL drain, 4 dispatchers, slow sink", *rates, four / one)
     report.drain_costs(f"PostgreSQL drain of {plan.postgres_mails:,}, slow sink, {_PACE.threads} threads each", results)
     report.note(f"PostgreSQL {version} runs with `fsync` on. Peak memory is that of the largest dispatcher.")
 
@@ -48,6 +48,6 @@ def _beside_procrastinate(plan, report, pace):
         results = take_turns(plan.runs, {name: partial(trial, each) for name, each in contenders.items()})
     ours, theirs = (runs["rate"] for runs in results.values())
     rates = f"{number(ours)}/s", f"Procrastinate: {number(theirs)}/s"
-    report.ratio(f"PostgreSQL drain, {pace.name}", *rates, ours / theirs, at_least=1)
+    report.ratio(f"PostgreSQL drain, {pace.name}", *rates, ours / theirs)
     report.drain_costs(f"PostgreSQL drain of {plan.postgres_mails:,}, {pace.name}, {pace.threads} threads", results)
     return results

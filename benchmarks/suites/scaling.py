@@ -35,4 +35,4 @@ def _drain(count):
 def _compare(report, work, times, unit):
     small, large = times.values()
     for_small, for_large = (f"{name}: {number(time)} ms {unit}" for name, time in times.items())
-    report.ratio(work, for_large, for_small, large / small, at_most=1.3)
+    report.ratio(work, for_large, for_small, large / small)

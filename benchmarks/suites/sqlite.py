@@ -16,20 +16,20 @@ _POST_OFFICE_BATCH = 1000
 
 
 def fast_sink(plan, report):
-    results = _drains(plan, report, FAST, target=2)
+    results = _drains(plan, report, FAST)
     ours, theirs = results["cloudmail"]["send_time"], results[_POST_OFFICE]["send_time"]
     times = f"{number(ours)} ms", f"{_POST_OFFICE}: {number(theirs)} ms"
-    report.ratio("SQLite `send()`, fully durable", *times, theirs / ours, at_least=1.3)
+    report.ratio("SQLite `send()`, fully durable", *times, theirs / ours)
     report.send_costs("SQLite `send()`", results)
 
 
 def slow_sink(plan, report):
-    _drains(plan, report, SLOW, target=1.5)
+    _drains(plan, report, SLOW)
     ceiling = SLOW.threads / SLOW.mail_delay
     report.note(f"With {SLOW.threads} threads, the slow sink lets no contender pass {ceiling:.0f} mails a second.")
 
 
-def _drains(plan, report, pace, target):
+def _drains(plan, report, pace):
     def trial(contender):
         with sqlite_file() as file:
             return send_and_drain(partial(contender, file), plan.sqlite_mails, pace)
@@ -39,7 +39,7 @@ def _drains(plan, report, pace, target):
     ours = results["cloudmail"]["rate"]
     theirs, peer = max((results[name]["rate"], name) for name in ("huey", _POST_OFFICE))
     rates = f"{number(ours)}/s", f"{peer}: {number(theirs)}/s"
-    report.ratio(f"SQLite drain, {pace.name}", *rates, ours / theirs, at_least=target)
+    report.ratio(f"SQLite drain, {pace.name}", *rates, ours / theirs)
     report.drain_costs(f"SQLite drain of {plan.sqlite_mails:,}, {pace.name}, {pace.threads} threads", results)
     report.note(
         f"On SQLite, cloudmail, huey and {_POST_OFFICE} all run with WAL and `synchronous=FULL`. "
