@@ -16,6 +16,9 @@ param settings object = {}
 @description('Whether to run the public app, which takes webhooks and unsubscribe links.')
 param publicApp bool = false
 
+@description('Whether the public app serves large attachments. It can then read every body in the container.')
+param publicDownloads bool = false
+
 @description('Its secret environment variables: CLOUDMAIL_RESEND_WEBHOOK_SECRET and CLOUDMAIL_SECRET.')
 @secure()
 param publicSecrets object = {}
@@ -76,6 +79,7 @@ module storage 'storage.bicep' = {
     lanes: lanes
     workerPrincipalId: worker.properties.principalId
     senderPrincipalId: sender.properties.principalId
+    publicDownloads: publicDownloads
     publicPrincipalId: publicApp ? publicIdentity.properties.principalId : ''
     senderLedgerAccess: senderLedgerAccess
   }

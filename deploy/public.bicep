@@ -1,4 +1,4 @@
-metadata description = 'cloudmail serve as a container app that faces the internet, for webhooks and unsubscribe links.'
+metadata description = 'cloudmail serve as a container app that faces the internet, for webhooks, unsubscribe links and downloads.'
 
 param name string
 param location string

@@ -8,10 +8,12 @@ param workerPrincipalId string
 param senderPrincipalId string
 @description('Empty if there is no public app.')
 param publicPrincipalId string
+param publicDownloads bool
 param senderLedgerAccess 'none' | 'read' | 'write'
 
 var roles = {
   blobDataContributor: 'ba92f5b4-2d11-453d-a403-e96b0029c9fe'
+  blobDataReader: '2a2b9908-6ea1-4ae2-8e65-a410df84e7d1'
   queueDataContributor: '974c5e8b-45b9-4653-ba55-5f855dd0fb88'
   queueDataMessageSender: 'c6a89b2d-59bc-44d0-9896-0f6e12d7b80a'
   tableDataContributor: '0a9a7e1f-b9d0-4cc4-a60d-0319b160aaa3'
@@ -101,11 +103,17 @@ resource senderOnLedger 'Microsoft.Authorization/roleAssignments@2022-04-01' = i
   properties: grant(senderPrincipalId, senderLedgerRole)
 }
 
-// The public app reads records, and writes events and suppressions. It can neither read a body nor queue a mail.
+// The public app reads records, and writes events and suppressions. It cannot queue a mail.
 resource publicOnLedger 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (!empty(publicPrincipalId)) {
   scope: account::tableService::ledger
   name: guid(account.id, publicPrincipalId, roles.tableDataContributor)
   properties: grant(publicPrincipalId, roles.tableDataContributor)
+}
+
+resource publicOnContainer 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (!empty(publicPrincipalId) && publicDownloads) {
+  scope: account::blobService::container
+  name: guid(account.id, lanes.normal, publicPrincipalId, roles.blobDataReader)
+  properties: grant(publicPrincipalId, roles.blobDataReader)
 }
 
 output accountName string = account.name

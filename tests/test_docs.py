@@ -27,5 +27,16 @@ def test_the_examples_run(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def exists(file, anchor):
+        target = page.parent / file if file else page
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else []
+        return target.exists() and anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not exists(*link)] == []
+
+
+def test_the_mounting_code_is_that_of_the_tested_examples():
+    text = (ROOT / "docs/console.md").read_text(encoding="utf-8")
+    shown = re.findall(r"\((\.\./examples/\S+\.py)\).*?```py\n(.*?)```", text, re.DOTALL)
+    assert [code in (ROOT / "docs" / file).read_text(encoding="utf-8") for file, code in shown] == [True] * 3
