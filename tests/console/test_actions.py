@@ -1,6 +1,8 @@
 """What the console changes: it asks, acts once, reports and logs."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 from cloudmail import EmailClient, NoAnswerError, PermanentRelayError
@@ -21,7 +23,7 @@ def test_an_action_is_offered_only_where_it_can_work(web, any_rig, relay):
     any_rig.drain(relay, keep_bodies="1h")
     assert {name: web.get(f"/mail/{mail_id}").actions for name, mail_id in ids.items()} == {
         "Kept": ["Resend…"],
-        "Failed": ["Retry…", "Resend…", "Cancel…"],
+        "Failed": ["Retry…", "Cancel…"],
         "Unanswered": [],
         "Erased": [],
         "Scheduled": ["Cancel…"],
@@ -59,9 +61,9 @@ def test_a_resend_goes_once_though_its_form_reaches_several_processes(any_rig, r
 
 def test_only_a_console_that_shows_bodies_resends_to_another_address(sqlite_web, rig, relay):
     (mail_id,) = failed(rig, "no")
-    assert sqlite_web.get("/actions/resend", id=mail_id).submit("Resend", to=BOB).status == 403
+    assert sqlite_web.post("/actions/resend", {"nonce": "n", "id": mail_id, "to": BOB}).status == 403
     question = Visitor.of(rig, show_bodies=True).get("/actions/resend", id=mail_id)
-    assert (question.submit("Resend", to="bob").status, rig.waiting()) == (400, 0)
+    assert ([question.submit("Resend", to=to).status for to in ("bob", "")], rig.waiting()) == ([400, 400], 0)
     question.submit("Resend", to=BOB)
     rig.drain(relay)
     assert [call.mail.recipients for call in relay.calls] == [(BOB,)]
@@ -71,6 +73,7 @@ def test_a_cause_is_retried_whole_and_alone(web, any_rig, relay):
     *ours, longer = failed(any_rig, f"550 <{ANN}> full", f"550 <{BOB}> full", f"550 <{BOB}> full of spam")
     page = web.get("/failures")
     assert page.texts("blockquote") == ["550 <ADDRESS> full", "550 <ADDRESS> full of spam"]
+    assert len(page.click("2 failed").texts("td a")) == 2
     question = page.click("Retry 2")
     (later,) = failed(any_rig, f"550 <{ANN}> full")
     assert (question.text("h1"), question.submit("Retry 2").notice) == ("Retry 2 mails?", "Queued 2 mails again.")
@@ -91,9 +94,9 @@ def test_mail_without_the_ledger_is_shown_and_retried(azure_rig, relay, monkeypa
     monkeypatch.setenv("CLOUDMAIL_LEDGER", "false")
     azure_rig.client = EmailClient(azure_rig.url, queue=azure_rig.queue)
     failed(azure_rig, "no")
-    page = Visitor.of(azure_rig).get("/failures").click("1 failed").click("Failing")
+    page = Visitor.of(azure_rig, show_bodies=True).get("/failures").click("1 failed").click("Failing")
     assert page.actions == ["Retry…", "Resend…"]
-    page.click("Resend").submit("Resend")
+    page.click("Resend").submit("Resend", to=BOB)
     page.click("Retry").submit("Retry")
     assert azure_rig.drain(relay).sent == 2
 
@@ -115,6 +118,30 @@ def test_a_campaign_is_paused_resumed_and_cancelled(web, any_rig, admin):
     question = web.get("/campaigns").click("Cancel")
     assert (question.text("h1"), "stopped 3 mails" in question.submit("Cancel").notice) == ("Cancel 3 mails?", True)
     assert (admin.campaign(NAME).state, web.get("/campaigns").texts("main .buttons *")) == ("cancelled", [])
+
+
+def test_an_old_form_does_not_cancel_a_corrected_campaign(sqlite_web, rig, sqlite_admin, monkeypatch):
+    monkeypatch.setattr(controls, "WORKERS_KNOW_AFTER", 0)
+    rig.client.send_campaign(NAME, news(1))
+    form = sqlite_web.get("/campaigns").click("Cancel").form("Cancel")
+    sqlite_web.post(*form)
+    rig.client.send_campaign(NAME, news(4))
+    assert (
+        "was not cancelled" in Visitor.of(rig).post(*form).notice,
+        sqlite_admin.campaign(NAME).counts["pending"],
+    ) == (True, 4)
+
+
+def test_retrying_a_cause_warns_of_second_copies_and_leaves_out_expired_mail(sqlite_web, rig, relay):
+    relay.on(NoAnswerError("silence"))
+    rig.send_many(2)
+    expired = rig.send(expires_at=timedelta(hours=1))
+    rig.drain(relay, max_attempts=1)
+    with closing(sqlite3.connect(rig.url.removeprefix("sqlite:///"))) as database, database:
+        database.execute("UPDATE cloudmail_outbox SET expires_at = 1 WHERE id = ?", [expired])
+    text = sqlite_web.get("/failures").click("Retry").text()
+    assert all(words in text for words in ("Retry 2 mails?", "2 of them may have arrived", "leaves out 1 mail")), text
+    assert "since it has expired" in sqlite_web.get(f"/mail/{expired}").text()
 
 
 def test_suppressions_are_added_found_and_removed(sqlite_web, rig, sqlite_admin):

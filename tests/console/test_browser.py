@@ -133,6 +133,7 @@ def test_a_double_click_and_a_reload_resend_once(open_console, rig, sqlite_admin
     (mail_id,), tab = failed(rig, "no"), open_console(rig, java_script_enabled=has_script)
     tab.goto(f"/mail/{mail_id}")
     tab.get_by_text("Resend…").click()
+    tab.get_by_label("Address", exact=True).fill(ANN)
     tab.get_by_text("Resend it").dblclick()
     expect(tab.get_by_role("status")).to_contain_text("1 mail is queued")
     tab.reload()

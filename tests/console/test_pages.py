@@ -48,6 +48,7 @@ def quota(used, relay="relay0"):
         ({"quotas": quota(100)}, "stopped", "used up"),
         ({"quotas": quota(100), "workers": worker(None, None)}, "warning", "used up"),
         ({"quotas": quota(100, "another queue's")}, "flowing", None),
+        ({"hours": (HourStats(start=NOW.replace(minute=0), counts={"failed": 5}),)}, "stopped", "5 attempts"),
         ({"quotas": quota(90)}, "warning", "last tenth"),
         ({"oldest_due_seconds": 600}, "warning", "waited 10 minutes"),
         (
@@ -101,6 +102,8 @@ def test_one_box_finds_mail_by_address_id_message_id_and_tag(web, any_rig, relay
     }
     for subject, texts in searches.items():
         assert {text: web.get("/mail", q=text).text("td a") for text in texts} == dict.fromkeys(texts, subject)
+    by_tag = web.get("/mail", q=f"to={BOB}")
+    assert (by_tag.texts("td bdi"), by_tag.links("Erase")) == (["Chosen", "a=b@example.com"], [])
     assert web.get("/mail", q=ours.upper()).text("h1") == "Ours"
     assert "No mail matches" in web.get("/mail", q=EVA).text()
     assert "No record" in web.get("/mail", q="0" * 32).text("h1")
@@ -110,7 +113,7 @@ def test_filters_live_in_the_url(web, any_rig):
     failed(any_rig, "no")
     any_rig.client.send_campaign(NAME, news(2))
     counts = {"state=failed": 1, "state=pending": 2, "state=sent": 0, f"campaign={NAME}": 2, "since=1h": 3}
-    counts |= {f"campaign={NAME}&state=failed": 0, "until=2020-01-01T00:00": 0, "since=2020-01-01&error=NO": 1}
+    counts |= {f"campaign={NAME}&state=failed": 0, "until=2020-01-01T00:00": 0, "since=2020-01-01&cause=no": 1}
     assert {query: len(web.get(f"/mail?{query}").texts("td a")) for query in counts} == counts
 
 
@@ -140,8 +143,8 @@ def test_paging_shows_each_mail_once_though_times_tie_and_mail_arrives(web, any_
 
 
 def test_a_mails_page_gives_each_outcome_and_the_providers_words(web, any_rig, admin, relay):
-    admin.suppress("kim@example.com")
-    mail_id = any_rig.client.send(mail(to=[ANN, BOB, EVA, "kim@example.com"]))
+    admin.suppress(f"mar{EVA}")
+    mail_id = any_rig.client.send(mail(to=[ANN, BOB, EVA, f"mar{EVA}"]))
     relay.on(RelayResult(provider_id="p-1", refused={EVA: "550 not here"}))
     any_rig.drain(relay)
     admin.report(mail_id, ANN, "delivered")
@@ -185,7 +188,7 @@ def test_users_text_stays_text(rig, sqlite_admin, relay):
     sqlite_admin.pause(campaign=HOSTILE)
     pages = [
         *map(web.get, ["/", "/mail", f"/mail/{mail_id}", "/failures", "/campaigns"]),
-        web.get("/mail", q=HOSTILE, error=HOSTILE),
+        web.get("/mail", q=HOSTILE, cause=HOSTILE),
     ]
     pages += [pages[2].click("Retry"), pages[3].click("Retry"), pages[4].click("Cancel"), pages[4].submit("Resume")]
     for page in pages:

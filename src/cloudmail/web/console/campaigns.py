@@ -47,5 +47,5 @@ def page(visit: Visit) -> Response:
     return visit.render("campaigns.html", campaigns=shown, has_more=len(names) > end)
 
 
-def counted(visit: Visit, name: str, patience: float) -> Campaign | None:
+def counted(visit: Visit, name: str, patience: float = PATIENCE) -> Campaign | None:
     return visit.figure(("campaign", name), partial(visit.admin.campaign, name), patience)

@@ -1,22 +1,23 @@
 """Failed and retrying mail, by cause."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from werkzeug.wrappers import Response
 
-from cloudmail.features.finding import Cause
-from cloudmail.web.console.figures import PATIENCE
+from cloudmail.admin import EmailAdmin
+from cloudmail.model.causes import cause_of
+from cloudmail.model.record import MailRecord
 from cloudmail.web.console.visit import Visit
 
 _PAGE = 25
 
 
 def page(visit: Visit) -> Response:
-    found, end = causes(visit), visit.page_number * _PAGE
-    return visit.render(
-        "failures.html",
-        causes=None if found is None else found[end - _PAGE : end],
-        has_more=len(found or ()) > end,
-    )
+    causes, end = visit.figure("causes", visit.admin.causes), visit.page_number * _PAGE
+    return visit.render("failures.html", causes=causes and causes[end - _PAGE : end], has_more=len(causes or ()) > end)
 
 
-def causes(visit: Visit, patience: float = PATIENCE) -> list[Cause] | None:
-    return visit.figure("causes", visit.admin.causes, patience)
+def with_cause(admin: EmailAdmin, cause: str, **filters: Any) -> Iterator[MailRecord]:
+    """Yield the mail that has exactly this cause, and not a longer one."""
+    return (each for each in admin.records(error=cause, **filters) if cause_of(each.last_error or "").strip() == cause)

@@ -12,6 +12,7 @@ from cloudmail.web.console.words import count, duration
 
 _LATE_AFTER = 300
 _MANY = 5
+_RECENT = timedelta(hours=2)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Finding:
     advice: str
     detail: str = ""
     page: str | None = None
+    campaign: str | None = None
+    """A paused one, to offer for resuming."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Health:
 
 def health_of(stats: QueueStats, now: datetime) -> Health:
     findings = [*_of_workers(stats), *_of_pauses(stats), *_of_relays(stats), *_of_quotas(stats)]
-    if not findings and (stats.oldest_due_seconds or 0) > _LATE_AFTER:
+    is_explained = bool(stats.pauses) or any(finding.level == "stopped" for finding in findings)
+    if not is_explained and (stats.oldest_due_seconds or 0) > _LATE_AFTER:
         findings.append(
             Finding(
                 "warning",
@@ -43,12 +47,14 @@ def health_of(stats: QueueStats, now: datetime) -> Health:
                 "or raise the relay's `?rate=`.",
             )
         )
-    findings = sorted([*findings, *_of_outcomes(stats, now)], key=lambda finding: finding.level != "stopped")
+    recent = sum((Counter(hour.counts) for hour in stats.hours if hour.start > now - _RECENT), Counter[str]())
+    findings = sorted([*findings, *_of_outcomes(recent)], key=lambda finding: finding.level != "stopped")
     if findings and findings[0].level == "stopped":
         return Health("stopped", "Mail is not flowing", findings)
-    if not stats.workers:
-        is_idle = stats.oldest_due_seconds is None
-        return Health("warning", "No mail is due" if is_idle else "Mail may not be flowing", findings)
+    if not stats.workers and stats.oldest_due_seconds is None:
+        return Health("warning", "No mail is due", findings)
+    if not stats.workers or (recent["deferred"] >= _MANY and not recent["sent"]):
+        return Health("warning", "Mail may not be flowing", findings)
     return (
         Health("warning", "Mail is flowing, but some is held up", findings)
         if findings
@@ -75,7 +81,7 @@ def _of_pauses(stats: QueueStats) -> Iterator[Finding]:
         title = f"Mail of {' and '.join(paused)} priority is paused"
         yield Finding("warning", title, "Other mail is not affected. Resume it under Backlog when it is safe to send.")
     for name in stats.paused_campaigns:
-        yield Finding("warning", f"The campaign {name} is paused", "Resume or cancel it.", page="campaigns")
+        yield Finding("warning", f"The campaign {name} is paused", "Other mail is not affected.", campaign=name)
 
 
 def _of_relays(stats: QueueStats) -> Iterator[Finding]:
@@ -106,10 +112,12 @@ def _of_quotas(stats: QueueStats) -> Iterator[Finding]:
             yield Finding("warning", f"The last tenth of the quota of {quota.relay} is closed to low priority", advice)
 
 
-def _of_outcomes(stats: QueueStats, now: datetime) -> Iterator[Finding]:
-    recent = sum(
-        (Counter(hour.counts) for hour in stats.hours if hour.start > now - timedelta(hours=2)), Counter[str]()
-    )
+def _of_outcomes(recent: Counter[str]) -> Iterator[Finding]:
+    """Deferrals alone may all be of one mail, so only failures can show that nothing goes."""
     if (refused := recent["failed"] + recent["deferred"]) >= _MANY and refused > recent["sent"]:
-        title = f"In the last two hours {count(refused, 'attempt')} failed, and {count(recent['sent'])} went"
-        yield Finding("warning", title, "See what the relays answered.", page="failures")
+        yield Finding(
+            "stopped" if recent["failed"] >= _MANY and not recent["sent"] else "warning",
+            f"In the last two hours {count(refused, 'attempt')} failed, and {count(recent['sent'])} went",
+            "See what the relays answered.",
+            page="failures",
+        )

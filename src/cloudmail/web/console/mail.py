@@ -32,12 +32,13 @@ def page(visit: Visit, mail_id: str) -> Response:
         record=record,
         outcome=outcome_of(record),
         recipients={address: outcome_for(record, address) for address in record.recipients},
-        suppressions=_suppressions(visit.admin, record),
+        suppressions=suppressions_of(visit.admin, record),
         timeline=list(timeline(record)),
         is_paused=stats is not None and (record.priority in stats.pauses or record.campaign in stats.paused_campaigns),
         has_no_worker=stats is not None and stats.workers == (),
         kept_until=kept_until,
-        can={"retry": can_retry(record), "resend": can_resend(record, kept_until), "cancel": can_cancel(record)},
+        is_too_late=record.state is MailState.FAILED and _has_expired(record),
+        can={"retry": can_retry(record), "resend": can_resend(visit, record, kept_until), "cancel": can_cancel(record)},
         body=bodies.read(visit, mail_id) if visit.console.show_bodies and not visit.is_refresh else None,
     )
 
@@ -59,15 +60,18 @@ def can_cancel(record: MailRecord) -> bool:
     return record.state in (MailState.PENDING, MailState.FAILED) and not may_have_gone and is_tracked(record.id)
 
 
-def can_resend(record: MailRecord, kept_until: datetime | None) -> bool:
-    return can_retry(record) or (kept_until is not None and not _has_expired(record))
+def can_resend(visit: Visit, record: MailRecord, kept_until: datetime | None) -> bool:
+    """Failed mail is resent only to another address. Its own recipients would get a second copy from a later retry."""
+    if record.state is MailState.FAILED:
+        return can_retry(record) and visit.console.show_bodies
+    return kept_until is not None and not _has_expired(record)
 
 
 def _has_expired(record: MailRecord) -> bool:
     return record.expires_at is not None and record.expires_at <= datetime.now(UTC)
 
 
-def _suppressions(admin: EmailAdmin, record: MailRecord) -> dict[str, Suppression]:
+def suppressions_of(admin: EmailAdmin, record: MailRecord) -> dict[str, Suppression]:
     found = {}
     for address in islice(record.recipients, _SUPPRESSIONS_LOOKED_UP):
         with suppress(NotSetUpError, InvalidMessageError):  # An erased recipient is no address.

@@ -41,7 +41,7 @@ _OUTCOMES = {
         Outcome("Complained", "bad", "It arrived, and the recipient marked it as spam."),
         Outcome("Refused", "bad", "The relay refused this recipient."),
         Outcome("Suppressed", "quiet", "It was not sent, since the address is on the suppression list."),
-        Outcome("Failed", "bad", "It was not sent, and is kept for a retry."),
+        Outcome("Failed", "bad", "It was not sent."),
         Outcome("Expired", "quiet", "It was not sent, since its time ran out first."),
         Outcome("Cancelled", "quiet", "It was stopped before it was sent."),
         Outcome("Sending", "busy", "A worker has it now."),
@@ -67,7 +67,7 @@ def outcome_for(record: MailRecord, address: str) -> Outcome:
     if record.recipients[address] == "sent":
         return _OUTCOMES["sent"]
     if record.recipients[address] == "refused":
-        if f"{address}: suppressed" in (record.last_error or ""):
+        if f"; {address}: suppressed" in f"; {record.last_error}":
             return _OUTCOMES["suppressed"]
         if record.state not in (MailState.FAILED, MailState.CANCELLED):
             return _OUTCOMES["refused"]

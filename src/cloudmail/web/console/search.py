@@ -20,12 +20,13 @@ from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import parse_address
 from cloudmail.model.ids import id_in_message_id, is_id
 from cloudmail.model.record import MailRecord, MailState
+from cloudmail.web.console.failures import with_cause
 from cloudmail.web.console.outcomes import outcome_for, outcome_of
 from cloudmail.web.console.visit import Visit
 
 PAGE = 50
 
-_FILTERS = ("q", "state", "campaign", "since", "until", "error")
+_FILTERS = ("q", "state", "campaign", "since", "until", "cause")
 _PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 _PATIENCE = 2
 _TICK = timedelta(microseconds=1)
@@ -47,18 +48,21 @@ class Position:
 class Results:
     records: list[MailRecord]
     older: Position | None
+    address: str | None
+    """The recipient that was searched for, if it was one."""
 
 
 def page(visit: Visit) -> Response:
     given = {name: visit.parameter(name) for name in _FILTERS}
     if is_id(given["q"].lower()):
         return redirect(visit.url(f"mail/{given['q'].lower()}"), HTTPStatus.SEE_OTHER)
-    admin, after, address = visit.admin, visit.parameter("after"), _address_in(given["q"])
+    admin, after = visit.admin, visit.parameter("after")
     results, problem = None, None
     try:
         results = visit.figure(("search", *given.values(), after), partial(_search, admin, given, after), _PATIENCE)
     except (ConfigurationError, InvalidMessageError) as error:
         problem = str(error)
+    address = results.address if results else None
     campaigns: list[str] = []
     suppression: Suppression | None = None
     with suppress(NotSetUpError):
@@ -88,17 +92,19 @@ def _search(admin: EmailAdmin, given: dict[str, str], after: str) -> Results:
     position, until = _position(after), _time("until", given["until"])
     if position is not None:
         until = min(position.at + _TICK, until or position.at + _TICK)
-    filters: dict[str, Any] = {name: given[name] or None for name in ("state", "campaign", "error")}
+    filters: dict[str, Any] = {name: given[name] or None for name in ("state", "campaign")}
+    filters |= {"since": _time("since", given["since"]), "until": until}
     skip = position.skip if position else 0
     for meaning in _meanings(given["q"]):
-        # A record's time is rounded, so the tick may let in a few that the last page has shown.
-        found = admin.records(
-            **filters, **meaning, since=_time("since", given["since"]), until=until, limit=skip + PAGE + 5
-        )
+        if given["cause"]:
+            found = with_cause(admin, given["cause"], **filters, **meaning)
+        else:  # A record's time is rounded, so the tick may let in a few that the last page has shown.
+            found = admin.records(**filters, **meaning, limit=skip + PAGE + 5)
         unseen = (record for record in found if position is None or record.created_at <= position.at)
         if records := list(islice(unseen, skip, skip + PAGE + 1)):
-            return Results(records[:PAGE], _after(records[:PAGE], position) if len(records) > PAGE else None)
-    return Results([], None)
+            older = _after(records[:PAGE], position) if len(records) > PAGE else None
+            return Results(records[:PAGE], older, meaning.get("to"))
+    return Results([], None, _address_in(given["q"]))
 
 
 def _meanings(text: str) -> Iterator[dict[str, Any]]:

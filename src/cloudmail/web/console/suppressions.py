@@ -19,7 +19,8 @@ _PAGE = 50
 @dataclass(frozen=True)
 class Matches:
     shown: list[Suppression]
-    total: int = 0
+    total: int
+    is_exact: bool
 
 
 def page(visit: Visit) -> Response:
@@ -33,6 +34,7 @@ def page(visit: Visit) -> Response:
 def _search(admin: EmailAdmin, text: str, reason: str, end: int) -> Matches:
     """Read the whole list for a part of an address. A whole one takes a single lookup, even if it was erased."""
     found: Iterable[Suppression] = (each for each in admin.suppressions() if text in (each.address or ""))
+    exact = None
     with suppress(InvalidMessageError):
         if "@" in text and (exact := admin.suppression(text)):
             found = [exact]
@@ -46,4 +48,4 @@ def _search(admin: EmailAdmin, text: str, reason: str, end: int) -> Matches:
                 yield each
 
     newest = heapq.nsmallest(end, counted(), key=lambda each: (-each.since.timestamp(), each.address or ""))
-    return Matches(newest[end - _PAGE :], total)
+    return Matches(newest[end - _PAGE :], total, exact is not None)

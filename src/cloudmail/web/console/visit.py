@@ -119,7 +119,9 @@ class Visit:
 
     def render(self, page: str, status: HTTPStatus = HTTPStatus.OK, **context: object) -> Response:
         notice = None if self.is_refresh else notices.waiting(self.request)
-        html = _PAGES.get_template(page).render(context, visit=self, notice=notice, nonce=secrets.token_urlsafe(16))
+        html = _PAGES.get_template(page).render(
+            context, visit=self, status=status.value, notice=notice, nonce=secrets.token_urlsafe(16)
+        )
         response = Response(html.encode(errors="replace"), status, mimetype="text/html")
         if notice is not None:
             notices.clear(self.request, response)

@@ -38,4 +38,5 @@ def size(length: int) -> str:
 
 def sentence(text: str) -> str:
     """Turn an error's text into a sentence."""
-    return text[:1].upper() + text[1:].rstrip(".") + "."
+    starts_with_url = "://" in text.partition(" ")[0]
+    return (text if starts_with_url else text[:1].upper() + text[1:]).rstrip(".") + "."

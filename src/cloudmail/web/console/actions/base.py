@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from cloudmail.web.console.visit import Visit
-
-COUNTING_PATIENCE = 300
-"""A question waits for its count, which as a rule the page before has already read."""
 
 
 class Fields:
@@ -31,7 +29,13 @@ class Question:
     quote: str | None = None
     """The subject or the cause that it is about."""
     is_destructive: bool = False
-    takes_address: bool = False
+    address: Literal["optional", "required"] | None = None
+    """Whether it asks for another recipient."""
+
+
+def counting(quote: str, back: str) -> Question:
+    lines = ["There is a lot to read. The question appears here by itself."]
+    return Question(title="Counting the mails…", quote=quote, lines=lines, back=back)
 
 
 @dataclass(frozen=True)

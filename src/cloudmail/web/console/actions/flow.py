@@ -4,8 +4,9 @@ from typing import Any
 
 from werkzeug.exceptions import NotFound
 
+from cloudmail.model.campaign import round_of
 from cloudmail.web.console import campaigns
-from cloudmail.web.console.actions.base import COUNTING_PATIENCE, Fields, Question, Report
+from cloudmail.web.console.actions.base import Fields, Question, Report, counting
 from cloudmail.web.console.visit import Visit
 from cloudmail.web.console.words import count
 
@@ -21,8 +22,11 @@ def resume(visit: Visit, fields: Fields) -> Report:
 
 
 def ask_to_cancel_campaign(visit: Visit, fields: Fields) -> Question:
-    if (campaign := campaigns.counted(visit, fields["campaign"], COUNTING_PATIENCE)) is None:
+    if fields["campaign"] not in visit.admin.campaign_names():
         raise NotFound("This queue has no such campaign.")
+    round = _round(visit, fields)
+    if (campaign := campaigns.counted(visit, fields["campaign"])) is None:
+        return counting(fields["campaign"], visit.url("campaigns"))
     waiting, failed = campaign.counts["pending"] + campaign.counts["processing"], campaign.counts["failed"]
     return Question(
         title=f"Cancel {count(waiting + failed)}?",
@@ -33,15 +37,24 @@ def ask_to_cancel_campaign(visit: Visit, fields: Fields) -> Question:
             "If it is sent again under this name, it goes only to those who have not had it.",
         ],
         button="Cancel the campaign",
-        fields={"campaign": campaign.name},
+        fields={"campaign": campaign.name, "round": round},
         is_destructive=True,
         back=visit.url("campaigns"),
     )
 
 
 def cancel_campaign(visit: Visit, fields: Fields) -> Report:
+    if fields["round"] != _round(visit, fields):
+        text = f"{_name(fields)} was not cancelled, since it has been sent anew after the question was asked."
+        return Report(text, visit.url("campaigns"), is_done=False)
     stopped = visit.admin.cancel_matching(campaign=fields["campaign"])
     return Report(f"{_name(fields)} is cancelled, which stopped {count(stopped)}.", visit.url("campaigns"))
+
+
+def _round(visit: Visit, fields: Fields) -> str:
+    """Tell which sending of the campaign is the latest, so that an old form cannot cancel a corrected one."""
+    newest = next(visit.admin.records(campaign=fields["campaign"], limit=1), None)
+    return str(round_of(newest.id) if newest else 0)
 
 
 def _target(fields: Fields) -> dict[str, Any]:

@@ -5,15 +5,17 @@ A retry names the failure that the question showed. So a repeated form leaves al
 
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
+from typing import NamedTuple
 
 from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
+from cloudmail.admin import EmailAdmin
 from cloudmail.errors import ConfigurationError, NotResentError
-from cloudmail.model.causes import cause_of
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.web.console import failures
-from cloudmail.web.console.actions.base import COUNTING_PATIENCE, Fields, Question, Report
-from cloudmail.web.console.mail import can_cancel, can_resend, can_retry, find
+from cloudmail.web.console.actions.base import Fields, Question, Report, counting
+from cloudmail.web.console.mail import can_cancel, can_resend, can_retry, find, suppressions_of
 from cloudmail.web.console.visit import Visit
 from cloudmail.web.console.words import count, sentence
 
@@ -69,15 +71,25 @@ def cancel(visit: Visit, fields: Fields) -> Report:
 
 def ask_to_resend(visit: Visit, fields: Fields) -> Question:
     record = _record(visit, fields)
-    if not can_resend(record, visit.admin.kept_until(record.id)):
+    if not can_resend(visit, record, visit.admin.kept_until(record.id)):
         return _impossible(visit, record, "resent")
+    has_failed = record.state is MailState.FAILED
+    if has_failed:
+        lines = ["A new mail with the same content goes to the address that you give. This one stays failed."]
+    else:
+        lines = [f"A new mail with the same content goes to {_people(list(record.recipients))}, as a second copy."]
+        lines += [
+            f"{address} is suppressed, and will not get it."
+            for address, suppression in suppressions_of(visit.admin, record).items()
+            if "manual" in suppression.reasons
+        ]
     return Question(
         title="Resend 1 mail?",
         quote=record.subject,
-        lines=[f"A new mail with the same content goes to {_people(list(record.recipients))}."],
+        lines=lines,
         button="Resend it",
         fields={"id": record.id},
-        takes_address=visit.console.show_bodies,
+        address="required" if has_failed else "optional" if visit.console.show_bodies else None,
         back=_page_of(visit, record),
     )
 
@@ -86,6 +98,8 @@ def resend(visit: Visit, fields: Fields) -> Report:
     if fields["to"] and not visit.console.show_bodies:
         raise Forbidden("This console does not show content, so it resends only to the original recipients.")
     record, to = _record(visit, fields), fields["to"] or None
+    if record.state is MailState.FAILED and to is None:
+        raise BadRequest("A failed mail is resent only to another address. To send it to its own, retry it.")
     try:
         with suppress(ConfigurationError):  # Mail without the ledger takes no key, and gets no page.
             new_id = visit.admin.resend(record.id, to=to, idempotency_key=f"console:{fields['nonce']}:{record.id}:{to}")
@@ -95,32 +109,53 @@ def resend(visit: Visit, fields: Fields) -> Report:
         return Report(sentence(f"the mail was not resent: {error}"), _page_of(visit, record), is_done=False)
 
 
+class _Tally(NamedTuple):
+    possible: int
+    expired: int
+    in_doubt: int
+    last_failed_at: datetime | None
+
+
 def ask_to_retry_cause(visit: Visit, fields: Fields) -> Question:
-    found = (each for each in failures.causes(visit, COUNTING_PATIENCE) or () if each.cause.strip() == fields["cause"])
-    if (cause := next(found, None)) is None or not cause.failed:
+    cause, back = fields["cause"], visit.url("failures")
+    if (tally := visit.figure(("retry", cause), partial(_tally, visit.admin, cause))) is None:
+        return counting(cause, back)
+    left_out = [f"It leaves out {count(tally.expired)} past expiry, or with nothing to send."] * bool(tally.expired)
+    if not tally.possible:
         return Question(
-            title="Nothing to retry", lines=["No failed mail has this cause now."], back=visit.url("failures")
+            title="Nothing to retry", quote=cause, lines=left_out or ["No failed mail has this cause now."], back=back
         )
     return Question(
-        title=f"Retry {count(cause.failed)}?",
-        quote=cause.cause,
-        lines=["Each is queued again for those who are not known to have it. Fix the cause first, or it fails again."],
-        button=f"Retry {count(cause.failed)}",
-        fields={"cause": cause.cause, "failed_by": _text_of(cause.last_failed_at)},
-        back=visit.url("failures"),
+        title=f"Retry {count(tally.possible)}?",
+        quote=cause,
+        lines=[
+            "Each is queued again for the recipients who have not had it. Fix the cause first, or it fails again.",
+            *[f"{tally.in_doubt:,} of them may have arrived, and could give a second copy."] * bool(tally.in_doubt),
+            *left_out,
+        ],
+        button=f"Retry {count(tally.possible)}",
+        fields={"cause": cause, "failed_by": _text_of(tally.last_failed_at)},
+        back=back,
     )
 
 
 def retry_cause(visit: Visit, fields: Fields) -> Report:
-    found = visit.admin.records(state=MailState.FAILED, error=fields["cause"])
-    chosen = {
-        record.id: can_retry(record)
-        for record in found
-        if cause_of(record.last_error or "").strip() == fields["cause"] and _had_failed(record, fields)
-    }
-    done = sum(visit.admin.retry(mail_id) for mail_id, is_possible in chosen.items() if is_possible)
-    left = f" {len(chosen) - done:,} could not be: expired, unreadable or changed meanwhile." * (done < len(chosen))
+    found = failures.with_cause(visit.admin, fields["cause"], state=MailState.FAILED)
+    chosen = [record.id for record in found if can_retry(record) and _had_failed(record, fields)]
+    done = sum(map(visit.admin.retry, chosen))
+    left = f" {len(chosen) - done:,} had changed meanwhile." * (done < len(chosen))
     return Report(f"Queued {count(done)} again.{left}", visit.url("failures"), is_done=done > 0)
+
+
+def _tally(admin: EmailAdmin, cause: str) -> _Tally:
+    possible, expired, in_doubt, last = 0, 0, 0, None
+    for record in failures.with_cause(admin, cause, state=MailState.FAILED):
+        if can_retry(record):
+            possible, in_doubt = possible + 1, in_doubt + record.may_have_arrived
+            last = max(filter(None, (last, record.finished_at)), default=None)
+        else:
+            expired += 1
+    return _Tally(possible, expired, in_doubt, last)
 
 
 def _record(visit: Visit, fields: Fields) -> MailRecord:

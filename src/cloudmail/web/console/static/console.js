@@ -44,12 +44,13 @@ function showTrouble(text) {
 }
 
 function apply(response, page) {
-  const wasUnavailable = "unavailable" in document.body.dataset;
-  if ("unavailable" in page.body.dataset) {
-    if (!wasUnavailable) showTrouble("The store is unavailable, so these figures are old. This page keeps trying.");
+  const before = document.body.dataset.status;
+  const now = page.body.dataset.status;
+  if (now === "503") {
+    if (before !== now) showTrouble("The store is unavailable, so these figures are old. This page keeps trying.");
     return;
   }
-  if (wasUnavailable) return location.reload();
+  if (now && now !== before) return location.reload(); // The store is back, or a mail's record has come or gone.
   const parts = [...document.querySelectorAll("[data-live]")].map((old) => [old, page.getElementById(old.id)]);
   if (parts.some(([, fresh]) => !fresh)) {
     return showTrouble(`These figures are old: the console answered ${response.status}. Reload the page.`);
@@ -79,7 +80,7 @@ async function refresh() {
 }
 
 function schedule() {
-  if (document.querySelector("[data-live], [data-unavailable]")) {
+  if (document.querySelector("[data-live], [data-status='503']")) {
     setTimeout(refresh, "incomplete" in document.body.dataset ? WHILE_INCOMPLETE : EVERY);
   }
 }
