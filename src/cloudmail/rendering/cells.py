@@ -17,6 +17,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _AS_TYPED = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-"})
 _DAY_FIRST = re.compile(r"([0-9]{1,2})\. ?([0-9]{1,2})\. ?([0-9]{4})")
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})")
+_TIME_OF_DAY = re.compile(r"[T ]([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?:Z| ?[+-][0-9:]{2,5})?)")
 
 
 def as_number(value: object, what: str, *, takes_three_decimals: bool = True) -> Decimal:
@@ -45,13 +46,14 @@ def as_time(value: object, what: str) -> date | datetime:
     if isinstance(value, date):
         return value
     text = re.sub(r" ?UTC$", "Z", _text_of(value))
-    text = re.sub(r"(?<= )(?=[0-9]:[0-9]{2}(?::[0-9]{2})?$)", "0", text)
     if found := _DAY_FIRST.match(text) or _YEAR_FIRST.match(text):
         year, month, day = found.groups()[:: -1 if found.re is _DAY_FIRST else 1]
         iso, rest = f"{year}-{month:0>2}-{day:0>2}", text[found.end() :]
         with suppress(ValueError):
-            if rest[:1] in ("", " ", "T"):
-                return datetime.fromisoformat(iso + rest) if rest else date.fromisoformat(iso)
+            if time := _TIME_OF_DAY.fullmatch(rest):
+                return datetime.fromisoformat(f"{iso}T{time[1]:0>2}{time[2]}")
+            if not rest:
+                return date.fromisoformat(iso)
     return refuse(
         f"{what} must be a date or a time, written with the year first, such as 2030-01-31 or 2030-01-31T09:00Z"
     )

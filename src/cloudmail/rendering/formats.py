@@ -1,6 +1,7 @@
 """The filters `money`, `number`, `date` and `datetime`, which write a value as the mail's language does."""
 
 import decimal
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from cloudmail.rendering.errors import refuse
 
 # A macro that is imported without its context has no variable to read the language from.
 _languages: ContextVar[tuple[str, ...]] = ContextVar("languages", default=())
+_DATE_FIELDS, _TIME_FIELDS, _ZONE_FIELDS = "GyQqMLwdEec", "aBhHKkmsS", "zZOvVXx"
 _AS_ON_INVOICES = decimal.Context(prec=100, rounding=decimal.ROUND_HALF_UP)
 
 
@@ -31,14 +33,14 @@ def in_language(tags: Iterable[str]) -> Iterator[None]:
 
 # Each takes the context only so that Jinja does not apply it to a constant once, when it compiles the template.
 @pass_context
-def money(_: object, value: object, currency: object) -> str:
+def money(_: object, value: object, currency: object = None) -> str:
     code = str(currency).strip().upper()
     if not _is_currency(code):
-        refuse("the currency given to 'money' must be a code such as EUR")
-    has_three = numbers.get_currency_precision(code) >= 3
-    amount = as_number(value, "the amount given to 'money'", takes_three_decimals=has_three)
+        refuse("the currency given to 'money' must be a code such as EUR, as in money('EUR')")
+    places = numbers.get_currency_precision(code)
+    amount = as_number(value, "the amount given to 'money'", takes_three_decimals=places >= 3)
     with decimal.localcontext(_AS_ON_INVOICES):
-        return numbers.format_currency(amount, code, locale=_locale())
+        return numbers.format_currency(_rounded(amount, places), code, locale=_locale())
 
 
 @pass_context
@@ -51,12 +53,13 @@ def number(_: object, value: object, places: int | None = None) -> str:
         if places is None:
             return numbers.format_decimal(amount, locale=_locale(), decimal_quantization=False)
         whole = _locale().decimal_formats[None].pattern.partition(".")[0]
-        return numbers.format_decimal(amount, f"{whole}.{'0' * places}".rstrip("."), _locale())
+        return numbers.format_decimal(_rounded(amount, places), f"{whole}.{'0' * places}".rstrip("."), _locale())
 
 
 @pass_context
 def date_filter(_: object, value: object, format: str = "medium", zone: str | None = None) -> str:
-    return dates.format_date(_in_zone(as_time(value, "the value given to 'date'"), zone), format, _locale())
+    moment = _in_zone(as_time(value, "the value given to 'date'"), zone)
+    return dates.format_date(moment, _checked_format(format, _DATE_FIELDS), _locale())
 
 
 @pass_context
@@ -68,13 +71,33 @@ def datetime_filter(_: object, value: object, format: str | None = None, zone: s
     if moment.tzinfo is None and format in ("long", "full"):
         refuse(f"the value given to 'datetime' has no time zone, which the {format} format shows")
     if format is not None:
-        return dates.format_datetime(moment, format, locale=locale)
+        fields = _DATE_FIELDS + _TIME_FIELDS + (_ZONE_FIELDS if moment.tzinfo else "")
+        return dates.format_datetime(moment, _checked_format(format, fields), locale=locale)
     parts = dates.format_time(moment.time(), "short", locale=locale), dates.format_date(moment, "medium", locale)
     text = str(dates.get_datetime_format("medium", locale)).replace("'", "").format(*parts)
     return f"{text} {name}" if (name := moment.tzname()) else text
 
 
 FILTERS = {"money": money, "number": number, "date": date_filter, "datetime": datetime_filter}
+
+
+def _rounded(amount: decimal.Decimal, places: int) -> decimal.Decimal:
+    """Round so that nothing shows as minus zero."""
+    return round(amount, places) + 0
+
+
+def _checked_format(format: object, fields: str) -> str:
+    """Babel prints nonsense for the patterns of strftime, Django and Moment.js, so those are refused."""
+    text = str(format)
+    if text in ("short", "medium", "long", "full"):
+        return text
+    unquoted = re.sub(r"'[^']*'", "", text)
+    if not unquoted.strip() or "%" in unquoted or not set(re.findall(r"[A-Za-z]", unquoted)) <= set(fields):
+        refuse(
+            "a date's format must be short, medium, long, full or a pattern such as 'd MMM y' or 'yyyy-MM-dd HH:mm', "
+            "with only the fields that the value has"
+        )
+    return text
 
 
 def _in_zone(moment: date, zone: str | None) -> date:
