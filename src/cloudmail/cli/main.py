@@ -18,7 +18,7 @@ from cloudmail.cli import (
 )
 from cloudmail.cli.program import Command, Version, new_app, run_app
 
-app = new_app("Queue, follow and steer mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
+app = new_app("Queue, find and manage mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
 _COMMANDS: dict[str, Callable[..., None]] = {
     "send": send.send,
     "status": inspect.status,
@@ -41,8 +41,13 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "preview": preview.preview,
 }
 for name, command in _COMMANDS.items():
-    app.command(name, cls=Command)(command)
-app.add_typer(suppressions.app, name="suppressions", no_args_is_help=False)
+    app.command(name, cls=Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+app.add_typer(
+    suppressions.app,
+    name="suppressions",
+    no_args_is_help=False,
+    short_help="Add, remove, list and import suppressed addresses.",
+)
 
 
 @app.callback()

@@ -1,4 +1,4 @@
-"""The commands that steer mail: `pause`, `resume`, `cancel`, `retry` and `resend`."""
+"""The commands that change mail: `pause`, `resume`, `cancel`, `retry` and `resend`."""
 
 from collections.abc import Callable, Iterable
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Getting a decision into the store, however long the store is away."""
+"""Getting a decision into the store, however long the store is unavailable."""
 
 import logging
 from contextlib import suppress

@@ -19,7 +19,7 @@ STALLED_AFTER = 60.0
 
 
 class _Channel(HTTPChannel):
-    """Waitress closes only a silent connection, which a client can put off for ever with a byte now and then."""
+    """Waitress closes only a silent connection, which a client can prevent for ever with a byte now and then."""
 
     _waiting_since: float | None = None
     _sending_since: float | None = None
