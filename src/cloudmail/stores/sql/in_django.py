@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from django import db
@@ -56,6 +57,8 @@ class DjangoOutbox:
         except db.Error as error:
             is_safe = isinstance(error, _ABOUT_THE_DATABASE)  # The others may quote the mail.
             reason = scrub(str(error).partition("\n")[0]) if is_safe else type(error).__name__
+            if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+                reason += '. It waits for the lock only with "OPTIONS": {"transaction_mode": "IMMEDIATE"}'
             raise StoreError(f"Django's database {self._alias!r} did not store the mail: {reason}") from None
 
     @contextmanager
@@ -139,10 +142,17 @@ def _checked_schema(store: str, connection: BaseDatabaseWrapper) -> str | None:
     theirs = URL.create(
         connection.vendor, its["USER"] or None, None, its["HOST"] or None, its["PORT"] or None, str(its["NAME"])
     )
-    is_under_test = hasattr(django_mail, "outbox")  # Django's test runner puts a database of its own under the alias.
-    if identity_of(url) != identity_of(theirs) and not is_under_test:
+    if identity_of(url) != identity_of(theirs) and not _is_under_test(connection):
         raise ConfigurationError(
             f"database {connection.alias!r} is {theirs}, and store (CLOUDMAIL_STORE) is another, whose workers would "
             "never find the mail: make both the same, or leave the store unset in the app"
         )
     return named if connection.vendor == "postgresql" else None
+
+
+def _is_under_test(connection: Any) -> bool:
+    """Django's test runner makes the mail outbox, and puts a database of its own under the alias."""
+    name, given = str(connection.settings_dict["NAME"]), connection.settings_dict["TEST"]["NAME"]
+    is_in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
+    is_for_tests = is_in_memory or name.startswith(str(Path(given).with_suffix("")) if given else "test_")
+    return bool(is_for_tests) and hasattr(django_mail, "outbox")
