@@ -69,15 +69,17 @@ def test_no_role_covers_more_than_one_queue_container_table_or_registry(resource
     assert [scope for scope in scopes if not re.search("/(queues|containers|tables|registries)[/']", scope)] == []
 
 
-def test_only_the_public_app_faces_the_internet_and_of_the_storage_it_has_only_the_table(resources):
+def test_only_the_public_app_faces_the_internet_and_reads_bodies_only_if_it_serves_downloads(resources):
     dispatcher, public = (app["properties"] for app in resources("Microsoft.App/containerApps"))
     assert "ingress" not in dispatcher["configuration"]
     assert public["template"]["containers"][0]["command"][:2] == ["cloudmail", "serve"]
     grants = [each for each in resources("Microsoft.Authorization/roleAssignments") if "public" in json.dumps(each)]
     assert sorted(re.search("/(queues|containers|tables|registries)[/']", each["scope"])[1] for each in grants) == [
+        "containers",
         "registries",
         "tables",
     ]
+    assert ["publicDownloads" in each["condition"] for each in grants if "/containers" in each["scope"]] == [True]
     assert re.search(r"pip install .*\[.*web", DOCKERFILE)
 
 

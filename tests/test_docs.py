@@ -30,7 +30,10 @@ def test_links_lead_somewhere(page):
     def exists(file, anchor):
         target = page.parent / file if file else page
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else []
-        return target.exists() and anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+        return target.exists() and anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings),
+        ]
 
     links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not exists(*link)] == []

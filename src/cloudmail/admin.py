@@ -267,13 +267,13 @@ class EmailAdmin:
             time.sleep(timeout)
             return True
 
-        had_records = links.recorded_owners(self._store)
+        had_records = links.claims_with_records(self._store)
         batches = list(self._store.purge(age, failed=failed, outwait_leases=outwait_leases))
         if self._has_ledger:
             list(events.purge(self._store, time.time() - age))
             cleanup.clean_up(self._store, time.time())
         bodies = sum(self._store.contents.delete_expired(time.time()))
-        bodies += links.clean_up(self._store, time.time(), purged=had_records)
+        bodies += links.clean_up(self._store, time.time(), dropped=had_records)
         return PurgeResult(
             records=sum(batch.records for batch in batches),
             blobs=sum(batch.blobs for batch in batches) + bodies,

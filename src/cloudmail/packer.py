@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from cloudmail.features.campaigns.composing import Composer
     from cloudmail.features.links.linking import Linker
 
+ANY_ID = "0" * 32
+
 
 class Packer:
     """Checks, renders and packs mail for one queue. Links and campaigns are imported late, for their slow ciphers."""
@@ -103,7 +105,19 @@ class Packer:
             return self._capture_campaign(name, messages, options)
         links = SharedLinks(store, name, self._linker) if self._linker else None
         run = Run(store, name, options, self.composer(), self.max_size, time, time.sleep, advance, links)
-        return run.send(messages, trace)
+        try:
+            return run.send(messages, trace)
+        except BaseException:
+            if links:
+                links.abandon()
+            raise
+
+    def preview(self, message: MailMessage, options: Options) -> MailMessage:
+        """Give a rendered mail as it would go. Raises if it would be refused."""
+        if self._linker:
+            message = self._linker.link(message, ANY_ID).message
+        pack(message, ANY_ID, options, time.time(), self.max_size, {})
+        return message
 
     def _capture_campaign(self, name: str, messages: Iterable[MailMessage], options: Options) -> CampaignResult:
         from cloudmail.features.campaigns.composing import recipient_of

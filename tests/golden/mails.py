@@ -76,3 +76,5 @@ NEWS = [
     for n in range(3)
 ]
 BATCH_KEY, BATCH_REQUEST = "001735787045-00000000-" + "0" * 24, b"[{}]"
+
+LINKED = MailMessage(sender="shop@example.com", to="ann@example.com", subject="Big", attachments=[BROCHURE] * 2)

@@ -4,6 +4,7 @@ The files of a released format are never written again, since they stand for wha
 """
 
 import json
+import os
 import re
 import sqlite3
 import subprocess
@@ -15,6 +16,7 @@ from cloudmail import MailState
 from cloudmail.features import controls, limits, reports, workers
 from cloudmail.features.campaigns import batches
 from cloudmail.features.documents import write
+from cloudmail.packer import Packer
 from cloudmail.payload.frames import Packed
 from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import documents, ticket
@@ -118,6 +120,20 @@ def record_azure(folder):
         write_json("campaign.json", {"id": bundle.id, "message": bundle.content, "rows": rows, "blobs": files})
 
 
+def record_links(folder):
+    """A mail with a link, as every store has it: its ticket and payload, and the contents beside it."""
+    settings = {"CLOUDMAIL_SECRET": "0" * 32, "CLOUDMAIL_PUBLIC_URL": "https://example.com"}
+    with patch.dict(os.environ, settings):
+        mail = Packer(queue=mails.QUEUE, link_over=3000).pack(
+            mails.LINKED, Options("normal", None, None, "now"), None, {}
+        )
+    golden = {
+        "message": ticket.encode(ticket.Ticket(mail.header, ledger=True), mail.payload),
+        "contents": {name: bytes(data).hex() for name, data in mail.contents.items()},
+    }
+    (folder / "links.json").write_text(json.dumps(golden, indent=2) + "\n", encoding="utf-8")
+
+
 def record_sqlite(folder):
     with tempfile.TemporaryDirectory() as scratch:
         fill_sql(f"sqlite:///{scratch}/golden.db")
@@ -136,5 +152,5 @@ def record_postgres(folder):
 
 if __name__ == "__main__":
     CURRENT.mkdir()
-    for record in (record_azure, record_sqlite, record_postgres):
+    for record in (record_azure, record_links, record_sqlite, record_postgres):
         record(CURRENT)

@@ -28,7 +28,13 @@ def test_a_file_arrives_whole_or_in_ranges_under_its_name(any_rig, public, relay
     for wanted, expected in ranges.items():
         part = web.get(path, headers={"Range": f"bytes={wanted}", "If-Range": whole.headers["ETag"]})
         assert (part.status_code, part.data) == (206, expected)
-    for headers in ({"Range": "bytes=5-", "If-Range": '"other"'}, {"Range": "bytes=0-1,5-6"}, {"Range": "nonsense"}):
+    for headers in (
+        {"Range": "bytes=5-", "If-Range": '"other"'},
+        {"Range": "bytes=0-1,5-6"},
+        {"Range": "nonsense"},
+        {"Range": "items=1-2"},
+        {"Range": "bytes=-999999"},
+    ):
         assert web.get(path, headers=headers).data == CONTENT
     beyond = web.get(path, headers={"Range": "bytes=100001-"})
     assert (beyond.status_code, beyond.headers["Content-Range"], web.head(path).data) == (416, "bytes */100001", b"")

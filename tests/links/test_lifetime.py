@@ -8,10 +8,11 @@ import pytest
 import sqlalchemy
 
 from cloudmail import Attachment, CloudMailError, ConfigurationError, EmailClient, PermanentRelayError, StoreError
+from cloudmail.features.links import cleanup
 from cloudmail.features.links.cleanup import clean_up
 from cloudmail.settings import DAY
 from tests.campaigns.lists import NAME, news, person
-from tests.dispatch.rig import ANN, BOB
+from tests.dispatch.rig import ANN, BOB, wait_for_line
 from tests.golden.files import FIRST, restore_sql
 from tests.links.samples import BIG, CONTENT, ONE_FILE, big_mail, paths_in, sent_path, stored
 from tests.support.waiting import wait_until
@@ -193,3 +194,44 @@ def test_a_cancelled_campaign_takes_its_file_along(rig, sqlite_admin):
     rig.client.send_campaign(NAME, news(3, attachments=[BIG]))
     sqlite_admin.cancel_matching(campaign=NAME)
     assert stored(rig) == []
+
+
+def test_a_failed_run_and_a_cancelled_member_leave_no_file(rig):
+    with pytest.raises(CloudMailError, match="one recipient"):
+        rig.client.send_campaign(NAME, [*news(2, attachments=[BIG]), big_mail(to=[ANN, BOB])])
+    assert stored(rig) == []
+    rig.client.send_campaign(NAME, news(1, attachments=[BIG]))
+    assert (rig.client.cancel(next(rig.store.members.of(NAME)).id), stored(rig)) == (True, [])
+
+
+def test_a_new_run_does_not_take_a_file_that_is_being_deleted(rig, public, relay):
+    rig.client.send_campaign(NAME, news(1, attachments=[BIG]))
+    rig.drain(relay)
+    contents, real = rig.store.contents, rig.store.contents.delete
+
+    def delete_and_run_again(name):
+        real(name)
+        if name.endswith("-2"):
+            rig.client.send_campaign(NAME, news(2, attachments=[BIG]))
+
+    with mock.patch.object(contents, "delete", delete_and_run_again):
+        clean_up(rig.store, days_on(15))
+    rig.drain(relay)
+    assert (len(relay.calls), public(rig.url).get(sent_path(relay)).data, stored(rig)) == (2, CONTENT, ONE_FILE)
+
+
+def test_those_who_get_a_mail_after_anothers_erasure_get_a_link_that_works(any_rig, admin, public, relay, monkeypatch):
+    monkeypatch.setattr("cloudmail.features.erasure.every_queue", lambda store: [store])
+    mail_id, web = any_rig.client.send(big_mail(cc=BOB)), public(any_rig.url)
+    admin.erase(BOB)
+    any_rig.drain(relay)
+    assert (list(any_rig.record(mail_id).recipients), web.get(sent_path(relay)).data) == ([ANN, "erased-2"], CONTENT)
+    admin.erase(ANN)
+    assert (web.head(sent_path(relay)).status_code, stored(any_rig)) == (410, [])
+
+
+def test_a_worker_warns_if_its_retention_will_cut_links_short(rig, relay, caplog):
+    cleanup._warn_of_short_retention.cache_clear()
+    rig.client.send(big_mail(), send_at=timedelta(days=1))
+    rig.start(relay, retention=2)
+    wait_for_line(caplog, "raise --retention")

@@ -2,16 +2,20 @@
 
 import gzip
 import json
+import re
+import time
 from contextlib import closing
 
 import msgspec
 import pytest
+from werkzeug.test import Client
 
-from cloudmail import MailState
+from cloudmail import EmailDispatcher, MailState
 from cloudmail.dispatch.suspicion import Suspicion
 from cloudmail.features import controls, documents, events, limits, suppressions
 from cloudmail.features.campaigns import batches, registry
 from cloudmail.features.campaigns.files import FileCache
+from cloudmail.features.links.cleanup import clean_up
 from cloudmail.features.stats import read_stats
 from cloudmail.features.tokens import Tokens
 from cloudmail.features.unsubscribing import Subscriber, subscriber_of
@@ -19,6 +23,8 @@ from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.payload import frames as stored
 from cloudmail.stores.azure import ticket as tickets
+from cloudmail.web import public_app
+from tests.dispatch.rig import Relay
 from tests.golden import mails
 from tests.golden.files import CURRENT, FIRST, FOLDERS, read, restore_sql
 from tests.stores.rig import ANN, BOB, EVA, Rig, deliver, opened
@@ -173,6 +179,21 @@ def test_a_campaign_is_still_sent_and_its_batch_repeated(restored_campaign):
     assert (batch.mail_ids, request) == ((leases[0].header.id,), mails.BATCH_REQUEST)
     assert registry.find(store, leases[0].header.campaign).name == mails.CAMPAIGN
     assert restored_campaign.client.send_campaign(mails.CAMPAIGN, mails.NEWS).queued == 0
+
+
+@pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.name)
+def test_a_linked_file_is_still_sent_served_and_deleted(folder, sqlite_url):
+    golden, rig, relay = json.loads(read(folder, "links.json")), Rig(sqlite_url, mails.QUEUE), Relay()
+    ticket, payload = tickets.decode(golden["message"])
+    contents = {name: bytes.fromhex(data) for name, data in golden["contents"].items()}
+    rig.store.put([stored.StoredMail(ticket.header, stored.read_summary(payload), payload, contents)])
+    EmailDispatcher(sqlite_url, relay, queue=mails.QUEUE).drain()
+    paths, web = (
+        re.findall(r"/files/\S+", relay.calls[0].mail.message.text),
+        Client(public_app(sqlite_url, secret="0" * 32)),
+    )
+    assert [web.get(path).data for path in paths] == [mails.BROCHURE.content]
+    assert (clean_up(rig.store, time.time() + 15 * 86400), list(rig.store.contents.ids())) == (1, [])
 
 
 def test_a_link_still_works():

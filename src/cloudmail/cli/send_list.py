@@ -17,13 +17,12 @@ from cloudmail.errors import StoreError
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
 from cloudmail.model.campaign import checked_name
-from cloudmail.packer import Packer
-from cloudmail.payload.packing import Options, checked_key, pack
+from cloudmail.packer import ANY_ID, Packer
+from cloudmail.payload.packing import Options, checked_key
 from cloudmail.scrub import printable
 from cloudmail.stores.base import Store
 
 _AT_A_TIME = 200
-_ANY_ID = "0" * 32
 
 
 @dataclass(frozen=True)
@@ -71,11 +70,11 @@ class ListSender:
         name, composer = checked_name(name), self.packer.composer()
         ids.require_ledger("--campaign", has_ledger())
         options = Options(render="now", **self.options).fixed_at(time.time())
-        draft = partial(composer.compose, mail_id=_ANY_ID, draft=True)
+        draft = partial(composer.compose, mail_id=ANY_ID, draft=True)
         mailing = self._checked(Mailing(self.path, self.encoding, self.fields, draft, True))
         if self.dry_run:
             self._preview(
-                mailing, composer.compose(next(mailing.messages()), _ANY_ID), "in a campaign, unless it is suppressed"
+                mailing, composer.compose(next(mailing.messages()), ANY_ID), "in a campaign, unless it is suppressed"
             )
             return
         with closing(self.store), progress_bar("Queueing", mailing.mails) as advance:
@@ -101,9 +100,7 @@ class ListSender:
         return mailing
 
     def _preview(self, mailing: Mailing, first: MailMessage, once: str | None) -> None:
-        pack(
-            first, "", Options(render="now", **self.options), time.time(), self.packer.max_size, {}
-        )  # It may be too large.
+        first = self.packer.preview(first, Options(render="now", **self.options))
         amount = f"{'up to ' if once else ''}{count(mailing.mails, 'mail')}{mailing.describe_bad_rows('skip')}"
         print(f"Would queue {amount}.{f' An address gets one mail {once}.' if once else ''} The first:\n")
         print_message(first)

@@ -75,7 +75,7 @@ class Housekeeping:
             if self.shutdown.begins_within(_BETWEEN_BATCHES):
                 break
         if not self.shutdown.has_begun:
-            blobs += links.clean_up(self.store, time.time())
+            blobs += links.clean_up(self.store, time.time(), retention=self.options.retention)
         if records or blobs:
             logger.info("housekeeping deleted %d records and %d blobs", records, blobs)
 

@@ -62,7 +62,10 @@ def erase(store: Store, address: str) -> EraseResult:
                 "It erases this person's as it meets them, which takes up to 7 days for scheduled mail"
             )
     if sweep.held:
-        waiting.append(f"{sweep.held:,} of the mails are held or have others to reach: a worker erases each as it ends")
+        waiting.append(
+            f"{sweep.held:,} of the mails are held or have others to reach: a worker erases each as it ends, "
+            "and any linked file when its link expires"
+        )
     if note := store.wipe_free_space():
         waiting.append(note)
     return EraseResult(mails=sweep.erased, waiting=tuple(waiting))
@@ -73,6 +76,7 @@ def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
     store.contents.delete(mail_id)
     if is_tracked(mail_id) and (record := store.status(mail_id)):
         events.erase_of(store, record)
+        links.before_erasing(store, record, erasure)
     return store.erase(mail_id, erasure)
 
 

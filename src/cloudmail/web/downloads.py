@@ -63,7 +63,8 @@ def _file(request: Request, contents: Contents, download: Download) -> Response:
     """Whatever the file is, it goes as bytes to save, so that it can never run as a page or script of this site."""
     # A server's own wrapper expects a file on disk, and would wait for the store in its main loop.
     environ = request.environ | {"wsgi.file_wrapper": lambda file, _: FileWrapper(file, files.CHUNK)}
-    if request.range is None or len(request.range.ranges) > 1:  # What cannot be read is ignored, as RFC 9110 allows.
+    environ.pop("HTTP_IF_MATCH", None)  # A link's file never changes.
+    if _wants_all(request, download.size):
         environ.pop("HTTP_RANGE", None)
     reader = cast("IO[bytes]", files.Reader(contents, download.link))
     response = send_file(
@@ -79,3 +80,9 @@ def _file(request: Request, contents: Contents, download: Download) -> Response:
     response.content_length, response.accept_ranges = download.size, "bytes"
     response.headers["Cache-Control"] = "no-store"
     return response.make_conditional(environ, accept_ranges=True, complete_length=download.size)
+
+
+def _wants_all(request: Request, size: int) -> bool:
+    """A Range that we cannot read or serve in one piece is ignored, as RFC 9110 allows."""
+    wanted = request.range
+    return wanted is None or wanted.units != "bytes" or len(wanted.ranges) > 1 or wanted.ranges[0][0] < -size

@@ -1,10 +1,14 @@
 """Deleting the linked files that no mail needs any more."""
 
 import logging
+import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+
+import msgspec
+from msgspec import structs
 
 from cloudmail.errors import CloudMailError
 from cloudmail.features import controls, workers
@@ -12,7 +16,9 @@ from cloudmail.features.campaigns import registry
 from cloudmail.features.links import files
 from cloudmail.features.links.downloads import is_within_expiry, needs_file
 from cloudmail.features.links.files import Claim
+from cloudmail.model.erasure import Erasure
 from cloudmail.model.progress import SENT
+from cloudmail.model.record import FINAL, MailRecord, MailState, summary_of
 from cloudmail.settings import DAY
 from cloudmail.stores.base import Store
 
@@ -20,57 +26,86 @@ logger = logging.getLogger("cloudmail")
 
 _SENDER_LIVES = DAY
 """A sender that has stored a file, and not its mail by then, has died."""
+_ERASED = "erased"
+"""A fingerprint that no record has."""
 
 
-def clean_up(store: Store, now: float, *, file_prefix: str = "", purged: Collection[str] = ()) -> int:
-    """Return how many files were deleted. `purged` are ids that had a record a moment ago."""
-    judge, contents, deleted = _Judge(store, now, purged), store.contents, 0
-    for file, names in files.claim_names(contents, file_prefix).items():
-        claims = ((name, files.read_claim(contents, name)) for name in names)
-        lapsed = {name: claim for name, claim in claims if claim and not judge.holds(claim)}
+def clean_up(
+    store: Store, now: float, *, mail_id: str | None = None, dropped: Collection[str] = (), retention: float = math.inf
+) -> int:
+    """Look at the files of one mail or of all, and return how many were deleted.
+
+    `dropped` names claims whose mail, if it has no record, will never get one. `retention` is the worker's.
+    """
+    judge, contents, deleted = _Judge(store, now), store.contents, 0
+    for file, names in files.claim_names(contents).items():
+        if mail_id is not None and not any(files.is_of(name, mail_id) for name in names):
+            continue
+        claims = {name: claim for name in names if (claim := files.read_claim(contents, name))}
+        lapsed = [name for name, claim in claims.items() if not judge.holds(claim, is_dropped=name in dropped)]
         # A resend or a new run of a campaign may have claimed it meanwhile.
-        if list(lapsed) == names == files.claim_names(contents, file).get(file):
-            files.delete_chunks(contents, lapsed[names[0]].link)
+        if lapsed == names == files.claim_names(contents, file).get(file):
+            files.delete_chunks(contents, claims[names[0]].link)
             deleted += 1
+        elif any(claim.link.expiry > retention for claim in claims.values()):
+            _warn_of_short_retention()
         for name in lapsed:
             contents.delete(name)
     return deleted
 
 
-def cancel(store: Store, mail_id: str) -> bool:
-    """Cancel the mail, and delete its files."""
-    if is_cancelled := store.cancel(mail_id):
-        try_to_clean_up(store, mail_id)
-    return is_cancelled
-
-
-def try_to_clean_up(store: Store, file_prefix: str = "") -> None:
+def try_to_clean_up(store: Store, *, mail_id: str | None = None, dropped: Collection[str] = ()) -> None:
     """Clean up where a fault must not spoil what was done. The links are dead already, so the files can wait."""
     try:
-        clean_up(store, time.time(), file_prefix=file_prefix)
+        clean_up(store, time.time(), mail_id=mail_id, dropped=dropped)
     except CloudMailError as error:
         logger.debug("linked files are left for housekeeping: %s", error)
 
 
-def recorded_owners(store: Store) -> set[str]:
-    """Give the ids of the mails that claim a file and have a record."""
+def cancel(store: Store, mail_id: str) -> bool:
+    """Cancel the mail, and delete its files."""
+    if is_cancelled := store.cancel(mail_id):
+        try_to_clean_up(store, mail_id=mail_id)
+    return is_cancelled
+
+
+def before_erasing(store: Store, record: MailRecord, erasure: Erasure) -> None:
+    """End the mail's links, unless the erasure was waiting for it to go to its other recipients."""
+    names = [
+        name for names in files.claim_names(store.contents).values() for name in names if files.is_of(name, record.id)
+    ]
+    ended_at = record.finished_at.timestamp() if record.finished_at else math.inf
+    later = Erasure({term: at for term, at in erasure.asked_at.items() if at > ended_at})
+    is_spared = record.state is MailState.SENT and not later.concerns(0, summary_of(record), record.last_error)
+    for name in names if record.state in FINAL else ():
+        if (claim := files.read_claim(store.contents, name)) and claim.fingerprint != _ERASED:
+            changed = structs.replace(claim, fingerprint="" if is_spared else _ERASED)
+            files.write(store.contents, name, msgspec.json.encode(changed))
+
+
+def claims_with_records(store: Store) -> set[str]:
     names = (name for names in files.claim_names(store.contents).values() for name in names)
-    claims = filter(None, (files.read_claim(store.contents, name) for name in names))
-    return {claim.mail_id for claim in claims if store.status(claim.mail_id)}
+    return {name for name in names if (claim := files.read_claim(store.contents, name)) and store.status(claim.mail_id)}
+
+
+@cache
+def _warn_of_short_retention() -> None:
+    logger.warning(
+        "download links will stop working early, when their records are purged: raise --retention to link_expiry"
+    )
 
 
 @dataclass
 class _Judge:
     store: Store
     now: float
-    purged: Collection[str]
 
-    def holds(self, claim: Claim) -> bool:
+    def holds(self, claim: Claim, *, is_dropped: bool) -> bool:
         if claim.campaign is not None:
             return self._is_needed_by(claim.campaign, claim)
         if record := self.store.status(claim.mail_id):
             return needs_file(record, claim.fingerprint, claim.link, self.now)
-        return claim.mail_id not in self.purged and self._may_yet_get_a_record(claim)
+        return not is_dropped and self._may_yet_get_a_record(claim)
 
     def _is_needed_by(self, campaign: str, claim: Claim) -> bool:
         entry = registry.find(self.store, campaign)

@@ -43,12 +43,12 @@ def is_available(store: Store, download: Download, now: float) -> bool:
         return False
     if needs_file(store.status(link.mail_id), download.fingerprint, link, now):
         return True
-    resent = (claim for claim in files.claims_on(store.contents, link.file) if claim.link == link)
-    return any(needs_file(store.status(claim.mail_id), claim.fingerprint, link, now) for claim in resent)
+    others = (claim for claim in files.claims_on(store.contents, link.file) if claim.link == link)
+    return any(needs_file(store.status(claim.mail_id), claim.fingerprint, link, now) for claim in others)
 
 
 def needs_file(record: MailRecord | None, fingerprint: str, link: Link, now: float) -> bool:
-    if record is None or files.fingerprint_of(summary_of(record)) != fingerprint:
+    if record is None or fingerprint not in ("", files.fingerprint_of(summary_of(record))):
         return False
     may_have_gone = record.may_have_arrived or "sent" in record.recipients.values()
     finished_at = record.finished_at.timestamp() if record.finished_at else None

@@ -16,7 +16,8 @@ from msgspec import Struct
 from cloudmail.errors import UnreadableMailError
 from cloudmail.mail.link import Link
 from cloudmail.model.header import Summary
-from cloudmail.payload.frames import StoredMail
+from cloudmail.model.progress import LAST_TIME
+from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.base import Contents
 
 CHUNK = 2**20
@@ -28,6 +29,7 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     link: Link
     mail_id: str
     fingerprint: str
+    """Empty if the claim holds even though the record is erased."""
     created_at: float
     due_at: float
     campaign: str | None = None
@@ -44,7 +46,16 @@ def fingerprint_of(summary: Summary) -> str:
 def claim_of(link: Link, mail: StoredMail, campaign: str | None = None) -> dict[str, bytes]:
     header = mail.header
     claim = Claim(link, header.id, fingerprint_of(mail.summary), header.created_at, header.due_at, campaign)
-    return {f"{_CLAIM}{link.file}-{secrets.token_hex(6)}": msgspec.json.encode(claim)}
+    return {f"{_CLAIM}{link.file}-{header.id}-{secrets.token_hex(4)}": msgspec.json.encode(claim)}
+
+
+def write(contents: Contents, name: str, data: bytes | memoryview) -> None:
+    contents.put(name, Packed(len(data), bytes(data)), LAST_TIME)
+
+
+def is_of(name: str, mail_id: str) -> bool:
+    """Tell whether a claim is this mail's."""
+    return f"-{mail_id}-" in name
 
 
 def chunks_of(link: Link, content: bytes) -> dict[str, memoryview]:
