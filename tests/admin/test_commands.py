@@ -86,6 +86,7 @@ def test_many_failures_read_as_their_causes_and_one_is_retried(cli, rig, relay):
     with relay.on(refuse):
         rig.drain(relay)
     causes = json.loads(cli("stats", "--causes", "--json").stdout)
+    assert causes[0].pop("last_failed_at").endswith("+00:00")
     assert causes[0] == {"cause": "550 5.1.1 ADDRESS is unknown (ID)", "failed": 11, "retrying": 0}
     assert len(causes) == len(cli("stats", "--causes").stdout.splitlines()) - 1 == 3
     cli("retry", "--all", "--error", causes[1]["cause"], "--since", "1h")

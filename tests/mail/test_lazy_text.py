@@ -28,7 +28,7 @@ def test_every_field_takes_lazy_text():
 
 
 def test_lazy_text_is_queued_in_a_context_as_its_text():
-    assert unpack_context(pack_context({"words": [lazystr("Ahoj")]})) == {"words": ["Ahoj"]}
+    assert unpack_context(*pack_context({"words": [lazystr("Ahoj")]})) == {"words": ["Ahoj"]}
 
 
 def test_lazy_html_is_not_queued_since_it_would_come_back_escaped():

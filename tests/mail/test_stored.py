@@ -96,7 +96,7 @@ def test_a_large_mail_opens_whole_and_its_summary_needs_only_the_start(content, 
 
 @given(st.dictionaries(texts, values, max_size=4))
 def test_a_context_comes_back_as_it_went_in(context):
-    assert unpack_context(pack_context(context)) == context
+    assert unpack_context(*pack_context(context)) == context
 
 
 @pytest.mark.parametrize("value", [object(), {1}, b"bytes", 2**64, {7: "a"}, datetime.now(UTC).time()])
@@ -134,7 +134,7 @@ def test_damage_under_a_good_checksum_opens_or_raises_our_own_error(message, edi
         open_queue_message(tickets._LEAD.pack(tickets.MAGIC, 1, len(ticket), zlib.crc32(ticket)) + ticket)
 
 
-@given(st.binary(min_size=1) | edits.map(lambda edits: edited(pack_context(TEMPLATE.context), edits)))
+@given(st.binary(min_size=1) | edits.map(lambda edits: edited(pack_context(TEMPLATE.context)[0], edits)))
 @example(b"\x81\xa1a\x81\x80\x01")  # A map whose key is a map.
 @example(b"\x81\xa1a" + b"\x91" * 100_000)
 @example(msgpack.encode({"a": msgpack.Ext(2, b"no number")}))

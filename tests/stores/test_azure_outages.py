@@ -121,4 +121,4 @@ def test_a_listing_waits_for_a_slow_empty_page_and_follows_its_token(azure, azur
     is_first_page = lambda call: "$filter" in unquote(call.query) and "NextRowKey" not in call.query  # noqa: E731
     azure_proxy.inject(delay(1, Response.of_json({"value": []}, headers=token)), when=is_first_page)
     azure_proxy.inject(delay(1), when=lambda call: "comp=list" in call.query)
-    assert azure.listed(state=MailState.SENT) == [mail_id]
+    assert azure.listed(state=MailState.SENT, limit=None) == [mail_id]
