@@ -41,6 +41,7 @@ def shown(expression, value=None, language="en"):
         ("v | number", Decimal("1234.56789"), "de", "1.234,56789"),
         ("v | number", 0.1 + 0.2, "xx", "0.3"),
         ("v | number(2)", "1234567.5", "en-IN", "12,34,567.50"),
+        ("v | number(3)", "1.500", "en", "1.500"),
         ("v | number(0)", "2.5", "en", "3"),
         ("v | date", date(2030, 1, 31), "en", "Jan 31, 2030"),
         ("v | date('long')", "2030-01-31", "cs", "31. ledna 2030"),
@@ -57,7 +58,8 @@ def test_a_value_is_written_as_the_mails_language_does(expression, value, langua
 
 
 @pytest.mark.parametrize(
-    "cell", ["1234.5", " 1234.50 ", "1234,5", "1,234.50", "1.234,50", "1\u00a0234,50", "1'234.5", "+1234.5"]
+    "cell",
+    ["1234.5", " 1234.50 ", "1234,5", "1,234.50", "1.234,50", "1\u00a0234,50", "1'234.5", "+1234.5", "1.2345E+03"],
 )
 def test_an_amount_is_read_as_spreadsheets_save_it(cell):
     assert shown('v | money("EUR")', cell) == "€1,234.50"
@@ -74,9 +76,10 @@ def test_a_date_is_read_as_spreadsheets_save_it(cell):
     ("expression", "values", "cause"),
     [
         ('v | money("EUR")', ["1,234", "1.234"], "thousands separator or three decimals"),
+        ("v | number", ["1,500", "1.500"], "thousands separator or three decimals"),
         (
             "v | number",
-            ["", None, True, "€5", "1.2E+11", "1,23,4", "1.234.5", float("nan"), "NaN", [1]],
+            ["", None, True, "€5", "1,23,4", "1.234.5", float("nan"), "NaN", [1]],
             "must be a number",
         ),
         ("v | number", ["9" * 5000, Decimal("1e999999")], "more than 40 digits"),

@@ -11,7 +11,7 @@ from cloudmail.mail.limits import is_text
 from cloudmail.rendering.errors import refuse
 
 _MOST_DIGITS = 40
-_PLAIN = re.compile(r"[+-]?(?=.?[0-9])[0-9]*(?:[.,][0-9]+)?")
+_PLAIN = re.compile(r"[+-]?(?=.?[0-9])[0-9]*(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,3})?")
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _AS_TYPED = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-"})
@@ -20,7 +20,7 @@ _YEAR_FIRST = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})")
 _TIME_OF_DAY = re.compile(r"[T ]([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?:Z| ?[+-][0-9:]{2,5})?)")
 
 
-def as_number(value: object, what: str, *, takes_three_decimals: bool = True) -> Decimal:
+def as_number(value: object, what: str, *, takes_three_decimals: bool) -> Decimal:
     """Read a number with either decimal mark and any grouping. What could be two different numbers is refused."""
     number = None
     if isinstance(value, Decimal | int) and not isinstance(value, bool):
@@ -29,7 +29,9 @@ def as_number(value: object, what: str, *, takes_three_decimals: bool = True) ->
         number = Decimal(f"{value:.15g}")  # Without the noise of 0.1 + 0.2.
     elif text := _text_of(value):
         if (mark := _THOUSANDS.fullmatch(text)) and (mark[1] == "," or not takes_three_decimals):
-            refuse(f"{what} could have a thousands separator or three decimals: write it as 1234 or 1234.50")
+            refuse(
+                f"{what} could have a thousands separator or three decimals: write 1234 or 1234.50, or use number(3)"
+            )
         if _PLAIN.fullmatch(text):
             number = Decimal(text.replace(",", "."))
         elif grouped := _GROUPED.fullmatch(text):

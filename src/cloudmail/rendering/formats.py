@@ -46,9 +46,9 @@ def money(_: object, value: object, currency: object = None) -> str:
 @pass_context
 def number(_: object, value: object, places: int | None = None) -> str:
     """Keep every decimal that is not a trailing zero, or else round to exactly `places`."""
-    amount = as_number(value, "the value given to 'number'")
     if places is not None and not (isinstance(places, int) and 0 <= places <= 40):
         refuse("the places given to 'number' must be a whole number, as in number(2)")
+    amount = as_number(value, "the value given to 'number'", takes_three_decimals=(places or 0) >= 3)
     with decimal.localcontext(_AS_ON_INVOICES):
         if places is None:
             return numbers.format_decimal(amount, locale=_locale(), decimal_quantization=False)
