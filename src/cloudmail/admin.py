@@ -54,7 +54,7 @@ class PurgeResult:
 
 
 class EmailAdmin:
-    """Finds and steers the mail of one queue. Making one touches no network, and it may be shared between threads.
+    """Finds and manages the mail of one queue. Making one touches no network, and it may be shared between threads.
 
     A pause, a cancel by filter, a suppression and an erasure reach every worker within five seconds.
     """
@@ -177,7 +177,9 @@ class EmailAdmin:
         if to is not None and not addresses:
             raise ConfigurationError("to (--to) is empty: give an address, or leave it out for the same recipients")
         if not ids.is_id(id):
-            raise ConfigurationError(f"{str(id)[:80]!r} is no mail's id, which is the 32 digits that send gave")
+            raise ConfigurationError(
+                f"{str(id)[:80]!r} is not a mail's id, which is the 32 digits that send() returned"
+            )
         if idempotency_key is not None:
             ids.require_ledger("idempotency_key", self._has_ledger, id)
         key = None if idempotency_key is None else checked_key(idempotency_key)
@@ -263,7 +265,7 @@ class EmailAdmin:
         timeout = setting("visibility_timeout", visibility_timeout, settings.seconds, Options.visibility_timeout)
 
         def outwait_leases() -> bool:
-            logger.info("Waiting %g s, so that any message that is still hidden shows itself.", timeout)
+            logger.info("Waiting %g s, until any message that a worker holds is visible again.", timeout)
             time.sleep(timeout)
             return True
 

@@ -65,9 +65,8 @@ class Packer:
             ids.require_ledger("idempotency_key", self.has_ledger)
             key = checked_key(key)
         now = time.time()
-        return self._pack(
-            message, ids.id_for(self.queue, key, now, is_tracked=self.has_ledger), options, key, now, trace
-        )
+        mail_id = ids.id_for(self.queue, key, now, is_tracked=self.has_ledger)
+        return self._pack(message, mail_id, options, key, now, trace)
 
     def _pack(
         self, message: MailMessage, mail_id: str, options: Options, key: str | None, now: float, trace: dict[str, str]

@@ -130,7 +130,7 @@ def test_with_a_key_the_summary_tells_queued_from_skipped(cli):
 def test_on_azure_the_summary_says_that_it_cannot_tell(cli, azure_url, queue):
     people("email,name\na@example.com,A\n")
     done = cli(*SEND, "--idempotency-key", "spring", "--store", azure_url, "--queue", queue)
-    assert done.stdout.startswith("Handed over 1 mail. How many are new cannot be known")
+    assert done.stdout.startswith("Submitted 1 mail. How many are new cannot be known")
 
 
 @pytest.mark.parametrize(("shared", "subject"), [("friend", "Hello friend"), (None, "Hello")])

@@ -52,7 +52,7 @@ def test_files_a_maildir_and_an_mbox_are_read_and_left_as_they_are(rig, cli):
     before = Path("mbox").read_bytes(), sorted(Path("Maildir").rglob("*"))
     lines = cli("bounces", "one.eml", "Maildir", "mbox").stdout.splitlines()
     assert lines[0] == "one.eml: bounced p0@example.com"
-    assert "mbox, mail 2: ignored, since it is no bounce or complaint" in lines
+    assert "mbox, mail 2: ignored, since it is not a bounce or a complaint" in lines
     assert lines[-1] == "Read 6 mails: 4 new events, 1 already recorded, 1 ignored."
     assert (Path("mbox").read_bytes(), sorted(Path("Maildir").rglob("*"))) == before
 

@@ -136,7 +136,13 @@ def test_doctor_checks_the_settings(cli, monkeypatch):
     shown = cli("doctor").stdout
     assert (shown.count("ok    CLOUDMAIL_"), SECRET in shown) == (3, False)
     assert failures(SECRET="") == ["PUBLIC_URL"]
-    wrong = {"SECRET": "short", "RESEND_WEBHOOK_SECRET": "whsec_", "PUBLIC_URL": "http://example.com", "IMAP": "mail"}
+    wrong = {
+        "SECRET": "short",
+        "RESEND_WEBHOOK_SECRET": "whsec_",
+        "PUBLIC_URL": "http://example.com",
+        "LINK_OVER": "20",
+        "IMAP": "mail",
+    }
     assert failures(**wrong) == list(wrong)
 
 

@@ -43,7 +43,7 @@ def test_a_postgres_url_works_as_hosts_and_applications_write_it(postgres, postg
         ("postgresql://app:hunter2@host:port/app", {}, "check its port"),
         ("postgresql://app:p@hunter2@host/app", {}, "%-escape its password"),
         ("mysql://app:hunter2@host/app", {}, "must be sqlite"),
-        ("sqlite:///mail.db", {"ledger": False}, "for Azure alone"),
+        ("sqlite:///mail.db", {"ledger": False}, "only for Azure"),
         ("sqlite:///mail.db", {"credential": object()}, "for Azure Storage alone"),
     ],
 )

@@ -11,6 +11,7 @@ from cloudmail.cli.bounces import Imap
 from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store, open_named_store
 from cloudmail.errors import CloudMailError, ConfigurationError, NotSetUpError
 from cloudmail.features import controls
+from cloudmail.packer import Packer
 from cloudmail.relays.choice import named_relays, to_relay
 from cloudmail.relays.profile import profile_of
 from cloudmail.scrub import printable
@@ -96,7 +97,7 @@ def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:
 
 
 def _of_feedback(imap: str | None) -> Iterator[Finding]:
-    """Check those settings for events and unsubscribing that are set."""
+    """Check those settings for events and links that are set."""
     from cloudmail.bounces.imap import check, parse_mailbox
     from cloudmail.features.tokens import configured_tokens
     from cloudmail.features.unsubscribing import configured_public_url
@@ -112,6 +113,7 @@ def _of_feedback(imap: str | None) -> Iterator[Finding]:
         "secret": lambda: configured_tokens() and "long enough",
         "resend_webhook_secret": lambda: configured_secrets() and "well formed",
         "public_url": public_url,
+        "link_over": lambda: _is_set("link_over") and Packer() and "well formed",
         "imap": lambda: mailbox and check(parse_mailbox(mailbox)),
     }
     for name, run in checks.items():

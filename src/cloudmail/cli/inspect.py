@@ -99,7 +99,7 @@ def show(id: Annotated[str, Argument(metavar="ID")], store: Store = None, queue:
 
 def unknown(mail_id: str) -> str:
     if not is_id(mail_id):
-        return f"No record of {mail_id[:80]!r}: a mail's id is the 32 hexadecimal digits that send gave."
+        return f"No record of {mail_id[:80]!r}: a mail's id is the 32 hexadecimal digits that send() returned."
     return (
         f"No record of {mail_id}: it is in another store or queue, was purged or rolled back, "
         "or, on Azure, no dispatcher has seen it yet."

@@ -55,7 +55,7 @@ class ListSender:
         bad_rows = mailing.describe_bad_rows("skipped")
         if repeats is None:
             print(
-                f"Handed over {count(mailing.mails, 'mail')}{bad_rows}. How many are new cannot be known here: "
+                f"Submitted {count(mailing.mails, 'mail')}{bad_rows}. How many are new cannot be known here: "
                 "on Azure a worker drops those whose address this key has had. --campaign can tell."
             )
         else:

@@ -17,7 +17,7 @@ from cloudmail.settings import DAY
 CRASHES_BEFORE_ALONE = 3
 CRASHES_ALONE = 2
 CRASHED = "the dispatcher crashed again and again with this mail, twice while handling it alone"
-BATCH_TOO_OLD = "may have been delivered: its batch got no answer within a day, and can be repeated no more"
+BATCH_TOO_OLD = "may have been delivered: its batch got no answer within a day, and can no longer be repeated"
 MAX_UNANSWERED = 5
 MAX_HUNG_RENDERS = 5
 REFUSED_AT_MOST = 3 * DAY

@@ -110,7 +110,7 @@ class Route:
             logger.info("relay %s %s", self.profile.name, state)
         elif reason is not None and not self._is_announced and now - self._announced_at > _QUIET_BETWEEN_PAUSE_LINES:
             self._is_announced, self._announced_at = True, now
-            logger.warning("relay %s is paused, and its errors count as no attempts: %s", self.profile.name, reason)
+            logger.warning("relay %s is paused, and its errors do not count as attempts: %s", self.profile.name, reason)
 
     def _excuses(self, mail: LeasedMail, wall: float) -> bool:
         """Tell whether the relay is suspect, and has accepted nothing since this mail's previous try."""

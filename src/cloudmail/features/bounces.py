@@ -39,7 +39,7 @@ def record_notice(queues: Queues, data: bytes, now: float) -> Outcome:
     except InvalidMessageError as error:
         return Outcome(why_ignored=str(error), is_damaged=True)
     if notice is None:
-        return Outcome(why_ignored="it is no bounce or complaint")
+        return Outcome(why_ignored="it is not a bounce or a complaint")
     for store in queues if notice.message_ids else ():
         for message_id in notice.message_ids:
             if records := list(finding.records(store, Query(message_id=message_id, limit=_MOST_MAILS))):

@@ -32,7 +32,7 @@ def resend(
     if record and record.state not in FINAL and not to:
         raise NotResentError(f"{mail_id} is {record.state}, so it is still going to be sent")
     if record and record.expires_at and record.expires_at <= datetime.fromtimestamp(now, UTC):
-        raise NotResentError(f"{mail_id} has expired, so its sender wants it delivered no more")
+        raise NotResentError(f"{mail_id} has expired, so it must not be delivered now")
     if (opened := _open(store, mail_id, now)) is None:
         raise NotResentError(why_missing(mail_id))
     message = opened.message

@@ -87,15 +87,15 @@ class Contents(Protocol):
 
     def require_place(self) -> None: ...
 
-    def put(self, mail_id: str, content: Packed, expires_at: float) -> None: ...
+    def put(self, name: str, content: Packed, expires_at: float) -> None: ...
 
-    def get(self, mail_id: str, now: float) -> Packed | None:
+    def get(self, name: str, now: float) -> Packed | None:
         """Return the content, unless it has expired by `now`."""
 
-    def expiry_of(self, mail_id: str) -> float | None:
+    def expiry_of(self, name: str) -> float | None:
         """Tell when the content expires, without loading it. None if there is none."""
 
-    def delete(self, mail_id: str) -> None: ...
+    def delete(self, name: str) -> None: ...
 
     def ids(self, prefix: str = "") -> Iterator[str]: ...
 

@@ -52,9 +52,9 @@ def open_store(
             # The value is not quoted, since it may well be a mistyped secret.
             raise ConfigurationError(f"store (--store, CLOUDMAIL_STORE) must be {_FORMS}")
     if not ledger:
-        raise ConfigurationError("ledger=False is for Azure alone: on a SQL store the queue is the ledger")
+        raise ConfigurationError("ledger=False is only for Azure: on a SQL store the queue is the ledger")
     if credential is not None:
-        raise ConfigurationError("credential is for Azure Storage alone: a SQL store takes its login from its URL")
+        raise ConfigurationError("credential is only for Azure Storage: a SQL store takes its login from its URL")
 
     from cloudmail.stores.sql.store import SqlStore
 

@@ -92,7 +92,7 @@ class Run:
         if stopped:
             logger.warning(
                 "skipped %d of campaign %s, whose mail was cancelled or has expired: "
-                "to mail them anew, cancel the whole campaign with --campaign, and run it again",
+                "to mail them again, cancel the whole campaign with --campaign, and run it again",
                 stopped,
                 self.name,
             )
@@ -187,7 +187,7 @@ class Run:
             entry = entry or registry.Entry(self.name, now, now)
             if not self._stored_files.issubset(entry.files):
                 raise CampaignError(
-                    f"queueing {self.name} stood still so long that its files were deleted: run it again"
+                    f"queueing {self.name} stalled for so long that its files were deleted: run it again"
                 )
             kept = tuple(dict.fromkeys((*entry.files, *new_files)))
             return structs.replace(

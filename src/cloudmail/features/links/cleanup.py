@@ -71,21 +71,24 @@ def cancel(store: Store, mail_id: str) -> bool:
 
 def before_erasing(store: Store, record: MailRecord, erasure: Erasure) -> None:
     """End the mail's links, unless the erasure was waiting for it to go to its other recipients."""
-    names = [
-        name for names in files.claim_names(store.contents).values() for name in names if files.is_of(name, record.id)
-    ]
+    if record.state not in FINAL:
+        return
     ended_at = record.finished_at.timestamp() if record.finished_at else math.inf
     later = Erasure({term: at for term, at in erasure.asked_at.items() if at > ended_at})
     is_spared = record.state is MailState.SENT and not later.concerns(0, summary_of(record), record.last_error)
-    for name in names if record.state in FINAL else ():
+    for name in (each for each in _all_claims(store) if files.is_of(each, record.id)):
         if (claim := files.read_claim(store.contents, name)) and claim.fingerprint != _ERASED:
             changed = structs.replace(claim, fingerprint="" if is_spared else _ERASED)
             files.write(store.contents, name, msgspec.json.encode(changed))
 
 
 def claims_with_records(store: Store) -> set[str]:
-    names = (name for names in files.claim_names(store.contents).values() for name in names)
-    return {name for name in names if (claim := files.read_claim(store.contents, name)) and store.status(claim.mail_id)}
+    claims = ((name, files.read_claim(store.contents, name)) for name in _all_claims(store))
+    return {name for name, claim in claims if claim and store.status(claim.mail_id)}
+
+
+def _all_claims(store: Store) -> list[str]:
+    return [name for names in files.claim_names(store.contents).values() for name in names]
 
 
 @cache
@@ -136,6 +139,5 @@ class _Judge:
 
     @cached_property
     def _is_served(self) -> bool:
-        return bool(workers.alive(self.store.documents, self.store.queue, time.time())) and controls.has_caught_up(
-            self.store
-        )
+        alive = workers.alive(self.store.documents, self.store.queue, time.time())
+        return bool(alive) and controls.has_caught_up(self.store)

@@ -18,23 +18,23 @@ class AzureContents:
     def require_place(self) -> None:
         """The container is made when it is found missing."""
 
-    def put(self, mail_id: str, content: Packed, expires_at: float) -> None:
+    def put(self, name: str, content: Packed, expires_at: float) -> None:
         metadata = {"size": str(content.size), "expires_at": str(int(expires_at * 1000))}
-        self._blobs.write(_KEPT + mail_id, content.payload, metadata)
+        self._blobs.write(_KEPT + name, content.payload, metadata)
 
-    def get(self, mail_id: str, now: float) -> Packed | None:
-        blob = self._blobs.properties(_KEPT + mail_id)
+    def get(self, name: str, now: float) -> Packed | None:
+        blob = self._blobs.properties(_KEPT + name)
         if blob is not None and _number(blob.metadata, "expires_at") > now * 1000:
             with suppress(UnreadableMailError):  # It was deleted meanwhile.
-                return Packed(_number(blob.metadata, "size"), self._blobs.read(_KEPT + mail_id, blob.size))
+                return Packed(_number(blob.metadata, "size"), self._blobs.read(_KEPT + name, blob.size))
         return None
 
-    def expiry_of(self, mail_id: str) -> float | None:
-        blob = self._blobs.properties(_KEPT + mail_id)
+    def expiry_of(self, name: str) -> float | None:
+        blob = self._blobs.properties(_KEPT + name)
         return None if blob is None else _number(blob.metadata, "expires_at") / 1000
 
-    def delete(self, mail_id: str) -> None:
-        self._blobs.delete(_KEPT + mail_id)
+    def delete(self, name: str) -> None:
+        self._blobs.delete(_KEPT + name)
 
     def ids(self, prefix: str = "") -> Iterator[str]:
         return (blob.name.removeprefix(_KEPT) for page in self._blobs.pages(_KEPT + prefix, _PAGE) for blob in page)
@@ -45,6 +45,6 @@ class AzureContents:
             yield sum(self._blobs.delete(blob.name, etag=blob.etag) for blob in expired)
 
 
-def _number(metadata: Mapping[str, str] | None, name: str) -> int:
-    text = (metadata or {}).get(name, "")
+def _number(metadata: Mapping[str, str] | None, key: str) -> int:
+    text = (metadata or {}).get(key, "")
     return int(text) if text.isdecimal() else 0

@@ -29,7 +29,9 @@ def purge(
     resources: Resources, older_than: float, outwait_leases: Callable[[], bool], *, failed: bool, ledger: bool
 ) -> Iterator[Purged]:
     if older_than < MIN_AGE:
-        yield Purged(note="the age was raised to 8 days: on Azure a record that goes sooner could revive its mail")
+        yield Purged(
+            note="the age was raised to 8 days: on Azure deleting a record sooner could get its mail sent twice"
+        )
     cutoff = resources.clock() - max(older_than, MIN_AGE)
     yield from _sweep_overflow(resources)
     for page in resources.failed.pages():
@@ -48,7 +50,9 @@ def _purge_rows(
         return
     # A message that a crashed dispatcher holds is hidden at one look, and visible one time-out later.
     if not (_comes_up_empty(resources) and outwait_leases() and _comes_up_empty(resources)):
-        yield Purged(note="records were kept: they go only when no mail is due, since a queued duplicate may need them")
+        yield Purged(
+            note="records were kept: they are deleted only when no mail is due, since a queued duplicate may need them"
+        )
         return
     for entries in chain([first], old):
         # The copy goes first: a failed row stays as long as its copy.

@@ -24,22 +24,22 @@ class SqlContents:
         with self._database.begin_migrated() as connection:
             connection.execute(select(contents.c.id).limit(0))
 
-    def put(self, mail_id: str, content: Packed, expires_at: float) -> None:
+    def put(self, name: str, content: Packed, expires_at: float) -> None:
         row = {"expires_at": expires_at, "size": content.size, "payload": content.payload}
         with self._database.begin_migrated() as connection:
-            connection.execute(delete(contents).where(self._is(mail_id)))
-            connection.execute(insert(contents), {"queue": self._queue, "id": mail_id, **row})
+            connection.execute(delete(contents).where(self._is(name)))
+            connection.execute(insert(contents), {"queue": self._queue, "id": name, **row})
 
-    def get(self, mail_id: str, now: float) -> Packed | None:
-        found = self._run(select(*contents.c["size", "payload"]).where(self._is(mail_id), contents.c.expires_at > now))
+    def get(self, name: str, now: float) -> Packed | None:
+        found = self._run(select(*contents.c["size", "payload"]).where(self._is(name), contents.c.expires_at > now))
         return Packed(found[0].size, found[0].payload) if found else None
 
-    def expiry_of(self, mail_id: str) -> float | None:
-        found = self._run(select(contents.c.expires_at).where(self._is(mail_id)))
+    def expiry_of(self, name: str) -> float | None:
+        found = self._run(select(contents.c.expires_at).where(self._is(name)))
         return float(found[0].expires_at) if found else None
 
-    def delete(self, mail_id: str) -> None:
-        self._run(delete(contents).where(self._is(mail_id)).returning(contents.c.id))
+    def delete(self, name: str) -> None:
+        self._run(delete(contents).where(self._is(name)).returning(contents.c.id))
 
     def ids(self, prefix: str = "") -> Iterator[str]:
         """The lower bound spares reading the kept bodies. No upper one would hold in every collation."""
@@ -51,8 +51,8 @@ class SqlContents:
         while page := [row.id for row in self._run(select(contents.c.id).where(is_expired).limit(_PAGE))]:
             yield len(self._run(delete(contents).where(is_expired, contents.c.id.in_(page)).returning(contents.c.id)))
 
-    def _is(self, mail_id: str) -> ColumnElement[bool]:
-        return self._in_queue & (contents.c.id == mail_id)
+    def _is(self, name: str) -> ColumnElement[bool]:
+        return self._in_queue & (contents.c.id == name)
 
     def _run(self, statement: Executable) -> Sequence[Row[Any]]:
         """A store that is not yet migrated has kept nothing."""

@@ -21,7 +21,7 @@ from cloudmail.mail.address import parse_address
 from cloudmail.model.ids import id_in_message_id, is_id
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.web.console.failures import with_cause
-from cloudmail.web.console.outcomes import outcome_for, outcome_of
+from cloudmail.web.console.outcomes import Outcome, outcome_for, outcome_of
 from cloudmail.web.console.visit import Visit
 
 PAGE = 50
@@ -69,7 +69,7 @@ def page(visit: Visit) -> Response:
         campaigns = admin.campaign_names()
         suppression = admin.suppression(address) if address else None
 
-    def outcome(record: MailRecord) -> object:
+    def outcome(record: MailRecord) -> Outcome:
         theirs = next((each for each in record.recipients if address and each.lower() == address.lower()), None)
         return outcome_of(record) if theirs is None else outcome_for(record, theirs)
 
@@ -136,9 +136,11 @@ def _after(shown: list[MailRecord], start: Position | None) -> Position:
 
 
 def _position(text: str) -> Position | None:
-    if text and not (found := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,5})", text)):
+    if not text:
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,5})", text)):
         raise ConfigurationError("this link to a page of results is damaged: search again")
-    return Position(_EPOCH + int(found[1]) * _TICK, int(found[2])) if text and found else None
+    return Position(_EPOCH + int(found[1]) * _TICK, int(found[2]))
 
 
 def _time(name: str, text: str) -> datetime | None:

@@ -45,7 +45,7 @@ def ask_to_cancel_campaign(visit: Visit, fields: Fields) -> Question:
 
 def cancel_campaign(visit: Visit, fields: Fields) -> Report:
     if fields["round"] != _round(visit, fields):
-        text = f"{_name(fields)} was not cancelled, since it has been sent anew after the question was asked."
+        text = f"{_name(fields)} was not cancelled. It has been sent again since the question was asked."
         return Report(text, visit.url("campaigns"), is_done=False)
     stopped = visit.admin.cancel_matching(campaign=fields["campaign"])
     return Report(f"{_name(fields)} is cancelled, which stopped {count(stopped)}.", visit.url("campaigns"))
