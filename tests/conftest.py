@@ -19,6 +19,7 @@ from tests.support.resend import ResendServer
 from tests.support.smtp import SmtpServer
 
 IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
+SHARED = ROOT.parent / "shared"  # CI can install a server, but not these files, so their tests may skip even there.
 
 isolation.confine_to_loopback()
 
@@ -35,8 +36,9 @@ hypothesis.settings.load_profile("quick")
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _no_skip_in_ci((yield))
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if "shared" in item.fixturenames and not SHARED.is_dir() else _no_skip_in_ci(report)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,10 +74,9 @@ def _isolated(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def shared():
     """The folder beside the repository that holds the corpus of real mail and Resend's specification."""
-    folder = ROOT.parent / "shared"
-    if not folder.is_dir():
-        pytest.skip(f"{folder} is absent")
-    return folder
+    if not SHARED.is_dir():
+        pytest.skip(f"{SHARED} is absent")
+    return SHARED
 
 
 @pytest.fixture
