@@ -44,7 +44,7 @@ def test_a_postgres_url_works_as_hosts_and_applications_write_it(postgres, postg
         ("postgresql://app:p@hunter2@host/app", {}, "%-escape its password"),
         ("mysql://app:hunter2@host/app", {}, "must be sqlite"),
         ("sqlite:///mail.db", {"ledger": False}, "only for Azure"),
-        ("sqlite:///mail.db", {"credential": object()}, "for Azure Storage alone"),
+        ("sqlite:///mail.db", {"credential": object()}, "only for Azure Storage"),
     ],
 )
 def test_a_bad_setting_is_refused_with_the_fix_and_without_the_password(store, options, advice):
