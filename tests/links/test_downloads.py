@@ -10,6 +10,7 @@ import pytest
 from cloudmail import Attachment
 from cloudmail.web import downloads, public_app, server
 from tests.links.samples import BIG, CONTENT, big_mail, sent_path
+from tests.support.proxy import TcpProxy
 from tests.support.waiting import wait_until
 
 
@@ -63,6 +64,14 @@ def test_an_outage_is_not_taken_for_expiry(any_rig, public, relay, link):
     assert (web.get(path).status_code, "try it again" in web.get(path).text) == (503, True)
     link.restore()
     assert web.get(path).data == CONTENT
+
+
+@pytest.mark.parametrize("store_kind", ["postgres"])
+def test_postgres_hands_a_file_over_as_bytes_and_not_as_hex(any_rig, public, relay):
+    path = path_of(any_rig, relay)
+    with TcpProxy(any_rig.url) as proxy:
+        assert public(proxy.url).get(path).data == CONTENT
+        assert len(CONTENT) < proxy.passed < 1.5 * len(CONTENT)
 
 
 def test_a_stalled_download_gives_its_place_back(rig, relay, monkeypatch):

@@ -147,6 +147,7 @@ class TcpProxy(Server):
         target = urlsplit(url)
         login, at, _ = target.netloc.rpartition("@")
         self.url = target._replace(netloc=f"{login}{at}{self.host}:{self.port}").geturl()
+        self.passed = 0  # Bytes, in both directions.
         self._target = (target.hostname, target.port)
         self._flowing = threading.Event()
         self._flowing.set()
@@ -178,6 +179,7 @@ class TcpProxy(Server):
         with contextlib.suppress(OSError):
             while chunk := source.recv(1 << 16):
                 self._flowing.wait()
+                self.passed += len(chunk)
                 sink.sendall(chunk)
         self._flowing.wait()
         hang_up(sink)

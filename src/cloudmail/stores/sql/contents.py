@@ -31,7 +31,8 @@ class SqlContents:
             connection.execute(insert(contents), {"queue": self._queue, "id": name, **row})
 
     def get(self, name: str, now: float) -> Packed | None:
-        found = self._run(select(*contents.c["size", "payload"]).where(self._is(name), contents.c.expires_at > now))
+        content = select(*contents.c["size", "payload"]).where(self._is(name), contents.c.expires_at > now)
+        found = self._run(content.execution_options(binary_results=True))
         return Packed(found[0].size, found[0].payload) if found else None
 
     def expiry_of(self, name: str) -> float | None:

@@ -58,6 +58,7 @@ class PostgresServer(PooledEngine):
             )
         )
         event.listen(self.engine, "do_connect", self._open)
+        event.listen(self.engine, "do_execute", _choose_result_format)
 
     @contextmanager
     def begin(self, *, patient: bool) -> Iterator[Connection]:
@@ -89,6 +90,12 @@ class PostgresServer(PooledEngine):
                 raise psycopg.OperationalError(str(error)) from None
         # A prepared statement breaks behind a transaction pooler, and may settle on a plan made for an empty table.
         return _ImpatientConnection.connect(*args, prepare_threshold=None, **parameters)
+
+
+def _choose_result_format(cursor: psycopg.Cursor[Any], statement: str, parameters: object, context: Any) -> None:
+    """Honour a statement's `binary_results` option. As text, bytes come in hex, which doubles every buffer."""
+    if context is not None and context.execution_options.get("binary_results"):
+        cursor.format = psycopg.pq.Format.BINARY
 
 
 @contextmanager
