@@ -189,6 +189,14 @@ def test_a_silent_server_gives_a_store_error_within_ten_seconds(postgres_url, ma
         assert rig.waiting() == 2
 
 
+def test_postgres_hands_a_large_mail_over_as_bytes_and_not_as_hex(postgres_url, make_rig):
+    message = large_mail(100_000)
+    make_rig(postgres_url).send(message)
+    with TcpProxy(postgres_url) as proxy:
+        assert opened(make_rig(proxy.url).take()).attachments == message.attachments
+        assert 100_000 < proxy.passed < 150_000
+
+
 def test_a_lease_and_a_client_outlive_a_restart(private_postgres, make_rig):
     rig = make_rig(private_postgres.url())
     mail_id = rig.send(large_mail())

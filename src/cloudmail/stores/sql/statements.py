@@ -98,7 +98,7 @@ class Statements:
         self.finish = leased.values(finished_at=self.now)
 
         is_payload = (payloads.c.queue == bindparam("of_queue")) & (payloads.c.id == bindparam("of_id"))
-        self.load_payload = select(payloads.c.payload).where(is_payload)
+        self.load_payload = select(payloads.c.payload).where(is_payload).execution_options(binary_results=True)
         self.erase_payload = delete(payloads).where(is_payload)
 
     def is_among(self, ids: Select[Any]) -> ColumnElement[bool]:
