@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from cloudmail import CloudMailError, ConfigurationError, NoAnswerError, PermanentRelayError
+from cloudmail import CloudMailError, ConfigurationError, NoAnswerError, PermanentRelayError, StoreError
+from cloudmail.dispatch import upkeep
 from cloudmail.features.campaigns import sending
 from cloudmail.stores.azure import bundle
 from tests.campaigns.lists import NAME, copies, counts, news, person
@@ -53,6 +54,25 @@ def test_a_pause_stops_mail_that_a_worker_holds(any_rig, admin, relay, gate):
     admin.resume(campaign=NAME)
     wait_until_finished(admin)
     assert set(copies(relay).values()) == {1}
+
+
+@pytest.mark.parametrize("meanwhile", ["resumed again", "the store fails"])
+def test_a_worker_loses_no_wake_up_of_a_campaign(rig, relay, monkeypatch, meanwhile):
+    monkeypatch.setattr(upkeep, "_TICK", 0.1)
+    runtime = rig.start(relay)._runtime
+    woken = []
+
+    def wake(campaign):
+        woken.append(campaign)
+        if len(woken) > 1:
+            return
+        if meanwhile == "the store fails":
+            raise StoreError("away")
+        runtime.gates.resumed.add(campaign)
+
+    monkeypatch.setattr(runtime.store.members, "wake", wake)
+    runtime.gates.resumed.add(NAME)
+    wait_until(lambda: woken == [NAME, NAME], what="the second wake-up")
 
 
 def test_a_corrected_run_reaches_those_who_have_not_had_the_old_mail(any_rig, admin, relay, no_worker_runs):

@@ -101,8 +101,12 @@ class Upkeep:
 
     def _wake(self) -> None:
         for campaign in list(self._gates.resumed):
-            self._store.members.wake(campaign)
-            self._gates.resumed.discard(campaign)
+            self._gates.resumed.discard(campaign)  # First, so that a resume during the wake gets a wake of its own.
+            try:
+                self._store.members.wake(campaign)
+            except STORE_ERRORS:
+                self._gates.resumed.add(campaign)
+                raise
 
     def _wipe(self) -> None:
         if self._bodies.has_erased:
