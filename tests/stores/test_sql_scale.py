@@ -50,7 +50,6 @@ def big(request):
                 index.create(connection)
         rig.client.close()
         assert rig.execute("SELECT count(*) FROM cloudmail_outbox") == [(FINISHED + SCHEDULED,)]
-        assert rig.store._database.is_migrated()  # A store asks once, which must not be among the first test's plans.
         yield rig
 
 

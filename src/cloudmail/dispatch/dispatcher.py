@@ -7,7 +7,6 @@ import os
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING, Self
 
@@ -143,8 +142,6 @@ class EmailDispatcher:
                 random=Random(),
             )
             runtime.limits.require_place()
-            if self._options.keep_bodies:
-                self._require_place_for_bodies()
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
 
@@ -160,10 +157,6 @@ class EmailDispatcher:
             self._runtime = runtime
         self._users.add(user)
         return self._runtime
-
-    def _require_place_for_bodies(self) -> None:
-        with suppress(StoreError):  # The dispatcher outlasts an outage.
-            self._store.contents.require_place()
 
     def _delete_expired_bodies(self) -> None:
         try:

@@ -24,8 +24,6 @@ class Header(Struct, frozen=True, omit_defaults=True):
     send_at: Time | None = None
     expires_at: Time | None = None
     campaign: str | None = None
-    has_links: bool = False
-    """Some of its attachments are download links. A SQL row has this only in its format."""
 
     @property
     def due_at(self) -> float:

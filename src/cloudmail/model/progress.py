@@ -16,7 +16,7 @@ Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 
 
 class Refusals(Struct, frozen=True, array_like=True):
-    """A mail's history of unclear and unanswered tries. A released worker may drop it, which restarts it."""
+    """A mail's history of unclear and unanswered tries."""
 
     first_at: Time
     last_at: Time
@@ -48,6 +48,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     retried_at: Time | None = None
     batch: str | None = None
     """The key of the provider's batch that it may have gone in. Until that is cleared up, the mail is in flight."""
+    only_held: bool = False
+    """A campaign's mail is leased, and not marked for a relay call. If that lease lapses, nothing is in doubt."""
 
     @property
     def is_delivered(self) -> bool:

@@ -26,7 +26,7 @@ from cloudmail.model.header import Header, Summary, record_text
 from cloudmail.payload.context import Zone, pack_context, unpack_context
 
 FORMAT = 2
-"""The latest that this release reads."""
+"""The one that this release writes. It reads all before it too."""
 SUMMARY_BYTES = 1024 * 1024
 """The summary is never larger than this, compressed or not."""
 
@@ -91,15 +91,10 @@ class _Fields(Struct, omit_defaults=True):
     """By an attachment's position, the name under which its campaign keeps it. Its own frame is then empty."""
     links: tuple[Link, ...] = ()
     zones: list[Zone] = []
-    """Of the context's times. They stand apart from it, so that a worker of the first release can still read it."""
+    """Of the context's times."""
 
 
 LoadFile = Callable[[str], bytes]
-
-
-def format_of(header: Header) -> int:
-    """Give the lowest format that the mail needs. A worker of the first release would check no gate and no link."""
-    return 1 if header.campaign is None and not header.has_links else 2
 
 
 def summarise(message: MailMessage, stamp: Stamp) -> Summary:

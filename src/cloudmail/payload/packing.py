@@ -72,9 +72,7 @@ def pack(
     size = inflated_size(frames) + sum(len(message.attachments[at].content) for at in shared or ())
     check_size(size + sum(link.size for link in message._links), max_size)
     progress = Progress(PENDING * len(summary.recipients))
-    header = Header(
-        mail_id, options.priority, now, size, progress, send_at, expires_at, options.campaign, bool(message._links)
-    )
+    header = Header(mail_id, options.priority, now, size, progress, send_at, expires_at, options.campaign)
     return StoredMail(header, summary, compress(frames))
 
 

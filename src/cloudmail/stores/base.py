@@ -85,8 +85,6 @@ class Contents(Protocol):
     Where the store has no place for them, `require_place` and `put` raise `NotSetUpError`, and the others find nothing.
     """
 
-    def require_place(self) -> None: ...
-
     def put(self, name: str, content: Packed, expires_at: float) -> None: ...
 
     def get(self, name: str, now: float) -> Packed | None:

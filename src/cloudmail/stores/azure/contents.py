@@ -15,9 +15,6 @@ class AzureContents:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
 
-    def require_place(self) -> None:
-        """The container is made when it is found missing."""
-
     def put(self, name: str, content: Packed, expires_at: float) -> None:
         metadata = {"size": str(content.size), "expires_at": str(int(expires_at * 1000))}
         self._blobs.write(_KEPT + name, content.payload, metadata)

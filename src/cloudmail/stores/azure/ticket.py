@@ -18,7 +18,7 @@ from cloudmail.errors import NewerFormatError, UnreadableMailError
 from cloudmail.model.header import Header
 from cloudmail.model.ids import ID_PATTERN, is_tracked
 from cloudmail.model.progress import Count, Progress
-from cloudmail.payload.frames import FORMAT, format_of
+from cloudmail.payload.frames import FORMAT
 from cloudmail.scrub import MAX_REASON_BYTES
 
 MAGIC = b"cloudmail"
@@ -68,9 +68,7 @@ def fits(ticket: Ticket, payload: bytes) -> bool:
 
 def encode(ticket: Ticket, payload: bytes = b"") -> str:
     packed = msgpack.encode(ticket)
-    return b64encode(
-        _LEAD.pack(MAGIC, format_of(ticket.header), len(packed), zlib.crc32(packed)) + packed + payload
-    ).decode()
+    return b64encode(_LEAD.pack(MAGIC, FORMAT, len(packed), zlib.crc32(packed)) + packed + payload).decode()
 
 
 def decode(text: str) -> tuple[Ticket, bytes]:

@@ -17,12 +17,11 @@ from cloudmail.stores.sql.schema import outbox
 class Changes:
     """The changes of one transaction."""
 
-    def __init__(self, shared: Outbox, connection: Connection, *, is_migrated: bool) -> None:
+    def __init__(self, shared: Outbox, connection: Connection) -> None:
         self._queue = shared.queue
         self._sql = shared.sql
         self._connection = connection
-        self._is_migrated = is_migrated
-        self._record = rows.select_records(is_migrated=is_migrated).where(self._sql.is_mail)
+        self._record = rows.RECORDS.where(self._sql.is_mail)
 
     def cancel(self, mail_id: str) -> bool:
         if (row := self._lock(mail_id)) is None:
@@ -30,7 +29,7 @@ class Changes:
         stored = rows.read_status(row)
         status = transitions.cancel(stored)
         if status.state is not stored.state:
-            origin = rows.origin_values(rows.read_row_summary(row), is_migrated=self._is_migrated)
+            origin = rows.origin_values(rows.read_row_summary(row))
             self._end(mail_id, status.state, origin | {"finished_at": self._sql.now})
         return transitions.will_reach_nobody(status)
 
@@ -38,8 +37,8 @@ class Changes:
         row = self._lock(mail_id)
         if row is None or row.state != MailState.FAILED:
             return False
-        progress = rows.read_whole_header(row).progress.restarted(now)
-        values = rows.progress_values(progress, is_migrated=self._is_migrated)
+        progress = rows.read_header(row).header.progress.restarted(now)
+        values = rows.progress_values(progress)
         self._update(mail_id, values | {"state": "pending", "visible_at": self._sql.now, "finished_at": None})
         return True
 
@@ -47,17 +46,16 @@ class Changes:
         if (row := self._lock(mail_id)) is None:
             return True
         stored = rows.read_status(row)
-        erased = erasure.apply(rows.read_whole_header(row), rows.read_row_summary(row), stored.state)
+        erased = erasure.apply(rows.read_header(row).header, rows.read_row_summary(row), stored.state)
         if erased is None:
             return False
         status, summary = erased
-        values = rows.progress_values(status.progress, is_migrated=False) | rows.summary_values(summary)
-        values |= rows.origin_values(summary, is_migrated=self._is_migrated)
+        values = rows.progress_values(status.progress) | rows.summary_values(summary)
+        values |= rows.origin_values(summary)
         if status.state is not stored.state:
             values["finished_at"] = self._sql.now
-        if self._is_migrated:  # The other recipients are indexed again.
-            lookup.remove(self._connection, self._queue, [row])
-            values["is_indexed"] = None
+        lookup.remove(self._connection, self._queue, [row])
+        values["is_indexed"] = None  # The other recipients are indexed again.
         self._end(mail_id, status.state, values)
         return True
 
@@ -78,6 +76,5 @@ class Changes:
 
 @contextmanager
 def changing(shared: Outbox) -> Iterator[Changes]:
-    is_migrated = shared.database.is_migrated()
     with shared.database.begin() as connection:
-        yield Changes(shared, connection, is_migrated=is_migrated)
+        yield Changes(shared, connection)

@@ -1,12 +1,10 @@
 """Kept bodies and files, as rows of `cloudmail_contents`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, Row, delete, insert, select
 
-from cloudmail.errors import NotSetUpError
 from cloudmail.payload.frames import Packed
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.schema import contents
@@ -20,13 +18,9 @@ class SqlContents:
         self._queue = queue
         self._in_queue = contents.c.queue == queue
 
-    def require_place(self) -> None:
-        with self._database.begin_migrated() as connection:
-            connection.execute(select(contents.c.id).limit(0))
-
     def put(self, name: str, content: Packed, expires_at: float) -> None:
         row = {"expires_at": expires_at, "size": content.size, "payload": content.payload}
-        with self._database.begin_migrated() as connection:
+        with self._database.begin() as connection:
             connection.execute(delete(contents).where(self._is(name)))
             connection.execute(insert(contents), {"queue": self._queue, "id": name, **row})
 
@@ -56,7 +50,5 @@ class SqlContents:
         return self._in_queue & (contents.c.id == name)
 
     def _run(self, statement: Executable) -> Sequence[Row[Any]]:
-        """A store that is not yet migrated has kept nothing."""
-        with suppress(NotSetUpError), self._database.begin_migrated() as connection:
+        with self._database.begin() as connection:
             return connection.execute(statement).all()
-        return ()

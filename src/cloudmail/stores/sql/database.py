@@ -1,7 +1,6 @@
 """Connections to the outbox's database, with its schema in place and its errors made safe to show."""
 
 import logging
-import math
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, exc, func, insert, inspect, make_url, select
 from sqlalchemy.schema import CreateSchema
 
-from cloudmail.errors import ConfigurationError, MigrationError, NotSetUpError, PermissionDeniedError, StoreError
+from cloudmail.errors import ConfigurationError, MigrationError, PermissionDeniedError, StoreError
 from cloudmail.scrub import printable, scrub
 from cloudmail.stores.base import Description
 from cloudmail.stores.sql import catalog, migrations, schema
@@ -22,7 +21,6 @@ logger = logging.getLogger("cloudmail")
 
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
 SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
-_RECHECK_MIGRATIONS_AFTER = 5
 
 # Senders queue up behind a migration that waits for its lock, so it waits briefly and tries again.
 _MIGRATION_LOCK_TIMEOUT = "500ms"
@@ -45,8 +43,6 @@ class Database:
     def __init__(self, target: str | Engine) -> None:
         self._connector = _connector(target)
         self._is_ready = False
-        self._is_migrated = False
-        self._migrations_checked_at = -math.inf
         self.engine = self._connector.engine
         url = self.engine.url
         self.dialect = self.engine.dialect.name
@@ -63,7 +59,6 @@ class Database:
                 yield connection
         except StoreError:
             self._is_ready = False  # The database that comes back may be a new, empty one, or an old backup.
-            self._migrations_checked_at = -math.inf
             raise
 
     @contextmanager
@@ -107,31 +102,8 @@ class Database:
                 _create_schema(connection)
         self._is_ready = True
 
-    def is_migrated(self) -> bool:
-        """Tell whether the store has had every migration. One that has not is asked again after a few seconds."""
-        age = time.monotonic() - self._migrations_checked_at
-        if age == math.inf or (not self._is_migrated and age > _RECHECK_MIGRATIONS_AFTER):
-            with self.begin() as connection:
-                self._is_migrated = migrations.last_applied(connection) >= migrations.LATEST
-            self._migrations_checked_at = time.monotonic()
-        return self._is_migrated
-
-    @contextmanager
-    def begin_migrated(self) -> Iterator[Connection]:
-        """Open a transaction on the tables that the migrations add."""
-        if not self._is_migrated:
-            self._migrations_checked_at = -math.inf  # `setup` may have run a moment ago.
-        if not self.is_migrated():
-            raise NotSetUpError(f"{self.name} has not been upgraded for this release: run `cloudmail setup`")
-        try:
-            with self.begin() as connection:
-                yield connection
-        except PermissionDeniedError as error:
-            raise NotSetUpError(f"{error}: run `cloudmail setup`, which copies the outbox's grants") from None
-
     def migrate(self) -> None:
         """Apply the missing migrations in one transaction."""
-        self._migrations_checked_at = -math.inf
         for tries_left in reversed(range(_MIGRATION_TRIES)):
             try:
                 with self.begin() as connection:

@@ -23,13 +23,13 @@ class SqlDocuments:
         self._database = database
 
     def get(self, key: str) -> Document | None:
-        with self._database.begin_migrated() as connection:
+        with self._database.begin() as connection:
             row = connection.execute(select(documents).where(documents.c.key == key)).first()
         return None if row is None else Document(str(row.value), row.version)
 
     def put(self, writes: Sequence[DocumentWrite]) -> bool:
         try:
-            with self._database.begin_migrated() as connection:
+            with self._database.begin() as connection:
                 for write in sorted(writes, key=attrgetter("key")):  # One order for all, or two writers could deadlock.
                     self._write(connection, write)
         except _ConflictError:
@@ -38,7 +38,7 @@ class SqlDocuments:
 
     def delete(self, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), _DELETES_IN_A_COMMIT):
-            with self._database.begin_migrated() as connection:
+            with self._database.begin() as connection:
                 connection.execute(
                     delete(documents).where(documents.c.key.in_(keys[start : start + _DELETES_IN_A_COMMIT]))
                 )
@@ -47,7 +47,7 @@ class SqlDocuments:
         in_order = select(documents).where(documents.c.key <= last).order_by(documents.c.key).limit(page_size)
         is_left = documents.c.key >= first
         while True:
-            with self._database.begin_migrated() as connection:
+            with self._database.begin() as connection:
                 rows = connection.execute(in_order.where(is_left)).all()
             if rows:
                 yield {row.key: Document(str(row.value), row.version) for row in rows}

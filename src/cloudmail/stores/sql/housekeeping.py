@@ -24,15 +24,11 @@ def purge(shared: Outbox, older_than: float, *, failed: bool) -> Iterator[Purged
                 ids = connection.scalars(select(outbox.c.id).where(in_queue, is_old).limit(PAGE)).all()
             if not ids:
                 break
-            is_migrated = database.is_migrated()
             with database.begin(patient=True) as connection:
                 # The age is checked again, for a mail retried meanwhile, but in a form that no index invites.
                 chosen = delete(outbox).where(in_queue, outbox.c.id.in_(ids), outbox.c.finished_at + older_than <= now)
-                gone = connection.execute(
-                    chosen.returning(*lookup.INDEXED_COLUMNS if is_migrated else [outbox.c.id])
-                ).all()
-                if is_migrated:
-                    lookup.remove(connection, shared.queue, gone)
+                gone = connection.execute(chosen.returning(*lookup.INDEXED_COLUMNS)).all()
+                lookup.remove(connection, shared.queue, gone)
                 if state is MailState.FAILED:
                     is_gone = payloads.c.id.in_([row.id for row in gone])
                     connection.execute(delete(payloads).where(payloads.c.queue == shared.queue, is_gone))

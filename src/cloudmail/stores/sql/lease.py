@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Row, update
@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, update
 from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.model import transitions
 from cloudmail.model.header import Summary
-from cloudmail.model.progress import Progress, Refusals
+from cloudmail.model.progress import Progress
 from cloudmail.model.record import ERASED, FINAL, MailState
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import read_summary
@@ -23,8 +23,6 @@ from cloudmail.stores.sql.writing import write_rows
 
 Write = Callable[[Connection], bool]
 
-_MOST_REMEMBERED = 200_000
-
 
 @dataclass(frozen=True)
 class Outbox:
@@ -34,8 +32,6 @@ class Outbox:
     database: Database
     sql: Statements
     commits: GroupCommit[Write, bool]
-    refusals: dict[str, Refusals] = field(default_factory=dict)
-    """By mail id, while the store lacks the column for them. Only single operations touch it, so it needs no lock."""
 
 
 class SqlLease:
@@ -43,18 +39,13 @@ class SqlLease:
 
     is_early = False
 
-    def __init__(self, shared: Outbox, row: Row[Any], token: str, *, is_migrated: bool) -> None:
+    def __init__(self, shared: Outbox, row: Row[Any], token: str) -> None:
         self._shared = shared
         self._sql = shared.sql
         self._key = {"of_queue": shared.queue, "of_id": row.id}
         self._token = token
-        self._is_migrated = is_migrated
         self._payload = row.payload
-        header, self._bad_columns = rows.read_header(row)
-        header = rows.with_later_columns(header, row) if is_migrated else header
-        if refusals := None if header.progress.refusals else shared.refusals.get(header.id):
-            header = header.with_progress(header.progress.but(refusals=refusals))
-        self.header = header
+        self.header, self._bad_columns = rows.read_header(row)
         self.written_ahead: Status | None = None
         """What is stored already, and is about to be asked for."""
 
@@ -62,7 +53,7 @@ class SqlLease:
         if isinstance(self._payload, bytes):
             with suppress(UnreadableMailError):
                 return read_summary(self._payload)
-        record = rows.select_records(is_migrated=self._is_migrated).where(self._sql.is_mail)
+        record = rows.RECORDS.where(self._sql.is_mail)
         with self._shared.database.begin() as connection:
             row = connection.execute(record, self._key).first()
         return Summary() if row is None else rows.read_row_summary(row)
@@ -90,11 +81,10 @@ class SqlLease:
 
     def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
         """Only a summary that is given has a subject that the row may lack."""
-        details = rows.origin_values(summary or self.summary(), is_migrated=self._is_migrated)
+        details = rows.origin_values(summary or self.summary())
         self._settle(Status(state, progress), 0, details | ({"subject": summary.subject} if summary else {}))
 
     def _settle(self, wanted: Status, seconds: float, details: dict[str, Any] | None = None) -> None:
-        self._remember_refusals(wanted)
         is_written, self.written_ahead = wanted == self.written_ahead, None
         if not is_written:
             self._commit(self.write_of(wanted, seconds, details))
@@ -131,7 +121,7 @@ class SqlLease:
         details: dict[str, Any] | None,
         expected: Status | None,
     ) -> bool:
-        values = rows.progress_values(status.progress, is_migrated=self._is_migrated)
+        values = rows.progress_values(status.progress)
         values |= {**self._key, "token": self._token, "known_outcomes": expected and expected.progress.outcomes}
         if status.state in FINAL:
             statement = self._sql.finish
@@ -148,22 +138,11 @@ class SqlLease:
         return is_done
 
     def _update_late(self, connection: Connection, status: Status) -> None:
-        values = rows.progress_values(status.progress, is_migrated=False)
-        if self._is_migrated and status.progress.relay:
-            values["relay"] = status.progress.relay
+        values = rows.progress_values(status.progress)
         if status.state is MailState.SENT:
             values |= {**ending(MailState.SENT), "finished_at": self._sql.now}
             connection.execute(self._sql.erase_payload, self._key)
         connection.execute(update(outbox).where(self._sql.is_mail).values(values), self._key)
-
-    def _remember_refusals(self, status: Status) -> None:
-        remembered = self._shared.refusals
-        if self._is_migrated or status.state in FINAL or status.progress.refusals is None:
-            remembered.pop(self.header.id, None)
-            return
-        if len(remembered) >= _MOST_REMEMBERED and self.header.id not in remembered:
-            remembered.popitem()
-        remembered[self.header.id] = status.progress.refusals
 
 
 def ending(state: MailState) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Select, and_, desc, false, func, select, tuple_, union_all
+from sqlalchemy import ColumnElement, Executable, Select, and_, desc, func, select, tuple_, union_all
 
 from cloudmail.model.header import PRIORITIES
 from cloudmail.model.ids import bare_message_id
@@ -12,7 +12,7 @@ from cloudmail.model.record import FINAL, MailRecord, MailState
 from cloudmail.model.terms import message_id_term, terms_of
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.lookup import in_index_order, rarest_key
-from cloudmail.stores.sql.rows import read_record, select_records, to_json
+from cloudmail.stores.sql.rows import RECORDS, read_record, to_json
 from cloudmail.stores.sql.schema import IS_UNSENT, lookup, outbox
 
 PAGE = 500
@@ -25,14 +25,13 @@ _Position = tuple[float, str]
 
 def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailRecord]:
     """Yield every record that matches, and perhaps a few more: the conditions here only narrow the field."""
-    is_migrated = database.is_migrated()
-    found = select_records(is_migrated=is_migrated).where(outbox.c.queue == queue, *_conditions(query, is_migrated))
+    found = RECORDS.where(outbox.c.queue == queue, *_conditions(query))
     terms = terms_of([query.to] if query.to else [], query.tags, query.campaign)
     terms += [message_id_term(query.message_id)] if query.message_id else []
     is_waiting = query.is_waiting or query.state not in (None, *FINAL)
     in_state = _in_state(query, is_waiting)
     has_few = in_state is not None and (is_waiting or bool(terms)) and _has_few(database, queue, in_state)
-    key = rarest_key(database, queue, terms) if terms and is_migrated and not has_few else None
+    key = rarest_key(database, queue, terms) if terms and not has_few else None
     if in_state is not None and key is None and (has_few or not is_waiting):
         found = found.where(in_state)
     size = min(PAGE, query.limit or PAGE)
@@ -49,7 +48,7 @@ def newest_first(database: Database, queue: str, query: Query) -> Iterator[MailR
 def _in_state(query: Query, is_waiting: bool) -> ColumnElement[bool] | None:
     """Give the condition under which an index leaves out the sent mail, which is nearly all of an outbox."""
     if is_waiting:
-        of_the_row = _conditions(Query(state=query.state, error=query.error), is_migrated=False)
+        of_the_row = _conditions(Query(state=query.state, error=query.error))
         return and_(outbox.c.priority.in_(PRIORITIES), outbox.c.visible_at.is_not(None), *of_the_row)
     return None if query.state in (None, MailState.SENT) else and_(outbox.c.state == str(query.state), IS_UNSENT)
 
@@ -60,11 +59,11 @@ def _has_few(database: Database, queue: str, condition: ColumnElement[bool]) -> 
         return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one() < _FEW
 
 
-def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]]:
+def _conditions(query: Query) -> Iterator[ColumnElement[bool]]:
     if query.state is not None:
         yield outbox.c.state == query.state.value
     if query.campaign is not None:
-        yield outbox.c.campaign == query.campaign if is_migrated else false()
+        yield outbox.c.campaign == query.campaign
     if query.is_waiting:
         yield outbox.c.finished_at.is_(None)
     if query.error is not None:
@@ -72,7 +71,7 @@ def _conditions(query: Query, is_migrated: bool) -> Iterator[ColumnElement[bool]
     # SQLite knows the case of ASCII letters only.
     if query.to is not None and query.to.isascii():
         yield func.lower(outbox.c.recipients).contains(to_json(query.to.lower()), autoescape=True)
-    if query.sender is not None and query.sender.isascii() and is_migrated:
+    if query.sender is not None and query.sender.isascii():
         yield outbox.c.sender.is_(None) | (func.lower(outbox.c.sender) == query.sender.lower())
     if query.message_id is not None and query.message_id.isascii():
         yield func.lower(outbox.c.message_id).contains(bare_message_id(query.message_id), autoescape=True)

@@ -57,7 +57,7 @@ def catch_up(database: Database, queue: str) -> Iterator[int]:
     batch = sql.is_among(unindexed.limit(_BATCH).with_for_update(skip_locked=True).correlate(None))
     mark = update(outbox).where(in_queue, batch).values(is_indexed=True).returning(*INDEXED_COLUMNS)
     marked = _BATCH
-    while marked == _BATCH and database.is_migrated():
+    while marked == _BATCH:
         with in_index_order(database) as connection:  # An idle worker must not take SQLite's write lock.
             if connection.scalar(unindexed.limit(1)) is None:
                 return

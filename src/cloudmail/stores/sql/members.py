@@ -34,7 +34,7 @@ class SqlMembers:
         self._in_queue = outbox.c.queue == shared.queue
 
     def add(self, mails: Sequence[StoredMail]) -> int:
-        with self._database.begin_migrated() as connection:
+        with self._database.begin() as connection:
             return insert_mails(OnConnection(connection), self._sql, self._shared.queue, mails)
 
     def of(self, campaign: str) -> Iterator[Member]:
@@ -49,7 +49,7 @@ class SqlMembers:
         is_idle = (outbox.c.state == MailState.PENDING.value) | (outbox.c.state == MailState.FAILED.value)
         is_untouched = ~outbox.c.may_have_arrived & outbox.c.batch.is_(None) & (outbox.c.outcomes != SENT)
         chosen = update(outbox).where(self._in_queue, outbox.c.id.in_(mail_ids), is_idle.is_(True), is_untouched)
-        with self._database.begin_migrated() as connection:
+        with self._database.begin() as connection:
             ended = chosen.values(**ending(MailState.CANCELLED), finished_at=self._sql.now).returning(outbox.c.id)
             gone = connection.scalars(ended).all()
             connection.execute(delete(payloads).where(payloads.c.queue == self._shared.queue, payloads.c.id.in_(gone)))
@@ -59,13 +59,13 @@ class SqlMembers:
         for priority in PRIORITIES:
             count = _PAGE
             while count == _PAGE:
-                with self._database.begin_migrated() as connection:
+                with self._database.begin() as connection:
                     count = self._park_due(connection, campaign, priority)
                 time.sleep(LET_OTHERS_WRITE)
 
     def park_claimed(self, campaign: str, priority: Priority, mail_ids: Sequence[str], token: str) -> None:
         """Give back rows that a worker has just claimed, and park a page of those behind them."""
-        with self._database.begin_migrated() as connection:
+        with self._database.begin() as connection:
             self._park(connection, outbox.c.id.in_(mail_ids) & (outbox.c.lease == token))
             self._park_due(connection, campaign, priority)
 
@@ -73,7 +73,7 @@ class SqlMembers:
         for page in self._pages(campaign, outbox.c.lease):
             if parked := [row.id for row in page if row.lease == _PARKED]:
                 still_parked = update(outbox).where(self._in_queue, outbox.c.id.in_(parked), outbox.c.lease == _PARKED)
-                with self._database.begin_migrated() as connection:
+                with self._database.begin() as connection:
                     connection.execute(still_parked.values(lease=None, visible_at=self._sql.now))
                 time.sleep(LET_OTHERS_WRITE)
 
@@ -101,7 +101,7 @@ class SqlMembers:
             .order_by(outbox.c.id)
         )
         while True:
-            with self._database.begin_migrated() as connection:
+            with self._database.begin() as connection:
                 page = connection.execute(in_order.where(outbox.c.id > after).limit(_PAGE)).all()
             yield page
             if len(page) < _PAGE:

@@ -59,6 +59,13 @@ MIGRATIONS = (
         "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN campaign TEXT;"
         "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN batch TEXT",
     ),
+    Migration(
+        7,
+        "marks",
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN only_held BOOLEAN;"
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN stored_at {double};"
+        "ALTER TABLE {schema}cloudmail_outbox ADD COLUMN is_key_free BOOLEAN",
+    ),
 )
 LATEST = MIGRATIONS[-1].number
 

@@ -13,7 +13,7 @@ from cloudmail.model.header import Header, Summary
 from cloudmail.model.progress import Progress, Refusals, Time
 from cloudmail.model.record import MailRecord, MailState, make_record
 from cloudmail.model.transitions import Status
-from cloudmail.payload.frames import StoredMail, format_of, read_summary
+from cloudmail.payload.frames import FORMAT, StoredMail, read_summary
 from cloudmail.scrub import scrub
 from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.schema import outbox, payloads
@@ -21,12 +21,11 @@ from cloudmail.stores.sql.schema import outbox, payloads
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 
-_LATER_PROGRESS = ("refusals", "relay", "retried_at", "batch")
-_LATER_HEADER = (*_LATER_PROGRESS, "campaign")
-LATER_HEADER_COLUMNS = outbox.c[_LATER_HEADER]
-"""Those that the migrations add."""
-PROGRESS_COLUMNS = [outbox.c[name] for name in Progress.__struct_fields__ if name not in _LATER_PROGRESS]
-HEADER_COLUMNS = [*PROGRESS_COLUMNS, *outbox.c["id", "priority", "created_at", "size", "send_at", "expires_at"]]
+PROGRESS_COLUMNS = [outbox.c[name] for name in Progress.__struct_fields__]
+HEADER_COLUMNS = [
+    *PROGRESS_COLUMNS,
+    *outbox.c["id", "priority", "created_at", "size", "send_at", "expires_at", "campaign"],
+]
 _HEADER_NAMES = [str(column.name) for column in HEADER_COLUMNS]  # msgspec takes no subclass of str.
 _RECORD_COLUMNS = outbox.c["state", "visible_at", "finished_at", "message_id", "subject", "recipients", "tags"]
 
@@ -37,6 +36,12 @@ _PAYLOAD_START = func.coalesce(
     .where(payloads.c.queue == outbox.c.queue, payloads.c.id == outbox.c.id)
     .scalar_subquery(),
 )
+
+
+RECORDS: Select[Any] = select(
+    *HEADER_COLUMNS, *_RECORD_COLUMNS, *outbox.c["sender", "template"], _PAYLOAD_START.label("payload_start")
+)
+"""What `read_record` needs. Until a mail ends, its sender and template are only in its payload."""
 
 
 class ReadHeader(NamedTuple):
@@ -54,7 +59,7 @@ def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
     return {
         "queue": queue,
         "id": header.id,
-        "format": format_of(header),
+        "format": FORMAT,
         "state": MailState.PENDING.value,
         "priority": header.priority,
         "created_at": header.created_at,
@@ -65,7 +70,7 @@ def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
         **summary_values(mail.summary),
         "size": header.size,
         "payload": mail.payload if len(mail.payload) <= schema.INLINE_BYTES else None,
-        **({"campaign": header.campaign, **origin_values(mail.summary, is_migrated=True)} if header.campaign else {}),
+        **({"campaign": header.campaign, **origin_values(mail.summary)} if header.campaign else {}),
     }
 
 
@@ -78,27 +83,20 @@ def summary_values(summary: Summary) -> dict[str, Any]:
     }
 
 
-def select_records(*, is_migrated: bool) -> Select[Any]:
-    """Select what `read_record` needs. Until a mail ends, its sender and template are only in its payload."""
-    later = [*LATER_HEADER_COLUMNS, *outbox.c["sender", "template"]] if is_migrated else []
-    return select(*HEADER_COLUMNS, *_RECORD_COLUMNS, *later, _PAYLOAD_START.label("payload_start"))
+def progress_values(progress: Progress) -> dict[str, Any]:
+    return structs.asdict(progress) | {"refusals": progress.refusals and to_json(progress.refusals)}
 
 
-def progress_values(progress: Progress, *, is_migrated: bool) -> dict[str, Any]:
-    values = structs.asdict(progress)
-    if not is_migrated:
-        return {name: value for name, value in values.items() if name not in _LATER_PROGRESS}
-    return values | {"refusals": progress.refusals and to_json(progress.refusals)}
-
-
-def origin_values(summary: Summary, *, is_migrated: bool) -> dict[str, Any]:
+def origin_values(summary: Summary) -> dict[str, Any]:
     """Return what a row must take over from its payload before that is erased."""
-    return {"sender": summary.sender, "template": summary.template} if is_migrated else {}
+    return {"sender": summary.sender, "template": summary.template}
 
 
 def read_header(row: Row[Any]) -> ReadHeader:
     """Read a row that starts with `HEADER_COLUMNS`."""
     values = dict(zip(_HEADER_NAMES, row, strict=False))
+    values["refusals"] = _from_json(values["refusals"], Refusals | None, None)
+    values["only_held"] = values["only_held"] or False
     try:
         return ReadHeader(msgspec.convert(values | {"progress": values}, Header), [])
     except msgspec.ValidationError:
@@ -107,27 +105,9 @@ def read_header(row: Row[Any]) -> ReadHeader:
         return ReadHeader(header, bad_header + bad_progress)
 
 
-def with_later_columns(header: Header, row: Row[Any]) -> Header:
-    """Add `LATER_HEADER_COLUMNS`, where the row has them."""
-    refusals, relay, retried_at, batch, campaign = map(row._mapping.get, _LATER_HEADER)
-    if not (refusals is relay is retried_at is batch is None):
-        progress = header.progress.but(
-            refusals=_from_json(refusals, Refusals | None, None),
-            relay=_checked(relay, str | None, None),
-            retried_at=_checked(retried_at, Time | None, None),
-            batch=_checked(batch, str | None, None),
-        )
-        header = header.with_progress(progress)
-    return structs.replace(header, campaign=campaign) if isinstance(campaign, str) else header
-
-
-def read_whole_header(row: Row[Any]) -> Header:
-    return with_later_columns(read_header(row).header, row)
-
-
 def read_status(row: Row[Any]) -> Status:
     """Read a row that has `HEADER_COLUMNS` and the state. A state that no release knows reads as failed."""
-    return Status(read_state(row), read_whole_header(row).progress)
+    return Status(read_state(row), read_header(row).header.progress)
 
 
 def read_state(row: Row[Any]) -> MailState:
@@ -147,8 +127,8 @@ def read_message_id(row: Row[Any]) -> str | None:
 
 
 def read_row_summary(row: Row[Any]) -> Summary:
-    """Read a row of `select_records`."""
-    sender, template = (_checked(getattr(row, name, None), str | None, None) for name in ("sender", "template"))
+    """Read a row of `RECORDS`."""
+    sender, template = (_checked(each, str | None, None) for each in (row.sender, row.template))
     if sender is None and isinstance(row.payload_start, bytes):
         with suppress(UnreadableMailError):
             packed = read_summary(row.payload_start)
@@ -158,7 +138,7 @@ def read_row_summary(row: Row[Any]) -> Summary:
 
 
 def read_record(row: Row[Any]) -> MailRecord:
-    header, state = read_whole_header(row), read_state(row)
+    header, state = read_header(row).header, read_state(row)
     visible_at, finished_at = (_checked(time, Time | None, None) for time in (row.visible_at, row.finished_at))
     return make_record(header, read_row_summary(row), state, visible_at, finished_at)
 

@@ -53,7 +53,6 @@ outbox = Table(
     Column("tags", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("payload", LargeBinary),
-    # A store that is not yet migrated lacks the rest, and `send()` writes none of them.
     Column("refusals", Text),  # JSON.
     Column("relay", Text),
     Column("retried_at", Double),
@@ -62,6 +61,9 @@ outbox = Table(
     Column("is_indexed", Boolean),
     Column("campaign", Text),
     Column("batch", Text),
+    Column("only_held", Boolean),
+    Column("stored_at", Double),  # When it was sent or last retried, by the database's clock.
+    Column("is_key_free", Boolean),  # Its sender has cancelled it, so a new mail may take its id.
 )
 FIRST_COLUMNS = list(outbox.c)[: list(outbox.c.keys()).index("refusals")]
 

@@ -27,7 +27,7 @@ from cloudmail.model.header import PRIORITIES
 from cloudmail.model.progress import MAX_COUNT
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import FORMAT
-from cloudmail.stores.sql.rows import HEADER_COLUMNS, LATER_HEADER_COLUMNS
+from cloudmail.stores.sql.rows import HEADER_COLUMNS
 from cloudmail.stores.sql.schema import documents, lookup, outbox, payloads
 
 _PROCESSING = literal_column(f"'{MailState.PROCESSING}'", Text)
@@ -47,7 +47,7 @@ class Statements:
 
         self.due_at = later(outbox.c.created_at, func.coalesce(outbox.c.send_at, outbox.c.created_at))
         visible_at = later(self.now, bindparam("not_before", type_=Double))
-        self.insert = insert(outbox).values(visible_at=visible_at).on_conflict_do_nothing()
+        self.insert = insert(outbox).values(visible_at=visible_at, stored_at=self.now).on_conflict_do_nothing()
         self.insert = self.insert.execution_options(preserve_rowcount=True)
         self.insert_payload = insert(payloads).on_conflict_do_nothing().returning(payloads.c.id)
         self.insert_lookup = insert(lookup).on_conflict_do_nothing()
@@ -57,7 +57,7 @@ class Statements:
         self.due = (
             select(outbox.c.id)
             .where(in_queue, outbox.c.priority == bindparam("of_priority"))
-            .where(outbox.c.visible_at <= self.now, outbox.c.format <= bindparam("newest_format", FORMAT))
+            .where(outbox.c.visible_at <= self.now, outbox.c.format <= FORMAT)
             .order_by(outbox.c.visible_at)
             .limit(bindparam("most", type_=Integer))
             .with_for_update(skip_locked=True)
@@ -78,7 +78,6 @@ class Statements:
             )
             .returning(*HEADER_COLUMNS, outbox.c.payload)
         )
-        self.claim_migrated = self.claim.returning(*LATER_HEADER_COLUMNS)
 
         self.is_mail = in_queue & (outbox.c.id == bindparam("of_id"))
         # A write that changes nothing is the one way to lock a row in both databases.

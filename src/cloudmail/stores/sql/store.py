@@ -9,16 +9,16 @@ from itertools import islice
 
 from sqlalchemy import Engine, func, select
 
-from cloudmail.errors import ConfigurationError, NotSetUpError, PermissionDeniedError
+from cloudmail.errors import ConfigurationError, PermissionDeniedError
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.model.transitions import Status
-from cloudmail.payload.frames import FORMAT, Packed, StoredMail
+from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
 from cloudmail.stores.group_commit import GroupCommit
-from cloudmail.stores.sql import housekeeping, lookup, migrations, rows
+from cloudmail.stores.sql import housekeeping, lookup, rows
 from cloudmail.stores.sql.catalog import has_outbox
 from cloudmail.stores.sql.changes import changing
 from cloudmail.stores.sql.contents import SqlContents
@@ -89,9 +89,8 @@ class SqlStore:
         self._database.close()
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
-        has_files = any(mail.contents for mail in mails)
         if transaction is None:
-            with self._database.begin_migrated() if has_files else self._database.begin() as connection:
+            with self._database.begin() as connection:
                 insert_mails(OnConnection(connection), self._sql, self.queue, mails)
             return
 
@@ -105,8 +104,6 @@ class SqlStore:
                     "the outbox table is missing, and is never created inside your transaction: "
                     "call client.setup() at start-up, or run `cloudmail setup`"
                 )
-            if has_files and migrations.last_applied(connection) < migrations.LATEST:
-                raise NotSetUpError(f"{self.name} has no place for linked files: run `cloudmail setup`")
             insert_mails(OnConnection(connection), self._sql, self.queue, mails)
 
     def due_priorities(self) -> list[Priority]:
@@ -123,12 +120,9 @@ class SqlStore:
             with self._database.begin() as connection:
                 if connection.scalar(self._sql.due, {**wanted, "most": 1}) is None:
                     return Received([], is_full=False)
-        is_migrated = self._database.is_migrated()
-        claim = self._sql.claim_migrated if is_migrated else self._sql.claim
-        wanted |= {"token": token, "seconds": seconds, "newest_format": FORMAT if is_migrated else 1}
         with self._database.begin() as connection:
-            claimed = connection.execute(claim, wanted).all()
-        leases = [SqlLease(self._outbox, row, token, is_migrated=is_migrated) for row in claimed]
+            claimed = connection.execute(self._sql.claim, wanted | {"token": token, "seconds": seconds}).all()
+        leases = [SqlLease(self._outbox, row, token) for row in claimed]
         for campaign in paused:
             idle = (each.header for each in leases if each.header.progress.batch is None)
             if parked := [header.id for header in idle if header.campaign == campaign]:
@@ -148,7 +142,7 @@ class SqlStore:
             lease.written_ahead = status if is_written else None
 
     def status(self, mail_id: str) -> MailRecord | None:
-        record = rows.select_records(is_migrated=self._database.is_migrated()).where(self._sql.is_mail)
+        record = rows.RECORDS.where(self._sql.is_mail)
         with self._database.begin() as connection:
             row = connection.execute(record, self._key(mail_id)).first()
         return None if row is None else rows.read_record(row)
