@@ -13,6 +13,17 @@ T = TypeVar("T")
 D = TypeVar("D")
 Duration: TypeAlias = float | str | timedelta
 
+NAMES = frozenset(
+    {"store", "queue", "templates", "table", "database", "log_format", "older_than"}
+    | {"ledger", "max_size", "link_over", "link_expiry", "priority"}
+    | {"relay", "smtp_username", "smtp_password", "redirect_to", "rate", "relay_timeout", "suppress_bounces"}
+    | {"threads", "batch_size", "visibility_timeout", "max_attempts", "retry_delay", "retention", "keep_bodies"}
+    | {"health_port", "health_host", "drain"}
+    | {"secret", "public_url", "resend_webhook_secret", "imap", "imap_username", "imap_password"}
+    | {"console_password", "read_only", "show_bodies"}
+)
+"""Every setting that any part reads from the environment. A worker reports a variable that is not among them."""
+
 DAY = 86400.0
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
 _UNITS |= {"sec": 1.0, "second": 1.0, "min": 60.0, "minute": 60.0, "hour": 3600.0, "day": DAY, "week": 7 * DAY}
@@ -23,7 +34,15 @@ _TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false":
 
 
 def given_or_environment(name: str, given: T | None) -> T | str | None:
-    return given if given is not None else os.environ.get(f"CLOUDMAIL_{name.upper()}", "").strip() or None
+    if given is not None:
+        return given
+    value = os.environ.get(variable := f"CLOUDMAIL_{name.upper()}", "").strip()
+    return value if value and not is_service_address(variable, value) else None
+
+
+def is_service_address(variable: str, value: str) -> bool:
+    """Tell whether Kubernetes set it, as it sets CLOUDMAIL_HEALTH_PORT for a service named cloudmail-health."""
+    return variable.endswith("_PORT") and value.startswith(("tcp://", "udp://", "sctp://"))
 
 
 def setting(name: str, given: object, parse: Callable[[Any], T], default: D) -> T | D:

@@ -27,7 +27,7 @@ def test_each_broken_relay_is_named_with_its_fix(cli):
         wrong_password = picky.url.replace("//", "//app:hunter2@")
         relays = (wrong_password, stranger.url, f"smtp://127.0.0.1:{free_port()}", "carrier://pigeon")
         shown = cli("doctor", *(f"--relay={url}" for url in relays), code=1).stdout
-    login, tls, connection, url = [line for line in shown.splitlines() if line.startswith("FAIL")]
+    url, login, tls, connection = [line for line in shown.splitlines() if line.startswith("FAIL")]
     assert "password" in login
     assert "cafile" in tls
     assert "refused" in connection

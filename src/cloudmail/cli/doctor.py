@@ -11,8 +11,10 @@ from cloudmail.cli.bounces import Imap
 from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store, open_named_store
 from cloudmail.errors import CloudMailError, ConfigurationError, NotSetUpError
 from cloudmail.features import controls
+from cloudmail.misspellings import find_misspellings
 from cloudmail.packer import Packer
-from cloudmail.relays.choice import named_relays, to_relay
+from cloudmail.relays import credentials
+from cloudmail.relays.choice import named_relays, to_relay, variables_in_urls
 from cloudmail.relays.profile import profile_of
 from cloudmail.scrub import printable
 from cloudmail.settings import given_or_environment
@@ -33,18 +35,25 @@ def doctor(
 ) -> None:
     """Check the store, its permissions, the relays and the other settings. It sends nothing, and disturbs no mail."""
     findings = []
-    with closing(open_named_store(store, queue)) as opened:
-        relays = _of_relays(relay, given_or_environment("store", store) is not None)
-        for group in (_of_store(opened), relays, _of_feedback(imap)):
-            for finding in group:
-                findings.append(finding)
-                if not as_json:
-                    mark = "warn" if finding.warning else {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
-                    print(printable(f"{mark:<4}  {finding.check}" + (f": {finding.detail}" if finding.detail else "")))
+    for finding in _findings(store, queue, relay, imap):
+        findings.append(finding)
+        if not as_json:
+            mark = "warn" if finding.warning else {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
+            print(printable(f"{mark:<4}  {finding.check}" + (f": {finding.detail}" if finding.detail else "")))
     if as_json:
         print(output.as_json(findings))
     if any(finding.ok is False for finding in findings):
         raise typer.Exit(FAILED)
+
+
+def _findings(store: str | None, queue: str | None, urls: list[str] | None, imap: str | None) -> Iterator[Finding]:
+    """Misspellings come first, since one may be why the store cannot be opened."""
+    for found in find_misspellings({"store": store, "queue": queue}, variables_in_urls(urls)):
+        yield Finding("settings", not found.stops_worker, found.text, warning=not found.stops_worker)
+    with closing(open_named_store(store, queue)) as opened:
+        yield from _of_store(opened)
+    yield from _of_relays(urls, given_or_environment("store", store) is not None)
+    yield from _of_feedback(imap)
 
 
 def _of_store(store: base.Store) -> Iterator[Finding]:
@@ -83,12 +92,20 @@ def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:
     except ConfigurationError:
         yield Finding("relay", None, "none is set. A worker needs --relay or CLOUDMAIL_RELAY; a sender does not")
         return
+    profiles = []
     for url in named:
-        name = "relay"
         try:
-            profile = profile_of(to_relay(url))
-            name = f"relay {profile.name}"
-            if profile.check:
+            profiles.append(profile_of(to_relay(url)))
+        except CloudMailError as error:
+            yield Finding("relay", False, str(error))
+    if shared := credentials.shared_by_accident(use for profile in profiles for use in profile.variables):
+        yield Finding("relays", False, str(credentials.sharing_error(shared)))
+    for profile in profiles:
+        name = f"relay {profile.name}"
+        try:
+            if any(use.variable in shared for use in profile.variables):
+                yield Finding(name, None, "its login may be another host's")
+            elif profile.check:
                 yield Finding(name, True, profile.check())
             else:
                 yield Finding(name, None, "it loads, and only a mail could show more of your own relay")

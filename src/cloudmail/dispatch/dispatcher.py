@@ -18,8 +18,9 @@ from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import StoreError
 from cloudmail.features.links import cleanup as links
 from cloudmail.mail.address import AddressesLike
+from cloudmail.misspellings import check_spelling
 from cloudmail.relays.base import IEmailRelay
-from cloudmail.relays.choice import RelaysLike, named_relays, to_relay
+from cloudmail.relays.choice import RelaysLike, named_relays, to_relays, variables_in_urls
 from cloudmail.relays.redirect import RedirectRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting
@@ -67,10 +68,11 @@ class EmailDispatcher:
         health_port: int | None = None,
         health_host: str | None = None,
     ) -> None:
+        check_spelling(locals(), variables_in_urls(relay))
         self._options = Options.resolve(locals())
         self._queue = setting("queue", queue, settings.queue_name, "cloudmail")
         named = named_relays(relay, is_store_set=given_or_environment("store", store) is not None)
-        self._relays = [to_relay(each) for each in named]
+        self._relays = to_relays(named)
         self._own_relays = [relay for relay, name in zip(self._relays, named, strict=True) if isinstance(name, str)]
         if (redirect_to := given_or_environment("redirect_to", redirect_to)) is not None:
             self._relays = [RedirectRelay(relay, redirect_to) for relay in self._relays]

@@ -1,7 +1,7 @@
 """A provider's limits, as `?rate=` and `?quota=` give them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cloudmail.errors import ConfigurationError
 from cloudmail.settings import DAY, per_second
@@ -13,7 +13,7 @@ _WINDOWS = {"h": 3600.0, "hour": 3600.0, "d": DAY, "day": DAY}
 class Limits:
     """They hold for all workers and queues of a store together."""
 
-    owner: str
+    owner: str = field(repr=False)
     """The scheme, host, port and user that they belong to. Only its hash is ever stored."""
     rate: float | None
     """Relay calls a second."""

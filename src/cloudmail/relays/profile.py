@@ -8,10 +8,11 @@ from typing import Protocol
 
 from cloudmail.relays.base import IEmailRelay, OutgoingMail
 from cloudmail.relays.cancellation import Cancellation
+from cloudmail.relays.credentials import RESEND_KEY, SMTP_PASSWORD, VariableUse
 from cloudmail.relays.limits import Limits
 
 # A relay of the user's own declares no secrets, and may well use these.
-_SECRET_VARIABLES = ("CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY")
+_SECRET_VARIABLES = (SMTP_PASSWORD, RESEND_KEY)
 
 
 class Batching(Protocol):
@@ -37,6 +38,8 @@ class Profile:
     account: str = field(repr=False)
     """Tells this account from any other, in the same words in every process. Only its hash is ever stored."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    variables: tuple[VariableUse, ...] = ()
+    """Those of the environment that its credentials came from."""
     capacity: float = math.inf
     """The most calls that it can make at once."""
     longest_call: float = 0

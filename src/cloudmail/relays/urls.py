@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from cloudmail.errors import ConfigurationError
+from cloudmail.relays import credentials
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.folder import FolderRelay
 from cloudmail.relays.limited import LimitedRelay
@@ -21,7 +22,7 @@ from cloudmail.relays.smtp.relay import SmtpRelay
 from cloudmail.scrub import scrub
 
 _FORMS = "smtp://USER:PASSWORD@HOST:587, smtps://USER:PASSWORD@HOST:465, resend://, file:DIR or python:MODULE:FACTORY"
-_ESCAPE = "percent-encode any / ? # [ ] in the password, or set CLOUDMAIL_SMTP_PASSWORD instead"
+_ESCAPE = "percent-encode any / ? # [ ] in the password, or write ${NAME} for the variable that holds it"
 _LIMITS = {"rate": str, "quota": str}
 
 
@@ -58,20 +59,15 @@ def _smtp(scheme: str, rest: str) -> SmtpRelay:
     )
     if scheme == "smtps" and options.setdefault("tls", "implicit") != "implicit":
         raise ConfigurationError("smtps:// is always TLS from the start: use smtp:// with ?tls=")
-    return SmtpRelay(
-        url.hostname,
-        (465 if scheme == "smtps" else 587) if port is None else port,
-        _credential(url.username, "CLOUDMAIL_SMTP_USERNAME"),
-        # The variable applies to every SMTP URL, and may be meant for another.
-        url.password if options.get("auth") == "entra" else _credential(url.password, "CLOUDMAIL_SMTP_PASSWORD"),
-        **options,
-    )
-
-
-def _credential(in_url: str | None, variable: str) -> str:
-    if in_url:
-        return unquote(in_url, errors="surrogateescape")
-    return os.environ.get(variable, "").rstrip("\r\n")  # A secret that was read from a file ends in a line break.
+    if port is None:
+        port = 465 if scheme == "smtps" else 587
+    username, for_username = credentials.resolve(url.username, url.hostname, credentials.SMTP_USERNAME)
+    # Entra takes no password, so the variable is meant for another URL.
+    default = None if options.get("auth") == "entra" else credentials.SMTP_PASSWORD
+    password, for_password = credentials.resolve(url.password, url.hostname, default)
+    relay = SmtpRelay(url.hostname, port, username, password, **options)
+    relay._variables = (*for_username, *for_password)
+    return relay
 
 
 def _resend(rest: str) -> ResendRelay:

@@ -3,9 +3,11 @@
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 from cloudmail.errors import CannotCarryError, ConfigurationError, ProbablyDeliveredError
 from cloudmail.relays.base import OutgoingMail, RelayResult
+from cloudmail.relays.credentials import RESEND_KEY, VariableUse
 from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.profile import Profile
@@ -42,6 +44,7 @@ class ResendRelay:
             name=str(self),
             account=f"{self._api.url} {key}",
             secrets=(key,),
+            variables=(_use_of_key(self._api.url),) if api_key is None else (),
             longest_call=2 * timeout,
             drops_repeats=True,
             limits=parse_limits(f"resend {self._api.url}", rate, quota),
@@ -76,7 +79,7 @@ class ResendRelay:
 
 
 def _checked_key(given: str | None) -> str:
-    key = os.environ.get("RESEND_API_KEY", "") if given is None else given
+    key = os.environ.get(RESEND_KEY, "") if given is None else given
     if not isinstance(key, str) or not key.strip():
         raise ConfigurationError("the Resend relay has no API key: set RESEND_API_KEY")
     # A key read from a file ends in a line break, and the HTTP library would quote it in its complaint.
@@ -85,8 +88,17 @@ def _checked_key(given: str | None) -> str:
     return key.strip()
 
 
+def _use_of_key(url: str) -> VariableUse:
+    """The environment's key is meant for the environment's URL."""
+    return VariableUse(RESEND_KEY, urlsplit(url).hostname or "", is_explicit=url == _default_url())
+
+
+def _default_url() -> str:
+    return (os.environ.get("RESEND_API_URL") or _API_URL).strip().rstrip("/")
+
+
 def _checked_url(given: str | None) -> str:
-    url = (given or os.environ.get("RESEND_API_URL") or _API_URL).strip().rstrip("/")
+    url = (given or _default_url()).strip().rstrip("/")
     if not (plain := _PLAIN_URL.fullmatch(url)) or int(plain["port"] or 0) > 65535:
         raise ConfigurationError(f"RESEND_API_URL must be a plain URL such as {_API_URL}")
     return url

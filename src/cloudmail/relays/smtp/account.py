@@ -31,7 +31,7 @@ class Account:
     tls: Literal["starttls", "implicit", "off", "if offered"]
     context: Callable[[], ssl.SSLContext]
     timeouts: Timeouts
-    username: str | None
+    username: str | None = field(repr=False)  # Some providers take the API key as the user name too.
     password: str | None = field(repr=False)
     token: Callable[[], str] | None = field(repr=False)
     mechanisms: list[str]

@@ -14,6 +14,7 @@ from cloudmail.entra import EntraTokens
 from cloudmail.errors import ConfigurationError
 from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.cancellation import Cancellation
+from cloudmail.relays.credentials import VariableUse
 from cloudmail.relays.limits import parse_limits
 from cloudmail.relays.options import checked_timeout
 from cloudmail.relays.profile import Profile
@@ -37,6 +38,9 @@ class SmtpRelay:
     those that RFC 5321 gives for each. `rate`, such as "10/s", and `quota`, such as "2000/d", hold for all dispatchers
     of a store together.
     """
+
+    _variables: tuple[VariableUse, ...] = ()
+    """Those that its URL took the login from."""
 
     def __init__(
         self,
@@ -85,6 +89,7 @@ class SmtpRelay:
             name=str(self),
             account=f"{account} {account.username or ''}",
             secrets=(account.password or "",),
+            variables=self._variables,
             capacity=self.connections or math.inf,
             longest_call=2 * account.timeouts.data_end,
             limits=self._limits,
