@@ -57,10 +57,16 @@ class _RefusedMailError(RefusedError, SingleMailError):
 class Clients:
     """The clients of one process. Each is built when first needed, since most senders only ever use one queue."""
 
-    def __init__(self, account: Account, name: str) -> None:
+    def __init__(self, account: Account, name: str, home: Clients | None = None) -> None:
         self._account = account
         self._name = name
-        self.transport = Transport()
+        self._home = home
+        self._of_queues: dict[str, Clients] = {}
+        self.transport: Transport = home.transport if home else Transport()
+
+    def of_queue(self, name: str) -> Clients:
+        """Return the clients of any queue of the account, which share these ones' sockets and credential."""
+        return self._of_queues.get(name) or self._of_queues.setdefault(name, Clients(self._account, name, self))
 
     @lazy
     def queues(self) -> dict[Priority, QueueClient]:
@@ -85,6 +91,8 @@ class Clients:
 
     @lazy
     def _options(self) -> dict[str, Any]:
+        if self._home:
+            return self._home._options
         credential: Credential | None = self._account.credential
         if credential is None:
             from azure.identity import DefaultAzureCredential
@@ -102,10 +110,14 @@ class Clients:
 
 
 class AzureApi:
-    """Makes requests with short retries, and turns the SDK's errors into ours."""
+    """Makes requests with short retries, and turns the SDK's errors into ours.
 
-    def __init__(self, account: Account, name: str) -> None:
+    With a `home`, which serves another queue of the account, it uses that one's connections.
+    """
+
+    def __init__(self, account: Account, name: str, home: AzureApi | None = None) -> None:
         self.name = name
+        self._home = home
         self.url = account.endpoints["queue"]
         self.has_table_endpoint = "table" in account.endpoints
         self._account = account
@@ -114,6 +126,8 @@ class AzureApi:
     @property
     def clients(self) -> Clients:
         """A forked child must not share its parent's sockets: it would read the answers to the parent's requests."""
+        if self._home:
+            return self._home.clients.of_queue(self.name)
         pid = os.getpid()
         return self._by_process.get(pid) or self._by_process.setdefault(pid, Clients(self._account, self.name))
 

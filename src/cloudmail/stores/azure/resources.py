@@ -14,8 +14,8 @@ from cloudmail.stores.azure.queues import Queue
 
 
 class Resources:
-    def __init__(self, account: Account, name: str) -> None:
-        self.api = AzureApi(account, name)
+    def __init__(self, account: Account, name: str, home: AzureApi | None = None) -> None:
+        self.api = AzureApi(account, name, home)
         self.queues = {priority: Queue(self.api, priority) for priority in PRIORITIES}
         self.blobs = Blobs(self.api)
         self.failed = FailedCopies(self.blobs)

@@ -19,6 +19,7 @@ from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.azure import housekeeping, listing, receiving, rules
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.account import Account
+from cloudmail.stores.azure.api import AzureApi
 from cloudmail.stores.azure.blobs import overflow_name
 from cloudmail.stores.azure.bundle import MemberLease, load_content
 from cloudmail.stores.azure.contents import AzureContents
@@ -41,8 +42,8 @@ class AzureStore:
     put_size = 1
     records_all_waiting_mail = False
 
-    def __init__(self, account: Account, queue: str, *, ledger: bool = True) -> None:
-        self.resources = Resources(account, queue)
+    def __init__(self, account: Account, queue: str, *, ledger: bool = True, home: AzureApi | None = None) -> None:
+        self.resources = Resources(account, queue, home)
         self.name = self.resources.api.url
         self.documents = AzureDocuments(self.resources.api)
         self.contents = AzureContents(self.resources.blobs)
@@ -56,7 +57,7 @@ class AzureStore:
         return {name for name in names if re.fullmatch(r"[a-z0-9-]{3,58}", name)}
 
     def for_queue(self, queue: str) -> "AzureStore":
-        return AzureStore(self._account, queue, ledger=self._wants_ledger)
+        return AzureStore(self._account, queue, ledger=self._wants_ledger, home=self.resources.api)
 
     def describe(self) -> Description:
         return Description(self.name)
