@@ -12,6 +12,7 @@ from tests.support.azurite import Azurite, any_azurite
 from tests.support.dovecot import Dovecot
 from tests.support.identity import IdentityServer
 from tests.support.mailpit import Mailpit
+from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import Postgres
 from tests.support.programs import ROOT, MissingProgramError
 from tests.support.proxy import AzureProxy
@@ -147,6 +148,13 @@ def start_postgres():
 def postgres_url(postgres):
     with postgres.database() as url:
         yield url
+
+
+@pytest.fixture(params=[1, 4], ids="{} connections".format)
+def pooled_url(request, postgres_url):
+    """`postgres_url` through PgBouncer in transaction mode."""
+    with _or_skip(PgBouncer(postgres_url, request.param)) as pooler:
+        yield pooler.url
 
 
 @pytest.fixture(params=["azure", "sqlite", "postgres"])

@@ -33,6 +33,7 @@ from cloudmail.model.record import MailRecord, MailState
 from cloudmail.payload.packing import checked_key
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, setting
+from cloudmail.stores.base import Store
 from cloudmail.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -60,7 +61,11 @@ class EmailAdmin:
     """
 
     def __init__(
-        self, store: str | Engine | None = None, *, queue: str | None = None, credential: TokenCredential | None = None
+        self,
+        store: str | Engine | Store | None = None,
+        *,
+        queue: str | None = None,
+        credential: TokenCredential | None = None,
     ) -> None:
         self._has_ledger = setting("ledger", None, settings.truth, True)
         name = setting("queue", queue, settings.queue_name, "cloudmail")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable, Iterable
 from email.message import Message
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import capturing, settings
-from cloudmail.errors import CloudMailError, InvalidMessageError, MigrationError
+from cloudmail.errors import CloudMailError, InvalidMessageError
 from cloudmail.features import events
 from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.links import cleanup as links
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session, scoped_session
 
     Transaction = Session | scoped_session[Any] | Connection
-
-logger = logging.getLogger("cloudmail")
 
 
 class EmailClient:
@@ -178,14 +175,10 @@ class EmailClient:
     def setup(self) -> None:
         """Create what the store needs, and upgrade one that an earlier release made.
 
-        Only `transaction=` and senders who may not create things depend on this. If the upgrade is not allowed, that
-        is a warning, since sending needs none.
+        Any other call does so too when it must, except inside a `transaction=`.
         """
         if capturing.outbox is None:
-            try:
-                self._store.setup()
-            except MigrationError as error:
-                logger.warning("%s", error)
+            self._store.setup()
 
     def close(self) -> None:
         self._store.close()

@@ -72,8 +72,12 @@ class PermissionDeniedError(StoreError):
     """The database works, but its user lacks a privilege."""
 
 
-class MigrationError(StoreError):
-    """The store could not be upgraded. It still does all that it did."""
+class LockTimeoutError(StoreError):
+    """The database gave up waiting for a lock."""
+
+
+class MigrationError(ConfigurationError):
+    """The store is missing or of an earlier release, and this program may not change that. The text names `setup`."""
 
 
 class NotSetUpError(ConfigurationError):

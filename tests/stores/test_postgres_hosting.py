@@ -1,22 +1,27 @@
-"""PostgreSQL as it is really run: with standbys, TLS, tokens, several schemas and Alembic."""
+"""PostgreSQL as it is really run: with standbys, TLS, tokens, a pooler, several schemas and Alembic."""
 
 import asyncio
 import logging
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
 import psycopg
 import pytest
-from alembic.autogenerate import compare_metadata
+from alembic.autogenerate import compare_metadata, produce_migrations
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, create_engine, make_url, text
+from alembic.operations import Operations
+from sqlalchemy import MetaData, create_engine, exc, make_url, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from cloudmail import ConfigurationError, EmailClient, EmailDispatcher, StoreError
+from cloudmail import ConfigurationError, EmailAdmin, EmailClient, EmailDispatcher, StoreError
 from cloudmail.sql import include_name
 from cloudmail.stores.base import DocumentWrite
+from cloudmail.stores.sql import schema
 from tests.cli.programs import cloudmail, dispatch
 from tests.golden.files import FIRST, restore_sql
 from tests.stores.rig import large_mail, mail
+from tests.support.postgres import server_programs
 from tests.support.proxy import TcpProxy
 from tests.support.waiting import wait_until
 
@@ -126,6 +131,27 @@ def test_a_wrong_parameter_is_named(url, advice):
         EmailClient(f"postgresql://{url}")
 
 
+def valid_indexes(url):
+    return {name for (name,) in execute(url, "SELECT indexrelid::regclass::text FROM pg_index WHERE indisvalid")}
+
+
+def test_setup_through_a_pooler_leaves_every_index_and_no_lock(postgres_url, pooled_url, make_rig, smtp):
+    def set_up(_):
+        with EmailAdmin(pooled_url) as admin:
+            admin.setup()
+        return valid_indexes(postgres_url) >= {index.name for index in schema.outbox.indexes}
+
+    restore_sql(postgres_url, FIRST)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(execute, [pooled_url] * 4, ["SELECT pg_sleep(0.1)"] * 4))  # It opens its connections on demand.
+        assert all(pool.map(set_up, range(3)))
+    here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    assert execute(postgres_url, f"SELECT * FROM pg_locks WHERE locktype = 'advisory' AND {here}") == []
+    rig = make_rig(pooled_url)
+    rig.send(), rig.send(large_mail())
+    assert rig.drain(smtp.url).sent == 2
+
+
 def schemas_with_mail(url):
     schemas = execute(url, "SELECT schemaname FROM pg_tables WHERE tablename = 'cloudmail_outbox'")
     return {name: execute(url, f'SELECT count(*) FROM "{name}".cloudmail_outbox')[0][0] for (name,) in schemas}
@@ -152,22 +178,47 @@ def test_an_old_outbox_in_a_named_schema_is_migrated_there(postgres_url, make_ri
     restore_sql(postgres_url, FIRST)
     execute(postgres_url, 'ALTER SCHEMA public RENAME TO "Mail"')
     rig = make_rig(f"{postgres_url}?schema=Mail")
-    rig.store.setup()
+    cloudmail("setup", "--store", rig.url)
     assert rig.store.documents.put([DocumentWrite("key", "text", None)])
+    assert valid_indexes(postgres_url) >= {f'"Mail".{index.name}' for index in schema.outbox.indexes}
 
 
-def test_two_roles_with_an_outbox_each_are_warned(postgres_url, make_rig, queue, smtp, caplog):
+@pytest.fixture
+def urls(postgres_url, queue):
+    """Two roles that each own a schema of their name, and their URLs."""
     urls = {}
     for role in (f"app_{queue[-8:]}", f"worker_{queue[-8:]}"):
         execute(postgres_url, f"CREATE ROLE {role} LOGIN PASSWORD 'hunter2'; CREATE SCHEMA AUTHORIZATION {role}")
         urls[role] = make_url(postgres_url).set(username=role, password="hunter2").render_as_string(False)
+    return urls
+
+
+def test_a_second_role_gets_no_outbox_of_its_own_unasked(postgres_url, urls, make_rig):
+    app, worker = urls
+    make_rig(urls[worker]).client.setup()
+    rig = make_rig(urls[app])
+    for call in (rig.send, rig.client.setup):
+        with pytest.raises(ConfigurationError, match=rf"schema {worker} has one.*\?schema="):
+            call()
+    assert "?schema=" in cloudmail("doctor", "--store", urls[app], code=1).stdout
+    assert schemas_with_mail(postgres_url) == {worker: 0}
+
+
+def test_two_roles_that_start_together_create_one_outbox(postgres_url, urls, make_rig):
+    with ThreadPoolExecutor(2) as pool:
+        sends = [pool.submit(make_rig(url).send) for url in urls.values()]
+    assert {type(send.exception()) for send in sends} == {type(None), ConfigurationError}
+    assert list(schemas_with_mail(postgres_url).values()) == [1]
+
+
+def test_two_roles_with_an_outbox_each_are_warned(postgres_url, urls, make_rig, smtp, caplog):
     app, worker = urls
     caplog.set_level(logging.INFO, logger="cloudmail")
     with EmailDispatcher(urls[worker], smtp.url, retention=2):
         assert f"schema {worker} through" in caplog.records[0].getMessage()
         wait_until(lambda: schemas_with_mail(postgres_url))
+        make_rig(f"{urls[app]}?schema={app}").client.setup()
         make_rig(urls[app]).send()
-        assert f"creating an outbox: this role uses the outbox in schema {app}" in caplog.text
         wait_until(lambda: f"schema {worker}, and there is another in {app}" in caplog.text)
 
     first, second, *_ = dispatch("--drain", "--store", urls[worker], "--relay", smtp.url).stderr.splitlines()
@@ -187,3 +238,49 @@ def test_alembic_leaves_our_tables_alone_and_still_sees_the_apps(sql):
 
     assert "cloudmail_outbox" in dropped()
     assert dropped(include_name=include_name) == {"cloudmail_fans"}
+
+
+@pytest.mark.parametrize("is_migrated", [False, True], ids=["new", "migrated"])
+def test_alembic_without_include_name_fails_and_drops_nothing(postgres_url, make_rig, is_migrated):
+    if is_migrated:
+        restore_sql(postgres_url, FIRST)
+    rig, engine = make_rig(postgres_url), engine_for(postgres_url)
+    mail_id = rig.send()
+
+    def upgrade():
+        with engine.begin() as connection:
+            context = MigrationContext.configure(connection)
+            for change in produce_migrations(context, MetaData()).upgrade_ops.ops:
+                for operation in getattr(change, "ops", [change]):
+                    Operations(context).invoke(operation)
+
+    with pytest.raises(exc.DBAPIError, match=r"view \w+include_name depends"):
+        upgrade()
+    engine.dispose()
+    assert rig.state(mail_id) == "pending"
+    for table in schema.metadata.tables:
+        with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+            execute(postgres_url, f"DROP TABLE {table}")
+
+
+def test_a_backup_is_restored_over_a_guarded_store(start_postgres, make_rig, tmp_path):
+    rig = make_rig(start_postgres(local=True).url())
+    kept, dump = rig.send(), tmp_path / "dump"
+    subprocess.run([server_programs() / "pg_dump", "--format=custom", "--file", dump, rig.url], check=True)
+    rig.send()
+    subprocess.run([server_programs() / "pg_restore", "--clean", "--dbname", rig.url, dump], check=True)
+    assert rig.listed() == [kept]
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+        execute(rig.url, "DROP TABLE cloudmail_outbox")
+
+
+def test_the_guard_hinders_no_change_of_columns_and_is_put_back_by_setup(postgres_url, make_rig):
+    make_rig(postgres_url).send()
+    execute(postgres_url, "ALTER TABLE cloudmail_outbox ADD COLUMN later TEXT, ALTER COLUMN attempts TYPE BIGINT")
+    execute(postgres_url, "TRUNCATE cloudmail_lookup")
+    execute(postgres_url, "DROP VIEW cloudmail_keep_these_tables_see_include_name")
+    make_rig(postgres_url).client.setup()
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+        execute(postgres_url, "DROP TABLE cloudmail_outbox")
+    execute(postgres_url, f"DROP TABLE {', '.join(schema.metadata.tables)} CASCADE")
+    assert execute(postgres_url, "SELECT relname FROM pg_class WHERE starts_with(relname, 'cloudmail')") == []

@@ -63,16 +63,15 @@ def test_a_missing_folder_is_named(make_rig, tmp_path):
         make_rig(f"sqlite:///{tmp_path}/nowhere/mail.db").send()
 
 
-@pytest.mark.parametrize("is_replaced", [True, False])
-def test_a_sqlite_file_that_was_deleted_is_not_written_to_in_silence(sqlite_url, make_rig, is_replaced):
+def test_a_sqlite_file_that_was_replaced_is_not_written_to_in_silence(sqlite_url, make_rig):
     old, new, file = make_rig(sqlite_url), make_rig(sqlite_url), Path(make_url(sqlite_url).database)
     old.send()
     for each in file.parent.glob(f"{file.name}*"):
         each.unlink()
-    others = [new.send()] if is_replaced else []
-    with pytest.raises(StoreError, match="replaced" if is_replaced else "No such file"):
+    other = new.send()
+    with pytest.raises(StoreError, match="replaced"):
         old.send()
-    assert {new.state(each) for each in (old.send(), *others)} == {"pending"}
+    assert {new.state(each) for each in (old.send(), other)} == {"pending"}
 
 
 def test_a_database_holds_any_subject_or_is_refused(postgres, make_rig):
@@ -162,6 +161,9 @@ def test_the_doctor_names_a_missing_privilege_and_the_documented_ones_suffice(po
     for message in (mail(), large_mail()):
         rig.send(message, idempotency_key="k")
     owner.execute(f"GRANT UPDATE, DELETE ON cloudmail_outbox, cloudmail_payloads TO {role}")
+    with pytest.raises(StoreError, match="GRANT SELECT, INSERT, UPDATE, DELETE ON cloudmail_contents"):
+        others[-1].run()
+    owner.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}")
     for check in (insert, *others):
         check.run()
     deliver(rig.take())

@@ -89,7 +89,7 @@ class Postgres:
         return True
 
     def _local(self, folder):
-        programs = _server_programs()
+        programs = server_programs()
         options = {"cwd": folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             nobody = pwd.getpwnam("nobody")
@@ -114,7 +114,7 @@ class Postgres:
         return Process(command, stop_signal=signal.SIGINT, **options)
 
 
-def _server_programs():
+def server_programs():
     # Debian keeps them off the PATH.
     candidates = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
     for initdb in filter(None, candidates):

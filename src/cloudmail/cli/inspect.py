@@ -3,7 +3,7 @@
 import heapq
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import partial
 from itertools import islice, repeat
@@ -14,7 +14,19 @@ from typer import Argument, Option
 
 from cloudmail.admin import EmailAdmin
 from cloudmail.cli import output, values
-from cloudmail.cli.program import FAILED, Campaign, Error, Json, Queue, Since, Store, Tags, existing_admin, remark
+from cloudmail.cli.program import (
+    FAILED,
+    Campaign,
+    Error,
+    Json,
+    Queue,
+    Since,
+    Store,
+    Tags,
+    existing_admin,
+    open_named_store,
+    remark,
+)
 from cloudmail.features.content import why_missing
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.ids import is_id
@@ -71,9 +83,8 @@ def list_mail(
     with existing_admin(store, queue) as admin, ExitStack() as stack:
         found: Iterator[output.Listed] = zip(repeat(None), search(admin))
         if all_queues:
-            each = [
-                zip(repeat(name), search(stack.enter_context(EmailAdmin(store, queue=name)))) for name in admin.queues()
-            ]
+            opened = stack.enter_context(closing(open_named_store(store, queue)))
+            each = [zip(repeat(name), search(EmailAdmin(opened, queue=name))) for name in admin.queues()]
             found = islice(heapq.merge(*each, key=lambda listed: listed[1].created_at, reverse=True), most)
         if as_json:
             output.print_json_array(asdict(record) | {"queue": name} if name else record for name, record in found)

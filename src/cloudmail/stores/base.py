@@ -5,7 +5,7 @@ Any call may raise `StoreError`, with its effect unknown, and may then be made a
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from cloudmail.model.campaign import Member
 from cloudmail.model.erasure import Erasure
@@ -170,6 +170,7 @@ class Check:
     run: Callable[[], object]
 
 
+@runtime_checkable
 class Store(Protocol):
     """One queue's mail and records."""
 
@@ -194,16 +195,19 @@ class Store(Protocol):
         """Name every queue that has a record here."""
 
     def for_queue(self, queue: str) -> "Store":
-        """Open another queue of the same store. The caller closes it."""
+        """Open another queue of the same store. It shares this one's connections, and leaves closing them to it."""
 
     def describe(self) -> Description:
         """Say exactly where the store is. Raises `ConfigurationError` if it can never work here."""
 
     def require_existing(self) -> None:
-        """Raise `ConfigurationError` if looking into the store would create it, as under a mistyped path."""
+        """Raise `ConfigurationError` if looking into the store would create it, as under a mistyped path.
+
+        If it goes later, it is unavailable and is not created anew.
+        """
 
     def setup(self) -> None:
-        """Create what is missing, and migrate what is old. Raises `MigrationError` if only the latter failed."""
+        """Create what is missing, and migrate what is old."""
 
     def ping(self) -> None:
         """Raise unless the store answers. It leases nothing."""

@@ -35,9 +35,19 @@ _FORMS = (
 
 
 def open_store(
-    store: str | Engine | None, queue: str, credential: TokenCredential | None = None, *, ledger: bool = True
+    store: str | Engine | Store | None,
+    queue: str,
+    credential: TokenCredential | None = None,
+    *,
+    ledger: bool = True,
+    read_only: bool = False,
 ) -> Store:
-    """Check the setting and build the store. Nothing connects until the store is used."""
+    """Check the setting and build the store. Nothing connects until the store is used.
+
+    Given a store that is open, it shares that one's connections. A `read_only` store is never created or migrated.
+    """
+    if isinstance(store, Store):
+        return store.for_queue(queue)
     target = given_or_environment("store", store)
     if target is None:
         target = _default_store()
@@ -56,9 +66,10 @@ def open_store(
     if credential is not None:
         raise ConfigurationError("credential is only for Azure Storage: a SQL store takes its login from its URL")
 
+    from cloudmail.stores.sql.database import Database
     from cloudmail.stores.sql.store import SqlStore
 
-    return SqlStore(target, queue)
+    return SqlStore(Database(target, read_only=read_only), queue)
 
 
 def _default_store() -> str:

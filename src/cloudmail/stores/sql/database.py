@@ -1,59 +1,53 @@
 """Connections to the outbox's database, with its schema in place and its errors made safe to show."""
 
-import logging
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, Engine, exc, func, insert, inspect, make_url, select
-from sqlalchemy.schema import CreateSchema
+from sqlalchemy import Connection, Engine, exc, make_url
 
-from cloudmail.errors import ConfigurationError, MigrationError, PermissionDeniedError, StoreError
+from cloudmail.errors import ConfigurationError, LockTimeoutError, MigrationError, PermissionDeniedError, StoreError
 from cloudmail.scrub import printable, scrub
 from cloudmail.stores.base import Description
-from cloudmail.stores.sql import catalog, migrations, schema
+from cloudmail.stores.sql import catalog, migrations
 from cloudmail.stores.sql.connector import READ_ONLY, Connector, PooledEngine, sqlstate_of
 from cloudmail.stores.sql.sqlite import SqliteFile
 
-logger = logging.getLogger("cloudmail")
-
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
-SETUP_LOCK = 0x636C6F75646D6C  # Any number will do, so long as every process uses the same.
 
-# Senders queue up behind a migration that waits for its lock, so it waits briefly and tries again.
-_MIGRATION_LOCK_TIMEOUT = "500ms"
-_MIGRATION_TRIES = 10
-_BETWEEN_MIGRATION_TRIES = 1
+# How long a migration tries for its lock. `send()` must answer within ten seconds.
+_PATIENCE, _PATIENCE_OF_SETUP = 4, 15
+_BETWEEN_TRIES = 1
 
-_INSUFFICIENT_PRIVILEGE, _LOCK_NOT_AVAILABLE = "42501", "55P03"
-
-
-class _LockTimeoutError(StoreError):
-    """PostgreSQL gave up waiting for a lock."""
-
-
-_ERRORS_BY_SQLSTATE = {_INSUFFICIENT_PRIVILEGE: PermissionDeniedError, _LOCK_NOT_AVAILABLE: _LockTimeoutError}
+_ERRORS_BY_SQLSTATE = {"42501": PermissionDeniedError, "55P03": LockTimeoutError, "40P01": LockTimeoutError}
 
 
 class Database:
-    """The outbox's database. A new outbox is created on first use, and only `migrate` changes an old one."""
+    """The outbox's database. First use creates a missing outbox and migrates an old one, unless it is `read_only`."""
 
-    def __init__(self, target: str | Engine) -> None:
+    def __init__(self, target: str | Engine, *, read_only: bool = False) -> None:
         self._connector = _connector(target)
+        self._file = self._connector if isinstance(self._connector, SqliteFile) else None
+        self._is_read_only = read_only
         self._is_ready = False
+        self._has_had_outbox = False
+        self._next_try_at = 0.0
+        """When any thread may next ask for a migration's lock. Until then, senders get through."""
         self.engine = self._connector.engine
         url = self.engine.url
         self.dialect = self.engine.dialect.name
         self.schema = self._connector.schema
         self.name = url.set(drivername=self.dialect, query={}).render_as_string(hide_password=True)
         self._secrets = [url.password, *url.normalized_query.get("password", ())]
+        if self._file and read_only:
+            self._file.must_exist = True
 
     @contextmanager
     def begin(self, *, patient: bool = False) -> Iterator[Connection]:
         if not self._is_ready:
-            self.create_if_missing()
+            self.prepare()
         try:
             with self.safe_errors(), self._connector.begin(patient=patient) as connection:
                 yield connection
@@ -82,10 +76,13 @@ class Database:
             )
 
     def require_existing(self) -> None:
-        if isinstance(self._connector, SqliteFile) and not self._connector.path.exists():
+        if self._file is None:
+            return
+        if not self._file.path.exists():
             raise ConfigurationError(
-                f"there is no such store: {self._connector.path} does not exist. Check --store or CLOUDMAIL_STORE"
+                f"there is no such store: {self._file.path} does not exist. Check --store or CLOUDMAIL_STORE"
             )
+        self._file.must_exist |= self._file.exists()
 
     def describe(self) -> Description:
         self.require_supported()
@@ -95,31 +92,36 @@ class Database:
             place = printable(f"{self.name}, schema {catalog.outbox_schema(connection)}")
             return Description(place, catalog.warning_of_other_outboxes(connection))
 
-    def create_if_missing(self) -> None:
+    def prepare(self, *, may_migrate: bool = True) -> None:
+        """Make sure that the outbox is there and has this release's schema."""
         self.require_supported()
         with self.safe_errors(), self._connector.begin(patient=False) as connection:
-            if not catalog.has_outbox(connection):
-                _create_schema(connection)
-        self._is_ready = True
+            exists = catalog.has_outbox(connection)
+            is_current = exists and migrations.is_current(connection)
+        if not exists and self._file and self._has_had_outbox:
+            raise StoreError(f"the store {self.name} has lost its outbox: put its file back, or run `cloudmail setup`")
+        if not exists and self._is_read_only:
+            raise MigrationError(f"{self.name} has no outbox: check the store's URL, or run `cloudmail setup`")
+        if exists and not is_current and (self._is_read_only or not may_migrate):
+            raise MigrationError(f"{self.name} is from an earlier release: run `cloudmail setup`")
+        if not is_current:
+            self._bring_up_to_date(_PATIENCE)
+        self._is_ready = self._has_had_outbox = True
 
-    def migrate(self) -> None:
-        """Apply the missing migrations in one transaction."""
-        for tries_left in reversed(range(_MIGRATION_TRIES)):
-            try:
-                with self.begin() as connection:
-                    _migrate(connection)
-                with self.autocommit() as connection:
-                    migrations.build_indexes(connection)
-                return
-            except StoreError as error:
-                is_busy = isinstance(error, _LockTimeoutError)
-                if not (is_busy and tries_left):
-                    fix = "when no long transaction has the outbox open" if is_busy else "as the tables' owner"
-                    raise MigrationError(f"{error}. It is not upgraded: run `cloudmail setup` {fix}") from None
-                time.sleep(_BETWEEN_MIGRATION_TRIES)
+    def setup(self) -> None:
+        """Create or migrate the outbox, even in place of one that has gone, and put its grants and guard right."""
+        self.require_supported()
+        if self._file:
+            self.close()
+        self._bring_up_to_date(_PATIENCE_OF_SETUP)
+        self._is_ready = self._has_had_outbox = True
 
     def close(self) -> None:
+        """Let go of connections. The next call starts afresh, as a new program would."""
         self._connector.close()
+        if self._file:
+            self._file.must_exist = self._is_read_only
+            self._is_ready = self._has_had_outbox = False
 
     @contextmanager
     def safe_errors(self) -> Iterator[None]:
@@ -136,42 +138,25 @@ class Database:
                 reason = "the server is read-only, as a standby is. The next try makes a new connection"
             raise _ERRORS_BY_SQLSTATE.get(sqlstate, StoreError)(f"the store {self.name} failed: {reason}") from None
 
-
-def _create_schema(connection: Connection) -> None:
-    if connection.dialect.name == "postgresql":
-        encoding = connection.scalar(select(func.getdatabaseencoding()))
-        if encoding not in ("UTF8", "SQL_ASCII"):
-            raise ConfigurationError(f"the database is in {encoding}, which cannot hold every subject: use one in UTF8")
-    _lock_for_setup(connection)
-    named = connection.schema_for_object(schema.outbox)
-    if named and not inspect(connection).has_schema(named):
-        connection.execute(CreateSchema(named))
-    if not inspect(connection).has_table(schema.outbox.name, named):
-        if warning := catalog.warning_of_other_outboxes(connection):
-            logger.warning("creating an outbox: %s", warning)
-        schema.metadata.create_all(connection)
-        if connection.scalar(select(schema.schema_version.c.version)) is None:
-            connection.execute(insert(schema.schema_version).values(version=schema.VERSION))
-        migrations.mark_all_applied(connection)
-
-
-def _migrate(connection: Connection) -> None:
-    is_postgres = connection.dialect.name == "postgresql"
-    if is_postgres:
-        connection.execute(select(func.set_config("lock_timeout", _MIGRATION_LOCK_TIMEOUT, True)))
-    if is_postgres or migrations.last_applied(connection) < migrations.LATEST:
-        _lock_for_setup(connection)
-    if migrations.last_applied(connection) < migrations.LATEST:
-        migrations.apply_missing(connection)
-    if is_postgres:
-        migrations.copy_grants(connection)
-
-
-def _lock_for_setup(connection: Connection) -> None:
-    if connection.dialect.name == "postgresql":
-        connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
-    elif not getattr(connection.connection.dbapi_connection, "in_transaction", False):
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def _bring_up_to_date(self, patience: float) -> None:
+        give_up_at = time.monotonic() + patience
+        while True:
+            time.sleep(max(self._next_try_at - time.monotonic(), 0))
+            try:
+                with self.safe_errors(), self._connector.begin(patient=False) as connection:
+                    migrations.bring_up_to_date(connection)
+                return
+            except PermissionDeniedError as error:
+                raise MigrationError(
+                    f"{error}. This role may not create or upgrade tables: run `cloudmail setup` as their owner"
+                ) from None
+            except LockTimeoutError as error:
+                self._next_try_at = time.monotonic() + _BETWEEN_TRIES
+                if self._next_try_at > give_up_at:
+                    raise StoreError(
+                        f"{error}. It cannot be upgraded while a long transaction has the outbox open: "
+                        "end that, and try again or run `cloudmail setup`"
+                    ) from None
 
 
 def _connector(target: str | Engine) -> Connector:

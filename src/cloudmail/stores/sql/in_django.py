@@ -18,10 +18,9 @@ from cloudmail.errors import ConfigurationError, StoreError
 from cloudmail.payload.frames import StoredMail
 from cloudmail.scrub import scrub
 from cloudmail.stores.sql import catalog, schema
-from cloudmail.stores.sql.database import SETUP_LOCK
 from cloudmail.stores.sql.identity import identity_of
 from cloudmail.stores.sql.inserting import insert_mails
-from cloudmail.stores.sql.migrations import MIGRATIONS
+from cloudmail.stores.sql.migrations import MIGRATIONS, SETUP_LOCK
 from cloudmail.stores.sql.postgres_url import parse_postgres_url
 from cloudmail.stores.sql.statements import statements_for
 

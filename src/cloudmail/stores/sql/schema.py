@@ -65,7 +65,6 @@ outbox = Table(
     Column("stored_at", Double),  # When it was sent or last retried, by the database's clock.
     Column("is_key_free", Boolean),  # Its sender has cancelled it, so a new mail may take its id.
 )
-FIRST_COLUMNS = list(outbox.c)[: list(outbox.c.keys()).index("refusals")]
 
 payloads = Table(
     "cloudmail_payloads",

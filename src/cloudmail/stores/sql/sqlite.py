@@ -20,6 +20,8 @@ from cloudmail.stores.sql.writing import OwnConnection
 _WAIT_FOR_THREADS = 4.5
 _WAIT_FOR_PROCESSES = 5.0
 
+_IS_GONE = "its file is missing: put it back, or run `cloudmail setup` for a new, empty store"
+
 
 class SqliteFile:
     """One connection, taken in turns. SQLite has one writer anyway, and it waits by sleeping and retrying."""
@@ -32,6 +34,8 @@ class SqliteFile:
                 "a SQLite store must name a file and no options: sqlite:///relative.db or sqlite:////absolute/path.db"
             )
         self.path = Path(url.database).expanduser().absolute()
+        self.must_exist = False
+        """Set once the file has been seen. If it then goes, a new one in its place would hide its mail and pauses."""
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._opened: os.stat_result
@@ -39,6 +43,10 @@ class SqliteFile:
         self.engine = create_engine(file, creator=self._open, poolclass=NullPool, hide_parameters=True)
         with _files_lock:
             _files.add(self)
+
+    def exists(self) -> bool:
+        """Tell whether the file is there. An empty one does not count: SQLite would delete the -wal beside it."""
+        return self.path.is_file() and self.path.stat().st_size > 0
 
     @contextmanager
     def begin(self, *, patient: bool) -> Iterator[Connection]:
@@ -65,8 +73,8 @@ class SqliteFile:
         try:
             if self._connection is None:
                 self._connection = self.engine.connect()
-                self._opened = self.path.stat()
-            elif not os.path.samestat(self._opened, self.path.stat()):  # Nobody else would see what is written.
+                self._opened, self.must_exist = self._stat(), True
+            elif not os.path.samestat(self._opened, self._stat()):  # Nobody else would see what is written.
                 raise OSError("its file was replaced while it was open")
             yield self._connection
         except BaseException:
@@ -75,10 +83,19 @@ class SqliteFile:
         finally:
             self._lock.release()
 
+    def _stat(self) -> os.stat_result:
+        try:
+            return self.path.stat()
+        except FileNotFoundError:
+            raise FileNotFoundError(_IS_GONE) from None
+
     def _open(self) -> sqlite3.Connection:
+        if self.must_exist and not self.exists():
+            raise FileNotFoundError(_IS_GONE)
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
-        connection = OwnConnection(self.path, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
+        uri = f"{self.path.as_uri()}?mode={'rw' if self.must_exist else 'rwc'}"
+        connection = OwnConnection(uri, uri=True, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
         connection.text_factory = lambda data: data.decode(errors="replace")  # One edited row must not fail its batch.
         try:
             _use_wal(connection)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import func, select
 
-from cloudmail.errors import ConfigurationError, PermissionDeniedError
+from cloudmail.errors import PermissionDeniedError
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
@@ -19,12 +19,12 @@ from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import housekeeping, lookup, rows
-from cloudmail.stores.sql.catalog import has_outbox
 from cloudmail.stores.sql.changes import changing
 from cloudmail.stores.sql.contents import SqlContents
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.doctor import sql_checks
 from cloudmail.stores.sql.documents import SqlDocuments
+from cloudmail.stores.sql.indexes import IndexBuilder
 from cloudmail.stores.sql.inserting import OnConnection, insert_mails
 from cloudmail.stores.sql.lease import Outbox, SqlLease, Write
 from cloudmail.stores.sql.listing import newest_first
@@ -42,9 +42,10 @@ class SqlStore:
     put_size = 500
     records_all_waiting_mail = True
 
-    def __init__(self, target: str | Engine, queue: str) -> None:
-        self._target = target
-        self._database = Database(target)
+    def __init__(self, database: Database, queue: str, *, is_borrowed: bool = False) -> None:
+        self._database = database
+        self._is_borrowed = is_borrowed
+        self._indexes = IndexBuilder(database)
         self._sql = statements_for(self._database.dialect)
         self._outbox = Outbox(queue, self._database, self._sql, GroupCommit(self._commit, limit=100))
         self._due_priorities_query = due_priorities_query(self._database.dialect, self._database.schema, queue)
@@ -64,7 +65,7 @@ class SqlStore:
         return set(names[1:])
 
     def for_queue(self, queue: str) -> "SqlStore":
-        return SqlStore(self._target, queue)
+        return SqlStore(self._database, queue, is_borrowed=True)
 
     def describe(self) -> Description:
         return self._database.describe()
@@ -73,11 +74,10 @@ class SqlStore:
         self._database.require_existing()
 
     def setup(self) -> None:
-        self._database.create_if_missing()
-        self._database.migrate()
+        self._database.setup()
 
     def ping(self) -> None:
-        self._database.create_if_missing()
+        self._database.prepare()
 
     def probe(self) -> None:
         """Commit a row and its deletion, since a full disk and a standby both answer reads."""
@@ -86,7 +86,9 @@ class SqlStore:
             connection.execute(self._sql.erase_payload, _PROBE)
 
     def close(self) -> None:
-        self._database.close()
+        self._indexes.close()
+        if not self._is_borrowed:
+            self._database.close()
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         if transaction is None:
@@ -96,14 +98,7 @@ class SqlStore:
 
         from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
 
-        database = self._database
-        database.require_supported()
-        with database.safe_errors(), joined(transaction, database.engine, database.schema) as connection:
-            if not has_outbox(connection):
-                raise ConfigurationError(
-                    "the outbox table is missing, and is never created inside your transaction: "
-                    "call client.setup() at start-up, or run `cloudmail setup`"
-                )
+        with joined(transaction, self._database) as connection:
             insert_mails(OnConnection(connection), self._sql, self.queue, mails)
 
     def due_priorities(self) -> list[Priority]:
@@ -183,11 +178,13 @@ class SqlStore:
         return self.records(Query())
 
     def index_new(self) -> Iterator[int]:
+        self._indexes.build_in_background()
         for count in lookup.catch_up(self._database, self.queue):
             yield count
             time.sleep(LET_OTHERS_WRITE)
 
     def index_all(self) -> Iterator[int]:
+        self._indexes.build()
         batches = 0
         for count in self.index_new():
             batches += 1

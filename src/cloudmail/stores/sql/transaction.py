@@ -7,14 +7,31 @@ from typing import Any
 from sqlalchemy import Connection, Engine, exc
 from sqlalchemy.orm import Session, scoped_session
 
-from cloudmail.errors import ConfigurationError
+from cloudmail.errors import ConfigurationError, MigrationError
+from cloudmail.stores.sql import catalog, migrations
+from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.identity import identity_of
 
 
 @contextmanager
-def joined(transaction: Any, engine: Engine, schema: str | None) -> Iterator[Connection]:
-    """Lend the caller's connection, with our tables in `schema`. Its search path is not touched."""
-    connection = _callers_connection(transaction, engine)
+def joined(transaction: Any, database: Database) -> Iterator[Connection]:
+    """Lend the caller's connection, if the outbox is ready for it. If it is not, the transaction stays usable."""
+    database.require_supported()
+    with database.safe_errors(), _in_schema(_callers_connection(transaction, database.engine), database.schema) as lent:
+        if not migrations.is_current(lent):
+            fault = "missing, and is never created"
+            if catalog.has_outbox(lent):
+                fault = "from an earlier release, and is never upgraded"
+            raise MigrationError(
+                f"the outbox table is {fault} inside your transaction: "
+                "call client.setup() at start-up, or run `cloudmail setup`"
+            )
+        yield lent
+
+
+@contextmanager
+def _in_schema(connection: Connection, schema: str | None) -> Iterator[Connection]:
+    """Put our tables in `schema`. The connection's search path is not touched."""
     if schema is None:
         yield connection
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +14,9 @@ from werkzeug.utils import send_from_directory
 from werkzeug.wrappers import Request, Response
 
 from cloudmail.admin import EmailAdmin
-from cloudmail.errors import CloudMailError, ConfigurationError, NotSetUpError, StoreError
-from cloudmail.settings import given_or_environment, setting, truth
+from cloudmail.errors import CloudMailError, ConfigurationError, MigrationError, StoreError
+from cloudmail.settings import queue_name, setting, truth
+from cloudmail.stores.urls import open_store
 from cloudmail.web.console import access, acting, bodies, campaigns, failures, mail, overview, search, suppressions
 from cloudmail.web.console.visit import Console, Visit
 
@@ -79,10 +81,13 @@ def console_app(
     """
     if not callable(authorize):
         raise ConfigurationError("authorize must be a function that takes the WSGI environ and returns a bool")
-    target = given_or_environment("store", store)
+    is_read_only, home = setting("read_only", read_only, truth, False), setting("queue", queue, queue_name, "cloudmail")
+    opened = open_store(store, home, credential, ledger=setting("ledger", None, truth, True), read_only=is_read_only)
+    with suppress(ConfigurationError):  # The app that mounts the console may be about to create it.
+        opened.require_existing()
     console = Console(
-        lambda name: EmailAdmin(target, queue=name or queue, credential=credential),
-        read_only=setting("read_only", read_only, truth, False),
+        lambda name: EmailAdmin(opened, queue=name or home),
+        read_only=is_read_only,
         show_bodies=setting("show_bodies", show_bodies, truth, False),
     )
 
@@ -111,7 +116,7 @@ def _respond(visit: Visit) -> Response:
         response.headers.extend(header for header in error.get_headers() if header[0] == "Allow")
     except StoreError as error:
         response = visit.render("unavailable.html", HTTPStatus.SERVICE_UNAVAILABLE, text=str(error))
-    except NotSetUpError as error:
+    except MigrationError as error:
         response = visit.render("error.html", HTTPStatus.CONFLICT, title="The store needs an upgrade", text=str(error))
     except CloudMailError as error:
         response = visit.render("error.html", HTTPStatus.BAD_REQUEST, title="That cannot be done", text=str(error))
