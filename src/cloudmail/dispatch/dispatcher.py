@@ -11,6 +11,7 @@ from random import Random
 from typing import TYPE_CHECKING, Self
 
 from cloudmail import settings
+from cloudmail.dispatch.inner_limits import InnerLimits
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.report import DrainResult, Reporter
 from cloudmail.dispatch.runtime import Runtime
@@ -135,7 +136,7 @@ class EmailDispatcher:
             store = self._describe_store()
             runtime = Runtime(
                 self._store,
-                self._relays,
+                [InnerLimits(relay, self._store.documents) for relay in self._relays],
                 self._options,
                 self._renderer,
                 self._reporter,

@@ -68,6 +68,7 @@ def prepare(
         _stamp=opened.stamp,
         _queue=queue,
         _cancellation=cancellation,
+        _is_low=mail.header.priority == "low",
     )
     return Prepared(outgoing, opened.trace, content)
 

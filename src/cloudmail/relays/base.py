@@ -1,6 +1,6 @@
 """What a relay is given, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -9,6 +9,16 @@ from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.wire import Stamp, Wire
 from cloudmail.mail.mime.writer import compose
 from cloudmail.relays.cancellation import Cancellation
+from cloudmail.relays.limits import Limits
+
+
+class LimitKeeper(Protocol):
+    """The dispatcher's means to keep a built-in relay's limits, wherever that relay is called from."""
+
+    def call(
+        self, mail: "OutgoingMail", name: str, limits: Limits | None, send: Callable[[], "RelayResult"]
+    ) -> "RelayResult":
+        """Call `send` if the limits allow it, or else raise a relay error."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +32,8 @@ class OutgoingMail:
     _stamp: Stamp = field(repr=False)
     _queue: str = field(default="", repr=False, compare=False)
     _cancellation: Cancellation = field(default_factory=Cancellation, repr=False, compare=False)
+    _is_low: bool = field(default=False, repr=False, compare=False)
+    _limit_keeper: LimitKeeper | None = field(default=None, repr=False, compare=False)
 
     def as_bytes(self) -> bytes:
         """The mail as MIME with CRLF line ends, the same on every attempt.
@@ -30,6 +42,10 @@ class OutgoingMail:
         """
         self._cancellation.check()
         return bytes(self._wire())
+
+    def _send_within(self, name: str, limits: Limits | None, send: Callable[[], "RelayResult"]) -> "RelayResult":
+        """A built-in relay that takes limits sends through this, since a relay of the user's own may hide it."""
+        return self._limit_keeper.call(self, name, limits, send) if self._limit_keeper else send()
 
     def _wire(self, *, utf8: bool = True, eight_bit: bool = True) -> Wire:
         return compose(self.message, self._stamp, utf8=utf8, eight_bit=eight_bit)

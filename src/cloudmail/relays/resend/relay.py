@@ -53,10 +53,7 @@ class ResendRelay:
         )
 
     def relay(self, mail: OutgoingMail) -> RelayResult:
-        refused = {address: _NOT_ASCII for address in mail.recipients if not address.isascii()}
-        recipients = [address for address in mail.recipients if address not in refused]
-        provider_id = self._send(mail, fields(mail, recipients)) if recipients else None
-        return RelayResult(provider_id=provider_id, refused=refused, _causes=dict.fromkeys(refused, CannotCarryError))
+        return mail._send_within(self._profile.name, self._profile.limits, lambda: self._deliver(mail))
 
     def close(self) -> None:
         self._api.close()
@@ -66,6 +63,12 @@ class ResendRelay:
 
     def __str__(self) -> str:
         return "resend://"
+
+    def _deliver(self, mail: OutgoingMail) -> RelayResult:
+        refused = {address: _NOT_ASCII for address in mail.recipients if not address.isascii()}
+        recipients = [address for address in mail.recipients if address not in refused]
+        provider_id = self._send(mail, fields(mail, recipients)) if recipients else None
+        return RelayResult(provider_id=provider_id, refused=refused, _causes=dict.fromkeys(refused, CannotCarryError))
 
     def _send(self, mail: OutgoingMail, untagged: dict[str, Any]) -> str:
         try:

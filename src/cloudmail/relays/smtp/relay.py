@@ -97,7 +97,7 @@ class SmtpRelay:
         )
 
     def relay(self, mail: OutgoingMail) -> RelayResult:
-        return Delivery(mail).through(self._pool)
+        return mail._send_within(str(self), self._limits, lambda: Delivery(mail).through(self._pool))
 
     def close(self) -> None:
         self._pool.close()
