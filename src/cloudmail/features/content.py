@@ -16,6 +16,7 @@ from cloudmail.model.record import FINAL, MailRecord
 from cloudmail.payload.frames import OpenedMail, unpack
 from cloudmail.payload.packing import Options, pack
 from cloudmail.rendering.renderer import Renderer
+from cloudmail.rendering.unsubscribe_link import without_unsubscribe_link
 from cloudmail.stores.base import Store
 
 
@@ -53,7 +54,7 @@ def _without_link(message: MailMessage) -> MailMessage:
     """Take out a campaign's unsubscribe link, with which another reader would unsubscribe the first."""
     if (link := message.unsubscribe) is None:
         return message
-    text, html = (body and body.replace(link, "#") for body in (message.text, message.html))
+    text, html = (body and without_unsubscribe_link(body, link) for body in (message.text, message.html))
     return message._with(unsubscribe=None, text=text, html=html)
 
 

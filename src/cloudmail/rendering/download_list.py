@@ -9,12 +9,12 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from cloudmail.mail.message import MailMessage
+from cloudmail.rendering.markup import end_of_body
 
 if TYPE_CHECKING:
     from cloudmail.rendering.templates import Templates
 
 _PLACE = re.compile(r"<!--\s*cloudmail:downloads\s*-->")
-_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
@@ -51,8 +51,5 @@ def _inserted(listing: str, html: str) -> str:
     """Put it where the HTML says, or else at the end of its body."""
     if place := _PLACE.search(html):
         return html[: place.start()] + listing + html[place.end() :]
-    ends = list(_END.finditer(html))[-2:]
-    at = next(
-        (end.start() for end in reversed(ends) if "body" in end[0].lower()), ends[-1].start() if ends else len(html)
-    )
+    at = end_of_body(html)
     return html[:at] + listing + html[at:]

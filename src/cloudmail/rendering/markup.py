@@ -21,6 +21,7 @@ _MARKUP = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_COMMENT_OR_END = re.compile(r"<!--(?:-?>|.*?(?:--!?>|(?P<unclosed>\Z)))|</(?P<name>body|html)\s*>", re.I | re.S)
 _RAW_TEXT_END = {
     name: re.compile(rf"</{name}[{_SPACE}/>]|\Z", re.IGNORECASE)
     for name in ("iframe", "noembed", "noframes", "script", "style", "textarea", "title", "xmp")
@@ -68,6 +69,14 @@ def scan(source: str) -> Iterator[StartTag | Comment]:
             if name in _RAW_TEXT_END and (closing := _RAW_TEXT_END[name].search(source, end)):
                 position = closing.start()
             yield StartTag(source, name, found.end("name"), found.end("attributes"), end, source[end:position])
+
+
+def end_of_body(source: str) -> int:
+    """Find the offset at which to add to the end of the body, outside any comment."""
+    found = list(_COMMENT_OR_END.finditer(source))
+    last_ends = {each["name"].lower(): each.start() for each in found if each["name"]}
+    end = found[-1].start() if found and found[-1]["unclosed"] is not None else len(source)
+    return last_ends.get("body", last_ends.get("html", end))
 
 
 def unquoted(value: str) -> str:

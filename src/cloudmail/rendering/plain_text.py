@@ -39,6 +39,21 @@ def html_to_text(html: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def plainly_links_to(html: str, url: str) -> bool:
+    """Tell whether a link to `url` has words, and nothing around it could hide them. It is a quick check."""
+
+    def is_plain(node: LexborNode | None) -> bool:
+        while node is not None and node.tag != "-document":
+            element = _shown(node)
+            if element is None or False in (element.style.visible, element.style.legible):
+                return False
+            node = node.parent
+        return True
+
+    links = (link for link in LexborHTMLParser(html).tags("a") if link.attributes.get("href") == url)
+    return any(not is_invisible(link.text(deep=False).strip()) and is_plain(link) for link in links)
+
+
 @dataclass(frozen=True, slots=True)
 class _Context:
     """What an element hands down to those inside it."""

@@ -1,14 +1,17 @@
 """From the message that a caller gives to the one that a campaign sends."""
 
 import logging
-from functools import cache
+from functools import cache, lru_cache
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.features import unsubscribing
+from cloudmail.features.links.linking import language_of
 from cloudmail.features.tokens import configured_tokens
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage, MimeMessage
+from cloudmail.rendering.blanks import is_blank
 from cloudmail.rendering.renderer import Renderer
+from cloudmail.rendering.unsubscribe_link import with_unsubscribe_link
 
 logger = logging.getLogger("cloudmail")
 
@@ -28,22 +31,31 @@ def recipient_of(message: object) -> str:
 
 
 class Composer:
-    """Adds the unsubscribe link, unless the mail has its own, and renders the template."""
+    """Renders the template, and puts the unsubscribe link, ours or the mail's own, in the headers and each body."""
 
     def __init__(self, queue: str, renderer: Renderer) -> None:
         self._queue = queue
         self._renderer = renderer
         self._tokens = configured_tokens()
         self._public_url = unsubscribing.configured_public_url()
+        self._label = lru_cache(self._render_label)
 
     def compose(self, message: MailMessage, mail_id: str, *, draft: bool = False) -> MailMessage:
         url = message.unsubscribe
         if url is None and not (message._header("list-unsubscribe") or message._header("list-unsubscribe-post")):
             url = self._link(message, mail_id)
-        if url is not None:
-            context = FrozenMap({"unsubscribe_url": url, **message.context}) if message.template else message.context
-            message = message._with(unsubscribe=url, context=context)
-        return self._renderer.render(message, draft=draft)
+        if url is None:
+            return self._renderer.render(message, draft=draft)
+        context = FrozenMap({"unsubscribe_url": url, **message.context}) if message.template else message.context
+        rendered = self._renderer.render(message._with(unsubscribe=url, context=context), draft=draft)
+        if draft:
+            return rendered
+        authors = message.context.get("unsubscribe_url")
+        urls = [url] if is_blank(authors) else [url, str(authors).strip()]
+        return with_unsubscribe_link(rendered, urls, lambda: self._label(language_of(rendered)))
+
+    def _render_label(self, language: str) -> str:
+        return self._renderer.load().page("unsubscribe_link", [language], {}).strip()
 
     def _link(self, message: MailMessage, mail_id: str) -> str | None:
         if self._tokens is None or self._public_url is None:

@@ -67,7 +67,7 @@ class Linker:
         stamp, attached = new_stamp(message, mail_id, 0), message.attachments
         movable = (at for at, file in enumerate(attached) if _can_be_linked(file, message))
         left = sorted(movable, key=lambda at: len(attached[at].content))
-        fingerprint, language = files.fingerprint_of(summarise(message, stamp)), _language_of(message)
+        fingerprint, language = files.fingerprint_of(summarise(message, stamp)), language_of(message)
         downloads: dict[int, Download] = {}
         while left and (excess := compose(linked.message, stamp).size - self.limit) > 0:
             while left and excess > 0:
@@ -97,7 +97,7 @@ def _can_be_linked(file: Attachment, message: MailMessage) -> bool:
     return len(file.content) >= _SMALLEST and not (file.content_id and message.html is not None)
 
 
-def _language_of(message: MailMessage) -> str:
+def language_of(message: MailMessage) -> str:
     """A mail without a template can state its language in a header, or in its HTML."""
     in_html = _HTML_LANGUAGE.search((message.html or "")[:10_000])
     stated = message._rendered_in or message._header("content-language") or (in_html[1] if in_html else "")
