@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
@@ -272,6 +273,23 @@ def test_a_backup_is_restored_over_a_guarded_store(start_postgres, make_rig, tmp
     assert rig.listed() == [kept]
     with pytest.raises(psycopg.errors.DependentObjectsStillExist):
         execute(rig.url, "DROP TABLE cloudmail_outbox")
+
+
+def test_django_migrates_flushes_and_clones_a_database_with_a_guarded_store(postgres_url, make_rig, tmp_path):
+    rig, url = make_rig(postgres_url), make_url(postgres_url)
+    mail_id = rig.send()
+    rig.client.close()  # PostgreSQL clones only a database that nobody uses.
+    database = {"ENGINE": "django.db.backends.postgresql", "NAME": url.database, "HOST": url.host, "PORT": url.port}
+    database |= {"USER": url.username, "PASSWORD": url.password, "TEST": {"TEMPLATE": url.database}}
+    (tmp_path / "site_settings.py").write_text(
+        f"SECRET_KEY = 'x'\nINSTALLED_APPS = ['django.contrib.contenttypes']\nDATABASES = {{'default': {database}}}\n"
+    )
+    (tmp_path / "test_site.py").write_text(
+        "import django.test\nclass Flushed(django.test.TransactionTestCase):\n    def test_nothing(self): pass\n"
+    )
+    for command in ("migrate", "flush", "test"):
+        subprocess.run([sys.executable, "-m", "django", command, "--no-input", "--settings=site_settings"], check=True)
+    assert rig.state(mail_id) == "pending"
 
 
 def test_the_guard_hinders_no_change_of_columns_and_is_put_back_by_setup(postgres_url, make_rig):
