@@ -2,11 +2,13 @@
 
 import logging
 import os
+import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from email.utils import getaddresses
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 try:
     from django.conf import settings as django_settings
@@ -18,7 +20,7 @@ except ImportError as error:
 
 from cloudmail import capturing, settings
 from cloudmail.client import EmailClient
-from cloudmail.errors import CloudMailError, InvalidMessageError
+from cloudmail.errors import CloudMailError, InvalidMessageError, RelayUnavailableError, StoreError
 from cloudmail.mail.address import Address
 from cloudmail.mail.checks import checked_mapping
 from cloudmail.mail.message import MailMessage
@@ -29,23 +31,29 @@ from cloudmail.mail.mime.raw import without_headers
 from cloudmail.model import ids
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.packer import Packer
-from cloudmail.payload.frames import StoredMail
 from cloudmail.payload.packing import Options, checked_key
+from cloudmail.relays.base import mail_in_relay
 from cloudmail.settings import given_or_environment, setting
 from cloudmail.tracing import send_span
+
+if TYPE_CHECKING:
+    from cloudmail.stores.sql.in_django import DjangoOutbox
 
 __all__ = ["EmailBackend"]
 
 logger = logging.getLogger("cloudmail")
 
 _OPTIONS = ("tags", "priority", "send_at", "expires_at", "idempotency_key", "render")
+_LOG_HANDLER = ("logging", "Handler.handle")
+_MAIL_ADMINS = ("django.core.mail", "mail_admins")
 
 
 class EmailBackend(BaseEmailBackend):
     """Queues Django's mail. A message's `cloudmail_options` may hold `tags` and the options of `EmailClient.send()`.
 
-    With `database`, the mail is written through that connection, and commits or rolls back with the app's rows.
-    Without it, mail that is sent inside `atomic()` is queued just after the commit.
+    If the store is one of Django's databases, named by `database` or by `store`, the mail commits or rolls back with
+    the app's rows. Otherwise mail that is sent inside `atomic()` is queued just after the commit. An error report is
+    queued whatever becomes of the transaction.
     """
 
     def __init__(
@@ -63,21 +71,22 @@ class EmailBackend(BaseEmailBackend):
         super().__init__(**kwargs)
         self.fail_silently = fail_silently
         self._priority: Priority = setting("priority", priority, settings.one_of(*PRIORITIES), PRIORITIES[1])
+        self._store = given_or_environment("store", store)
         environment = tuple(os.environ.get(f"CLOUDMAIL_{name}") for name in ("STORE", "QUEUE", "LEDGER", "MAX_SIZE"))
+        self._packer = _shared_packer(queue, ledger, environment)
         self._send_mail: Callable[[MailMessage, Options, str | None], None]
         if alias := given_or_environment("database", database or getattr(django_settings, "CLOUDMAIL_DATABASE", None)):
-            from cloudmail.stores.sql.in_django import DjangoOutbox  # SQLAlchemy is slow to import.
+            from cloudmail.stores.sql.django_aliases import named_outbox  # SQLAlchemy is slow to import.
 
-            packer = _shared_packer(queue, ledger, environment)
-            ids.require_ledger("database", packer.has_ledger)
-            outbox = DjangoOutbox(alias, given_or_environment("store", store), packer.queue)
-            self._send_mail = partial(_send_in_transaction, packer, outbox.put)
+            ids.require_ledger("database", self._packer.has_ledger)
+            self._send_mail = partial(self._send_to_outbox, named_outbox(alias, self._store, self._packer.queue))
         else:
-            self._send_mail = partial(
-                self._send_on_commit, _shared_client(store, queue, ledger, credential, environment)
-            )
+            client = _shared_client(store, queue, ledger, credential, environment)
+            self._send_mail = partial(self._send_to_store, client)
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
+        for each in email_messages:
+            _refuse_loop(each, self._packer.queue)
         return sum(self._unless_silenced(partial(self._send, each)) for each in email_messages if each.recipients())
 
     def _send(self, email_message: EmailMessage) -> None:
@@ -89,7 +98,23 @@ class EmailBackend(BaseEmailBackend):
         options.times(time.time())  # A fault must show now, and not after the commit.
         self._send_mail(_as_mail(email_message, given.get("tags")), options, None if key is None else checked_key(key))
 
-    def _send_on_commit(self, client: EmailClient, mail: MailMessage, options: Options, key: str | None) -> None:
+    def _send_to_outbox(self, outbox: "DjangoOutbox", mail: MailMessage, options: Options, key: str | None) -> None:
+        with send_span(self._packer.queue) as trace:
+            packed = self._packer.pack(mail, options, key, trace)
+            if capturing.outbox is None:
+                (outbox.put_report if _is_error_report() else outbox.put)(packed)
+
+    def _send_to_store(self, client: EmailClient, mail: MailMessage, options: Options, key: str | None) -> None:
+        is_report = _is_error_report()
+        transactions = [database for database in connections.all(initialized_only=True) if database.in_atomic_block]
+        if outbox := self._store_in_django(transactions, is_report):
+            try:
+                self._send_to_outbox(outbox, mail, options, key)
+                return
+            except StoreError as error:
+                if outbox.is_under_test:
+                    raise
+                logger.warning("%s. The mail is queued after the commit instead", error)
         queue = partial(
             client.send,
             mail,
@@ -98,20 +123,27 @@ class EmailBackend(BaseEmailBackend):
             send_at=options.send_at,
             expires_at=options.expires_at,
         )
-        in_transaction = [database for database in connections.all(initialized_only=True) if database.in_atomic_block]
-        if not in_transaction:
+        if is_report or not transactions:
             queue()
             return
 
-        uncommitted = {database.alias for database in in_transaction}
+        uncommitted = {database.alias for database in transactions}
 
         def on_commit(alias: str) -> None:
             uncommitted.remove(alias)
             if not uncommitted:
                 self._unless_silenced(queue)
 
-        for database in in_transaction:
+        for database in transactions:
             database.on_commit(partial(on_commit, database.alias))
+
+    def _store_in_django(self, transactions: Sequence[Any], is_report: bool) -> "DjangoOutbox | None":
+        store = self._store.strip() if isinstance(self._store, str) else ""
+        if capturing.outbox is not None or not store.startswith(("postgres", "sqlite")):
+            return None
+        from cloudmail.stores.sql.django_aliases import found_outbox
+
+        return found_outbox(store, self._packer.queue, transactions, for_report=is_report)
 
     def _unless_silenced(self, action: Callable[[], object]) -> bool:
         try:
@@ -119,18 +151,35 @@ class EmailBackend(BaseEmailBackend):
         except CloudMailError as error:
             if not self.fail_silently:
                 raise
-            logger.error("a mail was not queued, and fail_silently hides that: %s", error)
+            if _callers().count(_LOG_HANDLER) < 2:  # Else this is the report of that very line.
+                logger.error("a mail was not queued, and fail_silently hides that: %s", error)
             return False
         return True
 
 
-def _send_in_transaction(
-    packer: Packer, put: Callable[[StoredMail], None], mail: MailMessage, options: Options, key: str | None
-) -> None:
-    with send_span(packer.queue) as trace:
-        packed = packer.pack(mail, options, key, trace)
-        if capturing.outbox is None:
-            put(packed)
+def _is_error_report() -> bool:
+    """Tell whether the mail comes from a log handler, or from `mail_admins` while an exception is handled.
+
+    Django puts no mark on such a mail, and a project may have a handler of its own, so only the stack shows it.
+    """
+    callers = _callers()
+    return _LOG_HANDLER in callers or (_MAIL_ADMINS in callers and sys.exception() is not None)
+
+
+def _callers() -> list[tuple[str, str]]:
+    return [(frame.f_globals.get("__name__", ""), frame.f_code.co_qualname) for frame, _ in traceback.walk_stack(None)]
+
+
+def _refuse_loop(email_message: EmailMessage, queue: str) -> None:
+    """Raise if a relay is handing a mail back to the queue that it came from. It may send others, such as an alert."""
+    if (relayed := mail_in_relay.get(None)) is None or relayed._queue != queue or _is_error_report():
+        return
+    given = {address.email.lower() for address in unpack.addresses(map(str, email_message.recipients()))}
+    if not given.isdisjoint(map(str.lower, relayed.recipients)) or email_message.subject == relayed.message.subject:
+        raise RelayUnavailableError(
+            "the relay hands its mail to cloudmail's own Django backend, which would queue it again: "
+            "make it use the provider's backend"
+        )
 
 
 def _as_mail(email_message: EmailMessage, tags: Mapping[str, str] | None) -> MailMessage:

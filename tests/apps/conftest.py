@@ -26,5 +26,5 @@ def django_python(request, tmp_path_factory):
         pytest.skip("Django 6.1 needs Python 3.12: name one in CLOUDMAIL_TEST_PYTHON312")
     with shared_folder(tmp_path_factory, f"django-{request.param}") as folder:
         if not (folder / "bin/cloudmail").exists():
-            install(python, folder, f"{ROOT}[postgres,web]", f"django=={request.param}.*")
+            install(python, folder, f"{ROOT}[postgres,web]", f"django=={request.param}.*", "django-anymail")
     return folder / "bin/python"

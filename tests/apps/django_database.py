@@ -105,7 +105,10 @@ if not os.fork():
 os.wait()
 
 with transaction.atomic(), connection.cursor() as cursor:
-    cursor.execute(f"ALTER TABLE {OUTBOX} RENAME COLUMN subject TO broken")
+    if connection.vendor == "sqlite":
+        cursor.execute(f"CREATE TRIGGER broken BEFORE INSERT ON {OUTBOX} BEGIN SELECT RAISE(ABORT, 'full'); END")
+    else:
+        cursor.execute(f"ALTER TABLE {OUTBOX} ADD CHECK (subject LIKE 'yes%')")
     assert raises(StoreError, lambda: send("no: the store failed"))
     assert send("no: silenced", through=EmailBackend(database="default", fail_silently=True)) == 0
     assert users.count() == 0  # The transaction is still usable.

@@ -45,3 +45,8 @@ def test_with_database_mail_commits_and_rolls_back_with_the_apps_rows(django_pyt
     assert sorted(len(mail.raw) > 100_000 for mail in others) == [False] * 7 + [True]
     assert reset.sender == "accounts@example.com"
     assert "http://testserver/accounts/reset/" in reset.message.get_content()
+
+
+@pytest.mark.parametrize(("store_kind", "query"), [("sqlite", ""), ("postgres", ""), ("postgres", "?schema=mail")])
+def test_mail_joins_the_stores_transaction_unasked_and_error_reports_never_do(django_python, store_url, query):
+    subprocess.run([django_python, Path(__file__).with_name("django_cases.py"), store_url + query], check=True)

@@ -19,7 +19,7 @@ from cloudmail.errors import (
     ThrottledError,
 )
 from cloudmail.model.diagnosis import proves_no_such_address
-from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult, mail_in_relay
 from cloudmail.relays.profile import Profile
 from cloudmail.scrub import scrub
 from cloudmail.settings import DAY, seconds
@@ -69,6 +69,7 @@ class Answer(Struct, frozen=True):
 
 
 def call(relay: IEmailRelay, profile: Profile, mail: OutgoingMail, trace: dict[str, str]) -> Answer:
+    before = mail_in_relay.set(mail)
     try:
         with relay_span(mail.id, trace):
             result: object = relay.relay(mail)
@@ -77,6 +78,8 @@ def call(relay: IEmailRelay, profile: Profile, mail: OutgoingMail, trace: dict[s
                 raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
     except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
         return _of_error(error, mail, profile)
+    finally:
+        mail_in_relay.reset(before)
     return _of_result(result, mail, profile)
 
 

@@ -1,6 +1,7 @@
 """What a relay is given, and what it answers."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -49,6 +50,10 @@ class OutgoingMail:
 
     def _wire(self, *, utf8: bool = True, eight_bit: bool = True) -> Wire:
         return compose(self.message, self._stamp, utf8=utf8, eight_bit=eight_bit)
+
+
+mail_in_relay: ContextVar[OutgoingMail] = ContextVar("mail_in_relay")
+"""Set during a relay call, so that a sender can tell when it is handed that mail back."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,64 +1,130 @@
 """The outbox in one of Django's databases, written through Django's own connection and so in its transaction."""
 
+import logging
+import re
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import Any
 
 from django import db
-from django.core import mail as django_mail
-from django.db.backends.base.base import BaseDatabaseWrapper
-from sqlalchemy import URL, ClauseElement, Insert, delete, exc, false, func, insert, make_url, select, text
+from sqlalchemy import (
+    ClauseElement,
+    Engine,
+    Insert,
+    NullPool,
+    create_engine,
+    delete,
+    event,
+    false,
+    func,
+    insert,
+    select,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.dialects.postgresql import psycopg2
-from sqlalchemy.schema import CreateIndex, CreateSchema, CreateTable
+from sqlalchemy.schema import CreateIndex, CreateTable
 
-from cloudmail.errors import ConfigurationError, StoreError
+from cloudmail.errors import CloudMailError, ConfigurationError, MigrationError, StoreError
 from cloudmail.payload.frames import StoredMail
 from cloudmail.scrub import scrub
+from cloudmail.stores.base import Store
 from cloudmail.stores.sql import catalog, schema
-from cloudmail.stores.sql.identity import identity_of
 from cloudmail.stores.sql.inserting import insert_mails
-from cloudmail.stores.sql.migrations import MIGRATIONS, SETUP_LOCK
-from cloudmail.stores.sql.postgres_url import parse_postgres_url
+from cloudmail.stores.sql.migrations import MIGRATIONS
 from cloudmail.stores.sql.statements import statements_for
+from cloudmail.stores.urls import open_store
+
+logger = logging.getLogger("cloudmail")
 
 # They only write SQL, in the parameter style that Django's cursors take with any driver.
 _DIALECTS = {"postgresql": psycopg2.dialect(), "sqlite": sqlite.dialect(paramstyle="pyformat")}  # type: ignore[no-untyped-call]
-_IS_CREATED = text(
-    "SELECT 1 FROM pg_tables WHERE schemaname = coalesce(CAST(:schema AS text), current_schema()) AND tablename = :name"
-)
 _ABOUT_THE_DATABASE = (db.OperationalError, db.InterfaceError, db.ProgrammingError)
+_UNDEFINED_TABLE, _UNDEFINED_COLUMN = "42P01", "42703"
+_UNDEFINED_IN_SQLITE = re.compile(r"no such (table|column)|table \w+ has no column")
 
 
 class DjangoOutbox:
-    """`store` is the URL that workers and operators use, if it is set. It must then name the same database."""
+    """One queue in the database under `alias`. Under Django's test runner, nothing escapes a test's rollback."""
 
-    def __init__(self, alias: str, store: str | None, queue: str) -> None:
-        if alias not in db.connections:
-            raise ConfigurationError(f"database (CLOUDMAIL_DATABASE) must be an alias in DATABASES, not {alias!r}")
-        connection = db.connections[alias]
-        if connection.vendor not in _DIALECTS:
-            raise ConfigurationError(f"database {alias!r} must be SQLite or PostgreSQL, not {connection.display_name}")
+    def __init__(self, alias: str, schema_name: str | None, queue: str, *, is_under_test: bool = False) -> None:
+        self.is_under_test = is_under_test
         self._alias = alias
+        self._schema = schema_name
         self._queue = queue
-        self._schema = None if store is None else _checked_schema(store, connection)
 
     def put(self, mail: StoredMail) -> None:
-        """Store the mail. Missing tables are created in the same transaction, as a test's new database needs."""
+        """Store the mail in Django's transaction, if there is one. An older outbox is migrated only if there is not."""
+        try:
+            self._insert(mail)
+        except MigrationError:
+            connection = db.connections[self._alias]
+            if connection.in_atomic_block or not connection.get_autocommit():
+                raise
+            self._put_apart(connection, mail)
+
+    def put_report(self, mail: StoredMail) -> None:
+        """Store the mail whatever becomes of Django's transaction or connection."""
+        connection = db.connections[self._alias]
+        if self.is_under_test or _is_in_memory(connection):
+            self.put(mail)
+        elif connection.vendor == "sqlite" and connection.in_atomic_block:
+            threading.Thread(target=self._put_once_unlocked, args=(connection, mail), daemon=False).start()
+        else:
+            with ThreadPoolExecutor(1) as thread:  # Django refuses to connect from an event loop.
+                thread.submit(self._put_apart, connection, mail).result()
+
+    def _insert(self, mail: StoredMail) -> None:
         try:
             with self._savepoint() as cursor:
                 if not cursor.has_outbox():
-                    cursor.create_outbox()
+                    self._create(cursor)
                 catalog.require_known(cursor.scalar(catalog.SCHEMA_VERSION))
                 insert_mails(cursor, statements_for(cursor.vendor), self._queue, [mail])
         except db.Error as error:
             is_safe = isinstance(error, _ABOUT_THE_DATABASE)  # The others may quote the mail.
             reason = scrub(str(error).partition("\n")[0]) if is_safe else type(error).__name__
-            if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+            cause = error.__cause__
+            sqlstate = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+            if sqlstate in (_UNDEFINED_TABLE, _UNDEFINED_COLUMN) or _UNDEFINED_IN_SQLITE.match(reason):
+                raise MigrationError(
+                    f"the outbox in Django's database {self._alias!r} is from an earlier release ({reason}), and is "
+                    "never migrated inside your transaction: run `cloudmail setup`"
+                ) from None
+            if getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
                 reason += '. It waits for the lock only with "OPTIONS": {"transaction_mode": "IMMEDIATE"}'
             raise StoreError(f"Django's database {self._alias!r} did not store the mail: {reason}") from None
+
+    def _create(self, cursor: "_Cursor") -> None:
+        """Create the outbox. SQLite has one writer, so only there is that done in the transaction."""
+        if cursor.vendor == "sqlite":
+            cursor.create_outbox()
+        else:
+            with self._store_apart(db.connections[self._alias]) as store:
+                store.ping()
+
+    def _put_apart(self, connection: Any, mail: StoredMail) -> None:
+        with self._store_apart(connection) as store:
+            store.put([mail])
+
+    def _put_once_unlocked(self, connection: Any, mail: StoredMail) -> None:
+        """Outwait the transaction, which may hold SQLite's one lock. Django tells nobody of a rollback."""
+        while True:
+            may_be_locked = connection.in_atomic_block and threading.main_thread().is_alive()
+            try:
+                return self._put_apart(connection, mail)
+            except CloudMailError as error:
+                if not (may_be_locked and "locked" in str(error)):
+                    logger.warning("an error report was not queued: %s", error)  # An error would be reported in turn.
+                    return None
+
+    def _store_apart(self, connection: Any) -> closing[Store]:
+        """Open the same outbox as any store, on a connection of its own."""
+        if connection.vendor == "sqlite":
+            return closing(open_store(f"sqlite:///{connection.settings_dict['NAME']}", self._queue))
+        return closing(open_store(_engine_like(connection, self._schema), self._queue))
 
     @contextmanager
     def _savepoint(self) -> Iterator["_Cursor"]:
@@ -66,6 +132,41 @@ class DjangoOutbox:
         connection = db.connections[self._alias]
         with db.transaction.atomic(self._alias), connection.cursor() as wrapper, connection.wrap_database_errors:
             yield _Cursor(wrapper.cursor, connection.vendor, self._schema)
+
+
+def require_supported(alias: str) -> None:
+    if alias not in db.connections:
+        raise ConfigurationError(f"database (CLOUDMAIL_DATABASE) must be an alias in DATABASES, not {alias!r}")
+    if (connection := db.connections[alias]).vendor not in _DIALECTS:
+        raise ConfigurationError(f"database {alias!r} must be SQLite or PostgreSQL, not {connection.display_name}")
+
+
+def _is_in_memory(connection: Any) -> bool:
+    return connection.vendor == "sqlite" and bool(connection.is_in_memory_db())
+
+
+def _engine_like(connection: Any, schema_name: str | None) -> Engine:
+    """Make an engine that connects to PostgreSQL just as Django does, with its driver, options and role."""
+
+    def connect() -> Any:
+        twin = connection.copy()
+        twin.settings_dict["OPTIONS"].pop("pool", None)  # An empty pool may be the very error that is reported.
+        twin.connect()
+        twin.connection.commit()
+        twin.connection.autocommit = False
+        return twin.connection
+
+    engine = create_engine(
+        f"postgresql+{connection.Database.__name__}:///{connection.settings_dict['NAME']}",
+        creator=connect,
+        poolclass=NullPool,
+        hide_parameters=True,
+        use_native_hstore=False,
+        execution_options={"schema_translate_map": {None: schema_name}} if schema_name else {},
+    )
+    # The lock may be the caller's own, and the server cannot see that as a deadlock.
+    event.listen(engine, "begin", lambda ours: ours.exec_driver_sql("SET LOCAL lock_timeout = '4s'"))
+    return engine
 
 
 class _Cursor:
@@ -105,13 +206,7 @@ class _Cursor:
         return True
 
     def create_outbox(self) -> None:
-        if self.vendor == "postgresql":
-            self.scalar(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
-            # Unlike a lookup by name, a query of the catalog sees what the lock's last holder has just created.
-            if self.first(_IS_CREATED, {"schema": self._schema, "name": schema.outbox.name}):
-                return
-            if self._schema and self.scalar(select(func.to_regnamespace(f'"{self._schema}"').is_(None))):
-                self._define(CreateSchema(self._schema))
+        """Create the outbox in SQLite. A test shows that it is the one that `setup` creates."""
         for table in schema.metadata.sorted_tables:
             self._define(CreateTable(table, if_not_exists=True))
             for index in table.indexes:
@@ -127,31 +222,3 @@ class _Cursor:
         if self._schema:
             options |= {"schema_translate_map": {None: self._schema}, "render_schema_translate": True}
         return statement.compile(dialect=_DIALECTS[self.vendor], **options)
-
-
-def _checked_schema(store: str, connection: BaseDatabaseWrapper) -> str | None:
-    """Return the store's `?schema=`. Raises if it is another database, where no worker would find the mail."""
-    url, named = URL.create("unknown"), None
-    with suppress(exc.ArgumentError, ValueError):
-        url = make_url(store.strip())
-    if url.drivername.startswith("postgres"):
-        given = parse_postgres_url(url)
-        url, named = given.url, given.schema
-    its = connection.settings_dict
-    theirs = URL.create(
-        connection.vendor, its["USER"] or None, None, its["HOST"] or None, its["PORT"] or None, str(its["NAME"])
-    )
-    if identity_of(url) != identity_of(theirs) and not _is_under_test(connection):
-        raise ConfigurationError(
-            f"database {connection.alias!r} is {theirs}, and store (CLOUDMAIL_STORE) is another, whose workers would "
-            "never find the mail: make both the same, or leave the store unset in the app"
-        )
-    return named if connection.vendor == "postgresql" else None
-
-
-def _is_under_test(connection: Any) -> bool:
-    """Django's test runner makes the mail outbox, and puts a database of its own under the alias."""
-    name, given = str(connection.settings_dict["NAME"]), connection.settings_dict["TEST"]["NAME"]
-    is_in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
-    is_for_tests = is_in_memory or name.startswith(str(Path(given).with_suffix("")) if given else "test_")
-    return bool(is_for_tests) and hasattr(django_mail, "outbox")
