@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -67,9 +67,11 @@ class EmailAdmin:
         queue: str | None = None,
         credential: TokenCredential | None = None,
     ) -> None:
-        self._has_ledger = setting("ledger", None, settings.truth, True)
+        self._has_table = setting("table", None, settings.truth, True)
+        wants_ledger = setting("ledger", None, settings.truth, True)
+        self._has_ledger = self._has_table and wants_ledger
         name = setting("queue", queue, settings.queue_name, "cloudmail")
-        self._store = open_store(store, name, credential, ledger=self._has_ledger)
+        self._store = open_store(store, name, credential, ledger=wants_ledger)
         self._queues = queues.Queues(self._store)
 
     @property
@@ -126,7 +128,8 @@ class EmailAdmin:
 
     def stats(self) -> QueueStats:
         """Return what waits and has failed, the pauses, the live workers, the quotas used and the hourly counts."""
-        return read_stats(self._store, time.time())
+        stats = read_stats(self._store, time.time())
+        return stats if self._has_table else replace(stats, workers=None)
 
     def queues(self) -> list[str]:
         """Name the store's queues: this one, and those that have records or have had a worker."""

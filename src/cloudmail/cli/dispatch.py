@@ -31,6 +31,10 @@ def dispatch(
     store: Store = None,
     queue: Queue = None,
     relay: Relays = None,
+    table: Annotated[
+        bool | None,
+        Option("--table/--no-table", help="Azure: without its table, no pause or suppression reaches this worker."),
+    ] = None,
     threads: Annotated[str | None, Option(metavar="N", help="Relay calls at once. [default: 8]")] = None,
     batch_size: Annotated[str | None, Option(metavar="N", help="The most mails in one receive. [default: 32]")] = None,
     visibility_timeout: Annotated[

@@ -9,7 +9,7 @@ import typer
 from cloudmail.cli import output
 from cloudmail.cli.bounces import Imap
 from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store, open_named_store
-from cloudmail.errors import CloudMailError, ConfigurationError, NotSetUpError
+from cloudmail.errors import CloudMailError, ConfigurationError
 from cloudmail.features import controls
 from cloudmail.misspellings import find_misspellings
 from cloudmail.packer import Packer
@@ -80,10 +80,7 @@ def _of_store(store: base.Store) -> Iterator[Finding]:
     try:
         controls.read_pauses(store)
     except CloudMailError as error:
-        is_needed = not isinstance(error, NotSetUpError) or any(
-            map(_is_set, ("secret", "resend_webhook_secret", "imap"))
-        )
-        yield Finding(name, not is_needed, str(error), warning=not is_needed)
+        yield Finding(name, False, str(error))
 
 
 def _of_relays(urls: list[str] | None, is_store_set: bool) -> Iterator[Finding]:

@@ -107,11 +107,15 @@ def run_app(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
 
 def open_named_store(store: str | None, queue: str | None) -> base.Store:
     """Open the store that the flags name, for a command that is about the store itself."""
-    return open_store(store, setting("queue", queue, settings.queue_name, "cloudmail"), ledger=has_ledger())
+    return open_store(
+        store,
+        setting("queue", queue, settings.queue_name, "cloudmail"),
+        ledger=setting("ledger", None, settings.truth, True),
+    )
 
 
 def has_ledger() -> bool:
-    return setting("ledger", None, settings.truth, True)
+    return all(setting(name, None, settings.truth, True) for name in ("ledger", "table"))
 
 
 def existing_admin(store: str | None, queue: str | None) -> EmailAdmin:

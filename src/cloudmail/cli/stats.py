@@ -48,7 +48,7 @@ def _print_stats(found: QueueStats) -> None:
         }
     )
     if found.workers is None:
-        print("\nWorkers cannot report to this store: run `cloudmail setup`.")
+        print("\nWith CLOUDMAIL_TABLE=false, workers, pauses and counts cannot be seen.")
     elif not found.workers:
         print("\nMail is waiting, and no worker is alive." if any(found.waiting.values()) else "\nNo worker is alive.")
 

@@ -7,7 +7,7 @@ from cloudmail.dispatch.clock import Clock
 from cloudmail.features import suppressions
 from cloudmail.stores.base import Documents
 
-_MOST_WAITING = 100_000  # Where the store has no place for the list, they would pile up.
+_MOST_WAITING = 100_000  # While the list is full, they would pile up.
 
 
 class BouncedAddresses:

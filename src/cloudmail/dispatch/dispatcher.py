@@ -16,12 +16,13 @@ from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.report import DrainResult, Reporter
 from cloudmail.dispatch.runtime import Runtime
 from cloudmail.dispatch.unrecorded import Unrecorded
-from cloudmail.errors import StoreError
+from cloudmail.errors import ConfigurationError, StoreError
 from cloudmail.features.links import cleanup as links
 from cloudmail.mail.address import AddressesLike
 from cloudmail.misspellings import check_spelling
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.choice import RelaysLike, named_relays, to_relays, variables_in_urls
+from cloudmail.relays.profile import profile_of
 from cloudmail.relays.redirect import RedirectRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting
@@ -54,6 +55,7 @@ class EmailDispatcher:
         *,
         queue: str | None = None,
         credential: TokenCredential | None = None,
+        table: bool | None = None,
         threads: int | None = None,
         batch_size: int | None = None,
         visibility_timeout: Duration | None = None,
@@ -78,7 +80,10 @@ class EmailDispatcher:
         if (redirect_to := given_or_environment("redirect_to", redirect_to)) is not None:
             self._relays = [RedirectRelay(relay, redirect_to) for relay in self._relays]
         self._renderer = Renderer(templates)
-        self._store = open_store(store, self._queue, credential)
+        self._has_table = setting("table", table, settings.truth, True)
+        self._store = open_store(store, self._queue, credential, table="shared" if self._has_table else "local")
+        if not self._has_table and any(profile_of(relay).limits for relay in self._relays):
+            raise ConfigurationError("?rate= and ?quota= are kept in the table, which --no-table turns off: use --rate")
         self._reporter = Reporter()
         self._unrecorded = Unrecorded()
         self._lock = threading.Lock()
@@ -144,7 +149,6 @@ class EmailDispatcher:
                 clock=time,
                 random=Random(),
             )
-            runtime.limits.require_place()
             if self._options.health_port is not None:
                 from cloudmail.dispatch.health import HealthServer
 
@@ -152,6 +156,8 @@ class EmailDispatcher:
                 self._reporter.metrics = self._health.metrics
             relays = ", then ".join(route.profile.name for route in runtime.router.routes)
             logger.info("dispatching queue %s at %s through %s", self._queue, store.place, relays)
+            if not self._has_table:
+                logger.warning("with --no-table, no pause, cancel by filter or suppression reaches this worker")
             if store.warning:
                 logger.warning("%s", store.warning)
             if self._health is not None:

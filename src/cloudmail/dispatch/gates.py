@@ -7,7 +7,6 @@ from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
-from cloudmail.errors import NotSetUpError
 from cloudmail.features.controls import Controls, read_controls
 from cloudmail.features.suppressions import REASONS, Blocklist, Reason
 from cloudmail.model.header import PRIORITIES
@@ -35,11 +34,15 @@ class Gates:
         self._clock = clock
         self._read_at = -math.inf
         self._not_before = -math.inf
-        self._has_warned = False
 
     @property
     def is_fresh(self) -> bool:
         return self._clock.monotonic() - self._read_at < _FRESH_FOR
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether the view is stale, and the last try to read it has failed."""
+        return self._not_before > self._read_at and not self.is_fresh
 
     @property
     def has_pauses(self) -> bool:
@@ -66,8 +69,6 @@ class Gates:
         try:
             self._adopt(read_controls(self._store, self.controls))
             self.blocklist = self.blocklist.refreshed(self._store.documents, self.controls.suppression_revisions)
-        except NotSetUpError as error:  # A pause that was seen stays, since a lost right is no order to resume.
-            self.warn_of_none(error)
         except STORE_ERRORS as error:
             self._health.failed("gates", error, began_at)
             self._not_before = self._clock.monotonic() + _AFTER_AN_ERROR
@@ -75,15 +76,6 @@ class Gates:
         self._health.ended("gates")
         self._read_at = began_at
         return True
-
-    def warn_of_none(self, error: NotSetUpError) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            logger.warning(
-                "there are no gates, so no pause, cancel by filter or suppression reaches this worker, "
-                "and a suspect relay is remembered only until it ends: %s",
-                error,
-            )
 
     def _adopt(self, controls: Controls) -> None:
         self.resumed.update(set(self.controls.paused_campaigns) - set(controls.paused_campaigns))

@@ -2,14 +2,12 @@
 
 import logging
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import events, workers
 from cloudmail.features.campaigns import cleanup
 from cloudmail.features.links import cleanup as links
@@ -49,11 +47,8 @@ class Housekeeping:
                 logger.info("housekeeping is deferred: %s", error)
 
     def _take_turn(self) -> bool:
-        """Where the store has no place to take turns, every worker does the chores."""
-        with suppress(NotSetUpError):
-            documents, queue = self.store.documents, self.store.queue
-            return workers.take_housekeeping_turn(documents, queue, self.worker_id, time.time(), 1.1 * self._interval)
-        return True
+        documents, queue = self.store.documents, self.store.queue
+        return workers.take_housekeeping_turn(documents, queue, self.worker_id, time.time(), 1.1 * self._interval)
 
     def _purge(self) -> None:
         def outwait_leases() -> bool:
@@ -80,7 +75,6 @@ class Housekeeping:
             logger.info("housekeeping deleted %d records and %d blobs", records, blobs)
 
     def _forget_documents(self) -> None:
-        with suppress(NotSetUpError):
-            workers.forget_old(self.store.documents, self.store.queue, time.time())
-            retire_rules(self.store, time.time())
-            cleanup.clean_up(self.store, time.time())
+        workers.forget_old(self.store.documents, self.store.queue, time.time())
+        retire_rules(self.store, time.time())
+        cleanup.clean_up(self.store, time.time())

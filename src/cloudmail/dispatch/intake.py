@@ -66,6 +66,8 @@ class Intake:
         is_quiet = is_last_look = bool(self.drains) and self._scheduler.is_empty
         # A drain must not end on a pause that was lifted before it began.
         self._refresh_gates(at_once=is_last_look and self._gates.has_pauses)
+        if self._gates.is_unreadable:  # Mail that could not go would only be kept from other workers.
+            return _LONGEST_SLEEP
         self._limits.sync_if_due()
         if not self._health.is_silent:
             self._suspicions.sync_if_due()

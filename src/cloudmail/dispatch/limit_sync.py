@@ -8,7 +8,6 @@ from cloudmail.dispatch.route import Route
 from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
-from cloudmail.errors import NotSetUpError, StoreError
 from cloudmail.stores.base import Documents
 
 logger = logging.getLogger("cloudmail")
@@ -26,16 +25,6 @@ class LimitSync:
         self._clock = clock
         self._limiters = {route: route.limiter for route in router.routes if route.limiter}
         self._used_up: set[Route] = set()
-
-    def require_place(self) -> None:
-        """Raise if the store has no place for the limits, since ignoring one could cost the account."""
-        for limiter in self._limiters.values():
-            try:
-                self._sync(limiter, [])
-            except NotSetUpError as error:
-                raise NotSetUpError(f"?rate= and ?quota= are kept in the store, and {error}") from None
-            except StoreError:
-                return  # The dispatcher outlasts an outage.
 
     def sync_if_due(self) -> None:
         for route, limiter in self._limiters.items():

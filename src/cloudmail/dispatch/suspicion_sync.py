@@ -9,7 +9,6 @@ from cloudmail.dispatch.route import Route
 from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.store_health import STORE_ERRORS
 from cloudmail.dispatch.suspicion import Suspicion
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import documents
 from cloudmail.stores.base import Documents
 
@@ -38,13 +37,11 @@ class SuspicionSync:
             self.sync()
 
     def sync(self) -> None:
-        """Merge what is stored with what this process knows. If the store cannot keep it, memory does."""
+        """Merge what is stored with what this process knows."""
         began_at = self._clock.monotonic()
         try:
             for route, key in self._keys.items():
                 self._sync(route, key)
-        except NotSetUpError:
-            pass  # The gates warn of it.
         except STORE_ERRORS as error:
             logger.debug("the state of the relays was not shared: %s", error)
             now = self._clock.monotonic()

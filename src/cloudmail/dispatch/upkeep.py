@@ -17,7 +17,6 @@ from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import workers
 from cloudmail.model.causes import without_addresses
 from cloudmail.stores.base import Store
@@ -68,8 +67,6 @@ class Upkeep:
         for chore in chores:
             try:
                 chore()
-            except NotSetUpError as error:
-                self._gates.warn_of_none(error)
             except STORE_ERRORS as error:
                 logger.debug("a chore is deferred: %s", error)
                 return

@@ -118,8 +118,11 @@ def change_campaign_gate(store: Store, name: str, change: Callable[[CampaignGate
 
 
 def read_controls(store: Store, known: Controls) -> Controls:
-    """Read the pauses, and the rules only if they have changed since `known`."""
-    stored = _read(store)
+    """Read the pauses, and the rules only if they have changed since `known`.
+
+    A missing document is written, since only that tells "nothing is paused" from "the table is missing".
+    """
+    stored = documents.update(store.documents, _CONTROLS, _Stored, lambda old: old or _Stored())
     known = replace(
         known,
         pauses=stored.pauses.get(store.queue, {}),

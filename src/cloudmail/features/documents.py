@@ -1,9 +1,11 @@
-"""Typed values in the store's documents. One that was edited beyond reading counts as missing."""
+"""Typed values in the store's documents.
+
+One that was edited beyond reading counts as missing, unless it holds mail back: that is an outage.
+"""
 
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -14,6 +16,7 @@ from cloudmail.stores.base import Document, Documents, DocumentWrite
 T = TypeVar("T")
 U = TypeVar("U")
 
+_HOLD_MAIL_BACK = ("controls", "rule:", "suppressed:", "batch:")
 _TRIES = 50
 _LONGEST_BACKOFF = 0.2
 
@@ -29,7 +32,7 @@ class Transaction:
     def read(self, key: str, kind: type[T]) -> T | None:
         if write := self.writes.get(key):
             return msgspec.json.decode(write.text, type=kind)
-        return decode(self._get(key), kind)
+        return decode(key, self._get(key), kind)
 
     def write(self, key: str, value: object) -> None:
         self.writes[key] = DocumentWrite(key, msgspec.json.encode(value).decode(), self._get(key))
@@ -52,7 +55,7 @@ def transact(documents: Documents, work: Callable[[Transaction], T]) -> T:
 
 
 def read(documents: Documents, key: str, kind: type[T]) -> T | None:
-    return decode(documents.get(key), kind)
+    return decode(key, documents.get(key), kind)
 
 
 def read_all(documents: Documents, prefix: str, kind: type[T], page_size: int = 1000) -> Iterator[tuple[str, T]]:
@@ -80,12 +83,14 @@ def write(documents: Documents, key: str, value: object) -> None:
     update(documents, key, type(value), lambda _: value)
 
 
-def decode(document: Document | None, kind: type[T]) -> T | None:
-    if document is not None:
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(document.text, type=kind)
-    return None
+def decode(key: str, document: Document | None, kind: type[T]) -> T | None:
+    try:
+        return None if document is None else msgspec.json.decode(document.text, type=kind)
+    except (msgspec.DecodeError, RecursionError):
+        if key.startswith(_HOLD_MAIL_BACK):
+            raise StoreError(f"the store's document {key} is unreadable: restore it, or delete it") from None
+        return None
 
 
 def decode_all(page: Mapping[str, Document], kind: type[T]) -> Iterator[tuple[str, T]]:
-    return ((key, value) for key, document in page.items() if (value := decode(document, kind)) is not None)
+    return ((key, value) for key, document in page.items() if (value := decode(key, document, kind)) is not None)

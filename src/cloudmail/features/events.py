@@ -1,4 +1,4 @@
-"""The events of a queue's mail. Each is a document of its own, since a released worker rewrites a mail's row.
+"""The events of a queue's mail. Each is a document of its own, so that none conflicts with a worker's write.
 
 Keys start with the time at which the mail was queued. So the events of a page of records lie close together, those
 of old mail are a range, and a mail that reuses an idempotency key inherits none.
@@ -8,7 +8,6 @@ import random
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -16,7 +15,6 @@ from itertools import groupby, islice
 
 from msgspec import Struct
 
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import documents
 from cloudmail.features.documents import Transaction
 from cloudmail.model.erasure import Erasure
@@ -82,12 +80,10 @@ def status(store: Store, mail_id: str) -> MailRecord | None:
 
 
 def attached(store: Store, records: Iterable[MailRecord]) -> Iterator[MailRecord]:
-    """Yield the records with their events. A store that has no place for events gives none."""
+    """Yield the records with their events."""
     records = iter(records)
     while some := list(islice(records, _RECORDS_AT_ONCE)):
-        found: Mapping[str, list[_Stored]] = {}
-        with suppress(NotSetUpError):
-            found = _read(store, sorted(_prefix_of(store.queue, record) for record in some if is_tracked(record.id)))
+        found = _read(store, sorted(_prefix_of(store.queue, record) for record in some if is_tracked(record.id)))
         for record in some:
             stored = found.get(_prefix_of(store.queue, record))
             yield _with_events(record, stored) if stored else record
@@ -107,13 +103,12 @@ def erase(store: Store, erasure: Erasure) -> None:
 
 def purge(store: Store, queued_before: float) -> Iterator[None]:
     """Delete the events of old mail whose record has gone, a small batch for each item yielded."""
-    with suppress(NotSetUpError):
-        for page in store.documents.between(f"event:{store.queue}:", _prefix_at(store.queue, queued_before) + "~"):
-            times = [_queued_at(key) for key in page]
-            left = store.records(Query(since=min(times) - 1, until=max(times) + 2))
-            prefixes = {_prefix_of(store.queue, record) for record in left}
-            store.documents.delete([key for key in page if _prefix_in(key) not in prefixes])
-            yield
+    for page in store.documents.between(f"event:{store.queue}:", _prefix_at(store.queue, queued_before) + "~"):
+        times = [_queued_at(key) for key in page]
+        left = store.records(Query(since=min(times) - 1, until=max(times) + 2))
+        prefixes = {_prefix_of(store.queue, record) for record in left}
+        store.documents.delete([key for key in page if _prefix_in(key) not in prefixes])
+        yield
 
 
 def _erase(store: Store, key: str, stored: _Stored) -> None:

@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import workers
 from cloudmail.stores.base import Store
 
@@ -40,8 +39,7 @@ class Queues:
 def queue_names(store: Store) -> list[str]:
     """Name this queue, and every other that has records or has had a worker."""
     names = {store.queue, *store.queue_names()}
-    with suppress(NotSetUpError):
-        names |= workers.served_queues(store.documents)
+    names |= workers.served_queues(store.documents)
     return sorted(names)
 
 

@@ -17,7 +17,7 @@ def retire_rules(store: Store, now: float) -> None:
     erasures = {key: rule for key, rule in old.items() if rule.queue is None}
     if not erasures or not all(map(controls.has_caught_up, every_queue(store))):
         return
-    sweep = Sweep(controls.erasure_of(erasures.values()))  # For what a crash or a released worker has left.
+    sweep = Sweep(controls.erasure_of(erasures.values()))  # For what a crash has left.
     for queue in every_queue(store):
         sweep.run(queue)
     if sweep.held:

@@ -1,11 +1,9 @@
 """A queue's figures, for the person on call."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import controls, limits, workers
 from cloudmail.model.header import Priority
 from cloudmail.stores.base import Store
@@ -45,7 +43,7 @@ class HourStats:
 
 @dataclass(frozen=True, kw_only=True)
 class QueueStats:
-    """`workers` is None where the store has no place for their reports. Those after it are then empty."""
+    """`workers` is None where Azure's table is turned off. Those after it are then empty."""
 
     waiting: Mapping[Priority, int]
     oldest_due_seconds: float | None
@@ -61,26 +59,21 @@ class QueueStats:
 
 def read_stats(store: Store, now: float) -> QueueStats:
     backlog = store.backlog()
-    stats = QueueStats(
-        waiting=backlog.waiting, oldest_due_seconds=backlog.oldest_due_seconds, failed=store.count_failed()
+    hours = workers.hourly_counts(store.documents, store.queue, now)
+    return QueueStats(
+        waiting=backlog.waiting,
+        oldest_due_seconds=backlog.oldest_due_seconds,
+        failed=store.count_failed(),
+        workers=tuple(map(_worker, workers.alive(store.documents, store.queue, now))),
+        pauses={priority: _time(since) for priority, since in controls.read_pauses(store).items()},
+        paused_campaigns=tuple(name for name, gate in controls.read_campaign_gates(store).items() if gate.paused_at),
+        quotas=tuple(
+            QuotaStats(relay=usage.relay, used=usage.used(now), quota=usage.quota, window_seconds=usage.window)
+            for usage in limits.read_usages(store.documents)
+            if usage.quota
+        ),
+        hours=tuple(HourStats(start=_time(start), counts=counts) for start, counts in hours),
     )
-    with suppress(NotSetUpError):
-        hours = workers.hourly_counts(store.documents, store.queue, now)
-        stats = replace(
-            stats,
-            workers=tuple(map(_worker, workers.alive(store.documents, store.queue, now))),
-            pauses={priority: _time(since) for priority, since in controls.read_pauses(store).items()},
-            paused_campaigns=tuple(
-                name for name, gate in controls.read_campaign_gates(store).items() if gate.paused_at
-            ),
-            quotas=tuple(
-                QuotaStats(relay=usage.relay, used=usage.used(now), quota=usage.quota, window_seconds=usage.window)
-                for usage in limits.read_usages(store.documents)
-                if usage.quota
-            ),
-            hours=tuple(HourStats(start=_time(start), counts=counts) for start, counts in hours),
-        )
-    return stats
 
 
 def _worker(heartbeat: workers.Heartbeat) -> WorkerStats:

@@ -5,7 +5,7 @@ Any call may raise `StoreError`, with its effect unknown, and may then be made a
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from cloudmail.model.campaign import Member
 from cloudmail.model.erasure import Erasure
@@ -14,6 +14,9 @@ from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.payload.frames import Packed, StoredMail
+
+Table = Literal["shared", "local", "none"]
+"""Where the documents are on Azure: in its table, or with that turned off in a worker's memory, or nowhere."""
 
 
 class Lease(Protocol):
@@ -63,10 +66,7 @@ MAX_DOCUMENT = 450_000
 
 
 class Documents(Protocol):
-    """Small texts that all workers and queues of a store share. A key is ASCII letters, digits, `:` and `-`.
-
-    Every call raises `NotSetUpError` where the store has no place for documents, or we may not use it.
-    """
+    """Small texts that all workers and queues of a store share. A key is ASCII letters, digits, `:` and `-`."""
 
     def get(self, key: str) -> Document | None: ...
 
@@ -80,10 +80,7 @@ class Documents(Protocol):
 
 
 class Contents(Protocol):
-    """Bytes that one queue keeps for a time: a sent mail's body under its id, and others under names that are no ids.
-
-    Where the store has no place for them, `require_place` and `put` raise `NotSetUpError`, and the others find nothing.
-    """
+    """Bytes that one queue keeps for a time: a sent mail's body under its id, and files under other names."""
 
     def put(self, name: str, content: Packed, expires_at: float) -> None: ...
 

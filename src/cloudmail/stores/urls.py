@@ -9,8 +9,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from cloudmail.errors import ConfigurationError
-from cloudmail.settings import given_or_environment
-from cloudmail.stores.base import Store
+from cloudmail.settings import given_or_environment, setting, truth
+from cloudmail.stores.base import Store, Table
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
@@ -40,6 +40,7 @@ def open_store(
     credential: TokenCredential | None = None,
     *,
     ledger: bool = True,
+    table: Table | None = None,
     read_only: bool = False,
 ) -> Store:
     """Check the setting and build the store. Nothing connects until the store is used.
@@ -48,6 +49,7 @@ def open_store(
     """
     if isinstance(store, Store):
         return store.for_queue(queue)
+    table = table or ("shared" if setting("table", None, truth, True) else "none")
     target = given_or_environment("store", store)
     if target is None:
         target = _default_store()
@@ -57,12 +59,14 @@ def open_store(
             from cloudmail.stores.azure.account import parse_account
             from cloudmail.stores.azure.store import AzureStore
 
-            return AzureStore(parse_account(target, credential), queue, ledger=ledger)
+            return AzureStore(parse_account(target, credential), queue, ledger=ledger, table=table)
         if not re.match(r"(sqlite|postgres|postgresql)(\+\w+)?://", target):
             # The value is not quoted, since it may well be a mistyped secret.
             raise ConfigurationError(f"store (--store, CLOUDMAIL_STORE) must be {_FORMS}")
     if not ledger:
         raise ConfigurationError("ledger=False is only for Azure: on a SQL store the queue is the ledger")
+    if table != "shared":
+        raise ConfigurationError("table=False (--no-table, CLOUDMAIL_TABLE) is only for Azure Storage")
     if credential is not None:
         raise ConfigurationError("credential is only for Azure Storage: a SQL store takes its login from its URL")
 

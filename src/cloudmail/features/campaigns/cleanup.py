@@ -1,10 +1,7 @@
 """Deleting a campaign's shared files once no mail needs them, and its name once it has no record left."""
 
-from contextlib import suppress
-
 from msgspec import structs
 
-from cloudmail.errors import NotSetUpError
 from cloudmail.features import controls
 from cloudmail.features.campaigns import batches, registry
 from cloudmail.features.controls import CampaignGate
@@ -17,16 +14,15 @@ _IDLE = 3600
 
 
 def clean_up(store: Store, now: float) -> None:
-    with suppress(NotSetUpError):
-        batches.forget_old(store, now)
-        for entry in list(registry.every(store)):
-            if now - entry.active_at < _IDLE:
-                continue
-            if entry.files and not _needs_files(store, entry.name):
-                _delete_files(store, entry)
-            elif next(store.members.of(entry.name), None) is None and registry.find(store, entry.name) == entry:
-                controls.change_campaign_gate(store, entry.name, lambda gate: CampaignGate(gate.paused_at))
-                registry.delete(store, entry.name)
+    batches.forget_old(store, now)
+    for entry in list(registry.every(store)):
+        if now - entry.active_at < _IDLE:
+            continue
+        if entry.files and not _needs_files(store, entry.name):
+            _delete_files(store, entry)
+        elif next(store.members.of(entry.name), None) is None and registry.find(store, entry.name) == entry:
+            controls.change_campaign_gate(store, entry.name, lambda gate: CampaignGate(gate.paused_at))
+            registry.delete(store, entry.name)
 
 
 def _needs_files(store: Store, name: str) -> bool:

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 API_VERSION = "2025-11-05"  # Azurite refuses the SDK's own default, which is always ahead of it.
 TABLE = "cloudmail"
+WITHOUT_TABLE = ". To run on the queue and the blobs alone, with no pause or suppression, set CLOUDMAIL_TABLE=false"
 
 # The SDK's retries can block for over a minute, so they are off. With a 4 s time-out, these end within 10 s.
 _RETRY_FOR = 5.0
@@ -105,7 +106,8 @@ class Clients:
 
     def _endpoint(self, service: str) -> str:
         if service not in self._account.endpoints:
-            raise StoreError(f"the store's connection string has no {service.title()}Endpoint: add it")
+            advice = WITHOUT_TABLE if service == "table" else ""
+            raise StoreError(f"the store's connection string has no {service.title()}Endpoint: add it{advice}")
         return self._account.endpoints[service]
 
 
@@ -119,7 +121,8 @@ class AzureApi:
         self.name = name
         self._home = home
         self.url = account.endpoints["queue"]
-        self.has_table_endpoint = "table" in account.endpoints
+        self.has_seen_table = False
+        """From then on a missing table is an outage, and no longer that of a new account."""
         self._account = account
         self._by_process: dict[int, Clients] = {}
 
@@ -169,7 +172,8 @@ class AzureApi:
         try:
             return self.call(what, request)
         except RefusedError as error:
-            if error.status == 404:
+            is_lost = error.code == "TableNotFound" and self.has_seen_table
+            if error.code.endswith("NotFound") and not is_lost:  # A proxy's own 404 has no code.
                 return None
             raise
 

@@ -15,7 +15,7 @@ from cloudmail.stores.base import Check
 _SENDER = "Storage Queue Data Message Sender (SAS: a)"
 _WORKER = "Storage Queue Data Contributor (SAS: raup); Message Processor cannot update"
 _BLOBS = "Storage Blob Data Contributor (SAS: rwdl)"
-_TABLE = "Storage Table Data Contributor (SAS: raud), unless every sender has ledger=False"
+_TABLE = "Storage Table Data Contributor (SAS: raud), unless CLOUDMAIL_TABLE=false"
 
 # With these Azure has accepted the login, and objects only to what was asked.
 _LACKS_PERMISSION = (

@@ -1,12 +1,14 @@
 """Shared documents, as rows of the ledger's table in a partition of their own."""
 
+import secrets
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from cloudmail.errors import NotSetUpError
-from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
+from cloudmail.errors import ConfigurationError
+from cloudmail.stores.azure.api import TABLE, WITHOUT_TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.table import (
     delete_entities,
     in_range,
@@ -28,12 +30,13 @@ class AzureDocuments:
         self._api = api
 
     def get(self, key: str) -> Document | None:
-        with self._table_required():
+        with _naming_the_table():
             entity = self._api.read(f"read table {TABLE}", partial(self._api.clients.table.get_entity, PARTITION, key))
+        self._api.has_seen_table |= entity is not None
         return None if entity is None else _document(entity)
 
     def put(self, writes: Sequence[DocumentWrite]) -> bool:
-        with self._table_required():
+        with _naming_the_table():
             if len(writes) == 1:
                 return write_entity(self._api, *_entity_and_etag(writes[0])) is not None
             try:
@@ -45,26 +48,53 @@ class AzureDocuments:
             return True
 
     def delete(self, keys: Sequence[str]) -> None:
-        with self._table_required():
+        with _naming_the_table():
             delete_entities(self._api, PARTITION, keys)
 
     def between(self, first: str, last: str, page_size: int = 1000) -> Iterator[dict[str, Document]]:
-        with self._table_required():
+        with _naming_the_table():
             for page in filter(None, query_pages(self._api, in_range(PARTITION, first, last), size=page_size)):
                 yield {entity["RowKey"]: _document(entity) for entity in page}
 
-    @contextmanager
-    def _table_required(self) -> Iterator[None]:
-        """Mail with `ledger=False` needs no table, so one that is missing or forbidden is no outage."""
-        advice = f"run `cloudmail setup`, and let workers read and write the table {TABLE}"
-        if not self._api.has_table_endpoint:
-            raise NotSetUpError(f"the store's connection string has no TableEndpoint: add it, {advice}")
-        try:
-            yield
-        except RefusedError as error:
-            if error.status not in (403, 404):
-                raise
-            raise NotSetUpError(f"Azure answered {error.status} {error.code}: {advice}") from None
+
+class LocalDocuments:
+    """Stands in for the table where that is turned off. A worker keeps its own state here, and others keep none."""
+
+    def __init__(self, *, is_writable: bool) -> None:
+        self._is_writable = is_writable
+        self._stored: dict[str, Document] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: str) -> Document | None:
+        return self._stored.get(key)
+
+    def put(self, writes: Sequence[DocumentWrite]) -> bool:
+        if not self._is_writable:
+            raise ConfigurationError(f"that needs the table {TABLE}, which CLOUDMAIL_TABLE=false turns off")
+        with self._lock:
+            if is_unchanged := all(self.get(write.key) == write.replaces for write in writes):
+                self._stored.update((write.key, Document(write.text, secrets.token_hex(8))) for write in writes)
+            return is_unchanged
+
+    def delete(self, keys: Sequence[str]) -> None:
+        with self._lock:
+            for key in keys:
+                self._stored.pop(key, None)
+
+    def between(self, first: str, last: str, page_size: int = 1000) -> Iterator[dict[str, Document]]:
+        with self._lock:
+            found = {key: self._stored[key] for key in sorted(self._stored) if first <= key <= last}
+        return iter([found] if found else [])
+
+
+@contextmanager
+def _naming_the_table() -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        if error.status not in (403, 404):
+            raise
+        raise RefusedError(f"{str(error).rstrip('.')}{WITHOUT_TABLE}", error.status, error.code) from None
 
 
 def _entity_and_etag(write: DocumentWrite) -> tuple[dict[str, Any], str | None]:

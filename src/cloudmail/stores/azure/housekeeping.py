@@ -37,7 +37,7 @@ def purge(
     for page in resources.failed.pages():
         yield Purged(blobs=sum(_sweep_copy(resources, copy, cutoff if failed else 0) for copy in page))
     if ledger:
-        if not resources.index.coverage.is_complete():
+        if not resources.index.is_complete():
             yield from (Purged() for _ in resources.index.add_missing())
         yield from _purge_rows(resources, cutoff, failed, outwait_leases)
 

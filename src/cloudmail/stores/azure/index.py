@@ -5,20 +5,19 @@ An entry is written before its row, so that no row lacks one. A reader checks ea
 
 import heapq
 import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from cloudmail.model.ids import ID_PATTERN, first_id_at, is_id
+from cloudmail.model.ids import ID_PATTERN, is_id
 from cloudmail.model.progress import LAST_TIME, Time
 from cloudmail.model.terms import own_message_id_terms, terms_of
-from cloudmail.stores.azure.api import AzureApi
-from cloudmail.stores.azure.coverage import Coverage
+from cloudmail.stores.azure.api import TABLE, AzureApi
 from cloudmail.stores.azure.ledger import Ledger
 from cloudmail.stores.azure.rules import Row
 from cloudmail.stores.azure.table import (
@@ -31,6 +30,8 @@ from cloudmail.stores.azure.table import (
     write_entity,
 )
 
+_COMPLETE = "all-indexed"
+"""The key of the row that says so. Format 2's `complete` could be followed by rows that are not."""
 _LONGEST_SPAN = 600
 """The seconds between the oldest and the newest mail of one group."""
 
@@ -57,16 +58,21 @@ class Index:
         self._api = api
         self._ledger = ledger
         self._partition = f"_index:{api.name}"
-        self.coverage = Coverage(api, self._partition)
-        self._has_added = False
+        self._has_added = self._is_complete = False
+
+    def is_complete(self) -> bool:
+        """Tell whether every row is indexed. Those of format 1 are not, until `add_missing` has run."""
+        if not self._is_complete:
+            get = partial(self._api.clients.table.get_entity, self._partition, _COMPLETE)
+            self._is_complete = self._api.read(f"read table {TABLE}", get) is not None
+        return self._is_complete
 
     def add(self, rows: Sequence[Row]) -> None:
         """Index rows that are about to be written. A queue whose first row this is has a complete index."""
         if not rows:
             return
-        began_at = time.time()
         if not self._has_added and self._ledger.is_empty():
-            self.coverage.mark_complete(began_at, first_id_at(0))
+            self._mark_complete()
         self._has_added = True
         entities = [self._entity(key, at=row.header.created_at) for row in rows for key in _term_keys(row)]
         references = sorted({reference_to(row) for row in rows}, reverse=True)
@@ -79,15 +85,12 @@ class Index:
 
     def add_missing(self) -> Iterator[int]:
         """Read the whole ledger, and index the rows that are not yet."""
-        began_at, last_id = time.time(), first_id_at(0)
         known = {hash(member) for group in self.groups() for member in group.members}
         for page in self._ledger.pages(size=MAX_TRANSACTION):
             missing = [entry.row for entry in page if hash(reference_to(entry.row)) not in known]
             self.add(missing)
-            mail_ids = (entry.row.header.id for entry in page)
-            last_id = max((each for each in mail_ids if each < first_id_at(began_at)), default=last_id)
             yield len(missing)
-        self.coverage.mark_complete(began_at, last_id)
+        self._mark_complete()
 
     def remove_terms(self, rows: Sequence[Row], keeping: Row | None = None) -> None:
         keys = {key for row in rows for key in _term_keys(row)} - set(_term_keys(keeping) if keeping else ())
@@ -129,6 +132,9 @@ class Index:
                 members = msgspec.json.decode(str(entity.get("mails")), type=list[Reference])
                 etag, written_at = entity.metadata["etag"], entity.metadata["timestamp"].timestamp()
                 yield Group(entity["RowKey"], members, etag, written_at)
+
+    def _mark_complete(self) -> None:
+        self._submit([("upsert", self._entity(_COMPLETE), {"mode": "replace"})])
 
     def _range(self, prefix: str, since: float | None, until: float | None, size: int) -> Iterator[Any]:
         first, last = _countdown(LAST_TIME if until is None else until), _countdown(since or 0)

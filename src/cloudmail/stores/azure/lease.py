@@ -140,7 +140,7 @@ class AzureLease:
         return state if self._row is None else self._row.record(Status(state, progress), delay, summary)
 
     def _update(self, seconds: float, ticket: Ticket | None) -> None:
-        if ticket is not None and ticket.header.progress.relay:  # A released ticket has left no room for it.
+        if ticket is not None and ticket.header.progress.relay:  # A ticket of format 1 has left no room for it.
             ticket = ticket.with_progress(ticket.header.progress.but(relay=None))
         text = None if ticket is None or self._problem else tickets.encode(ticket, self._payload)
         if text is not None and len(text) > tickets.MAX_CHARACTERS:  # No release writes one without room to grow.

@@ -29,7 +29,6 @@ from cloudmail.stores.azure.table import (
 from cloudmail.stores.group_commit import GroupCommit
 
 _ROW_FORMAT = 1
-"""A campaign's too: a released app may read and cancel it, and no released worker gets its message."""
 _WITHOUT_CONTENT = ["RowKey", "format", *(f"json{number}" for number in range(4))]
 _LINGER = 0.015
 """A campaign's mail is in no hurry, and its ending is the only request that is its own."""
@@ -37,7 +36,7 @@ _SAME_HOURS = 6  # Ids that agree in this many digits were made within five hour
 
 
 class UnreadableRowError(SingleMailError):
-    """A row was edited by hand, or written by a later release."""
+    """A row was edited by hand or written by a later release, or the table is turned off."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,9 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self, api: AzureApi) -> None:
+    def __init__(self, api: AzureApi, *, has_table: bool) -> None:
         self._api = api
+        self._has_table = has_table
         self._commits = GroupCommit(self.write_all, MAX_TRANSACTION)
         self._bundled_commits = GroupCommit(self.write_all, MAX_TRANSACTION, _LINGER)
 
@@ -60,6 +60,8 @@ class Ledger:
         create_table(self._api)
 
     def get(self, mail_id: str) -> Entry | None:
+        if not self._has_table:
+            raise UnreadableRowError(f"{mail_id} has the ledger, whose table CLOUDMAIL_TABLE=false turns off")
         get = partial(self._api.clients.table.get_entity, self._api.name, mail_id)
         entity = self._api.read(f"read table {TABLE}", get)
         return None if entity is None else _entry(entity)
@@ -170,7 +172,6 @@ class Ledger:
             "state": row.state.value,
             "created_at": row.header.created_at,
         }
-        entity["indexed"] = True  # Which tells it from the rows of the first release.
         if row.finished_at is not None:
             entity["finished_at"] = row.finished_at
         return entity | split_text(msgspec.json.encode(row).decode())

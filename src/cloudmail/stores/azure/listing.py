@@ -42,7 +42,7 @@ def _rows(resources: Resources, query: Query) -> Iterator[MailRecord]:
     )
     term = message_id_term(query.message_id) if query.message_id else query.to and address_term(query.to)
     is_one_page = query.limit is not None and query.limit <= _LONGEST_PAGE
-    if not (term or is_by_time_alone or is_one_page) or not resources.index.coverage.is_complete():
+    if not (term or is_by_time_alone or is_one_page) or not resources.index.is_complete():
         return _scanned(resources, query)
     if not (term or is_by_time_alone):
         return _among_the_newest(resources, query)

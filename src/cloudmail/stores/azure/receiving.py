@@ -35,6 +35,8 @@ def receive(
             _warn_once(str(error))
 
     errors: list[Exception] = []
+    if not resources.has_table:
+        leases = _without_ledger_mail(queue, leases)
     bundles = [
         Bundle(resources, queue, each.message, each.ticket, hidden_until) for each in leases if each.ticket.members
     ]
@@ -43,6 +45,13 @@ def receive(
     singles = [lease for lease in leases if not lease.ticket.members]
     due = _due(resources, singles, seconds, screen_before, paused, errors)
     return Received([*due, *members], is_full=len(messages) >= asked, error=errors[0] if errors else None)
+
+
+def _without_ledger_mail(queue: Queue, leases: list[AzureLease]) -> list[AzureLease]:
+    """Leave the mail that has the ledger as it is, hidden until its time-out ends."""
+    if any(lease.ticket.ledger for lease in leases):
+        _warn_once(f"mail that has the ledger stays in queue {queue.name}, for a worker that uses the table")
+    return [lease for lease in leases if not lease.ticket.ledger]
 
 
 def _open(bundles: list[Bundle], limit: int, paused: Collection[str], errors: list[Exception]) -> list[MemberLease]:

@@ -14,11 +14,12 @@ from cloudmail.stores.azure.queues import Queue
 
 
 class Resources:
-    def __init__(self, account: Account, name: str, home: AzureApi | None = None) -> None:
+    def __init__(self, account: Account, name: str, home: AzureApi | None = None, *, has_table: bool) -> None:
+        self.has_table = has_table
         self.api = AzureApi(account, name, home)
         self.queues = {priority: Queue(self.api, priority) for priority in PRIORITIES}
         self.blobs = Blobs(self.api)
         self.failed = FailedCopies(self.blobs)
-        self.ledger = Ledger(self.api)
+        self.ledger = Ledger(self.api, has_table=has_table)
         self.index = Index(self.api, self.ledger)
         self.clock: Callable[[], float] = time.time

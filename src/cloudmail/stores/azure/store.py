@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
-from cloudmail.errors import ConfigurationError, NewerFormatError, NotSetUpError, UnreadableMailError
+from cloudmail.errors import ConfigurationError, NewerFormatError, UnreadableMailError
 from cloudmail.model import transitions
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Priority
@@ -24,14 +23,14 @@ from cloudmail.stores.azure.blobs import overflow_name
 from cloudmail.stores.azure.bundle import MemberLease, load_content
 from cloudmail.stores.azure.contents import AzureContents
 from cloudmail.stores.azure.doctor import azure_checks
-from cloudmail.stores.azure.documents import AzureDocuments
+from cloudmail.stores.azure.documents import AzureDocuments, LocalDocuments
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.members import AzureMembers
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.table import partitions
 from cloudmail.stores.azure.ticket import Pointer, Ticket
-from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
+from cloudmail.stores.base import Backlog, Check, Description, Documents, Purged, Received, Settlement, Table
 
 _CANCELS_AT_ONCE = 8
 
@@ -42,22 +41,27 @@ class AzureStore:
     put_size = 1
     records_all_waiting_mail = False
 
-    def __init__(self, account: Account, queue: str, *, ledger: bool = True, home: AzureApi | None = None) -> None:
-        self.resources = Resources(account, queue, home)
+    def __init__(
+        self, account: Account, queue: str, *, ledger: bool = True, table: Table = "shared", home: AzureApi | None = None
+    ) -> None:
+        self.resources = Resources(account, queue, home, has_table=table == "shared")
         self.name = self.resources.api.url
-        self.documents = AzureDocuments(self.resources.api)
+        self.documents: Documents = AzureDocuments(self.resources.api)
+        if table != "shared":
+            self.documents = LocalDocuments(is_writable=table == "local")
         self.contents = AzureContents(self.resources.blobs)
         self.members = AzureMembers(self.resources, self.cancel)
         self.queue = queue
         self._account = account
-        self._wants_ledger = ledger
+        self._table = table
+        self._wants_ledger = ledger and table == "shared"
 
     def queue_names(self) -> set[str]:
         names = partitions(self.resources.api) if self._wants_ledger else ()
         return {name for name in names if re.fullmatch(r"[a-z0-9-]{3,58}", name)}
 
     def for_queue(self, queue: str) -> "AzureStore":
-        return AzureStore(self._account, queue, ledger=self._wants_ledger, home=self.resources.api)
+        return AzureStore(self._account, queue, ledger=self._wants_ledger, table=self._table, home=self.resources.api)
 
     def describe(self) -> Description:
         return Description(self.name)
@@ -78,8 +82,7 @@ class AzureStore:
     def probe(self) -> None:
         """Read the queue and the table, which are separate services."""
         self.ping()
-        with suppress(NotSetUpError):
-            self.documents.get("probe")
+        self.documents.get("probe")
 
     def close(self) -> None:
         self.resources.api.close()
@@ -123,6 +126,10 @@ class AzureStore:
                 row.entry = written
 
     def status(self, mail_id: str) -> MailRecord | None:
+        """Mail without the ledger has a record only while it has failed."""
+        if not is_tracked(mail_id):
+            copy = self.resources.failed.get(mail_id)
+            return self.resources.failed.record(copy) if copy and not copy.is_retried else None
         entry = self.resources.ledger.get(mail_id)
         return None if entry is None else entry.row.record()
 

@@ -64,7 +64,7 @@ def health_of(stats: QueueStats, now: datetime) -> Health:
 
 def _of_workers(stats: QueueStats) -> Iterator[Finding]:
     if stats.workers is None:
-        yield Finding("warning", "Workers cannot report to this store", "Run `cloudmail setup` to upgrade it.")
+        yield Finding("warning", "Workers cannot report to this store", "CLOUDMAIL_TABLE=false turns its table off.")
     elif not stats.workers:
         yield Finding(
             "warning" if stats.oldest_due_seconds is None else "stopped",

@@ -9,7 +9,7 @@ from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Response
 
 from cloudmail.admin import EmailAdmin
-from cloudmail.errors import ConfigurationError, InvalidMessageError, NotSetUpError
+from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.features.suppressions import Suppression
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import FINAL, MailRecord, MailState
@@ -74,7 +74,7 @@ def _has_expired(record: MailRecord) -> bool:
 def suppressions_of(admin: EmailAdmin, record: MailRecord) -> dict[str, Suppression]:
     found = {}
     for address in islice(record.recipients, _SUPPRESSIONS_LOOKED_UP):
-        with suppress(NotSetUpError, InvalidMessageError):  # An erased recipient is no address.
+        with suppress(InvalidMessageError):  # An erased recipient is no address.
             if suppression := admin.suppression(address):
                 found[address] = suppression
     return found

@@ -15,8 +15,7 @@ from werkzeug.wrappers import Response
 
 from cloudmail import settings
 from cloudmail.admin import EmailAdmin
-from cloudmail.errors import ConfigurationError, InvalidMessageError, NotSetUpError
-from cloudmail.features.suppressions import Suppression
+from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import parse_address
 from cloudmail.model.ids import id_in_message_id, is_id
 from cloudmail.model.record import MailRecord, MailState
@@ -63,11 +62,8 @@ def page(visit: Visit) -> Response:
     except (ConfigurationError, InvalidMessageError) as error:
         problem = str(error)
     address = results.address if results else None
-    campaigns: list[str] = []
-    suppression: Suppression | None = None
-    with suppress(NotSetUpError):
-        campaigns = admin.campaign_names()
-        suppression = admin.suppression(address) if address else None
+    campaigns = admin.campaign_names()
+    suppression = admin.suppression(address) if address else None
 
     def outcome(record: MailRecord) -> Outcome:
         theirs = next((each for each in record.recipients if address and each.lower() == address.lower()), None)

@@ -66,7 +66,6 @@ def unsuppress(visit: Visit, fields: Fields) -> Report:
 
 def ask_to_erase(visit: Visit, fields: Fields) -> Question:
     address = _address(fields)
-    visit.admin.suppression(address)  # On a store that is not upgraded, this says so before the question.
     records = _mail_to(visit, address)
     waiting = sum(record.state not in FINAL for record in records)
     return Question(
