@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from cloudmail import settings
 from cloudmail.dispatch.options import Options
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features import content, controls, erasure, events, finding, queues, reports, suppressions
+from cloudmail.features import content, controls, erasure, events, finding, queues, reports, resending, suppressions
 from cloudmail.features.campaigns import cleanup, registry, steering
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
@@ -173,13 +173,13 @@ class EmailAdmin:
         return count
 
     def retry(self, id: str) -> bool:
-        """Queue a failed mail again, for all who have not had it. False if there is no such failed mail."""
-        return ids.is_id(id) and self._store.retry(id)
+        """Queue a failed mail again, for all who have not had it. False if there is none, or nobody could get it."""
+        return ids.is_id(id) and resending.retry(self._store, id, time.time())
 
     def resend(self, id: str, *, to: AddressesLike | None = None, idempotency_key: str | None = None) -> str:
         """Queue the mail's content as a new mail, and return its id. `to` replaces To, Cc and Bcc.
 
-        A repeat with the same `idempotency_key` queues nothing, as with `send()`.
+        A repeat with the same `idempotency_key` queues nothing, as with `send()`. It raises if nobody could get it.
         """
         addresses = parse_addresses("to", to)
         if to is not None and not addresses:
@@ -191,7 +191,7 @@ class EmailAdmin:
         if idempotency_key is not None:
             ids.require_ledger("idempotency_key", self._has_ledger, id)
         key = None if idempotency_key is None else checked_key(idempotency_key)
-        return content.resend(self._store, id, self._record(id), addresses, key, time.time())
+        return resending.resend(self._store, id, self._record(id), addresses, key, time.time())
 
     def pause(self, *, priority: Priority | None = None, campaign: str | None = None) -> None:
         """Hold back the queue's mail, or that of one priority or one campaign, until `resume`."""
@@ -318,7 +318,7 @@ class EmailAdmin:
         return checked_name(name)
 
     def _record(self, mail_id: str) -> MailRecord | None:
-        has_one = ids.is_id(mail_id) and ids.is_tracked(mail_id) and self._has_ledger
+        has_one = self._has_ledger or not ids.is_tracked(mail_id)
         return self._store.status(mail_id) if has_one else None
 
 

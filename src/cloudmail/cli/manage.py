@@ -1,5 +1,6 @@
 """The commands that change mail: `pause`, `resume`, `cancel`, `retry` and `resend`."""
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
@@ -30,12 +31,14 @@ from cloudmail.cli.program import (
     remark,
 )
 from cloudmail.errors import ConfigurationError
+from cloudmail.features import resending
 from cloudmail.features.campaigns import registry
 from cloudmail.model.campaign import checked_name
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import MailState
 from cloudmail.scrub import printable
+from cloudmail.stores import base
 
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...")]
 Level = Annotated[str | None, Option(metavar="LEVEL", help="high, normal or low. [default: the whole queue]")]
@@ -107,7 +110,7 @@ def retry(
     if ids and (tag or since is not None or error is not None):
         raise ConfigurationError("--tag, --since and --error go with --all, not with ids")
     tags, after = values.tags(tag), values.past_time("--since", since)
-    with existing_admin(store, queue) as admin:
+    with existing_admin(store, queue) as admin, closing(open_named_store(store, queue)) as opened:
         failed = (
             ()
             if ids
@@ -119,7 +122,7 @@ def retry(
         chosen = (
             _distinct(ids) if ids else [record.id for record in failed if record.recipients or is_tracked(record.id)]
         )
-        _each(chosen, partial(_retry, admin), partial(_why_not_retried, admin), "retried", as_json)
+        _each(chosen, partial(_retry, admin), partial(_why_not_retried, opened), "retried", as_json)
 
 
 def resend(
@@ -205,14 +208,15 @@ def _cancel(admin: EmailAdmin, mail_id: str) -> str | None:
     return "expired" if record and record.state is MailState.EXPIRED else "cancelled"
 
 
-def _why_not_retried(admin: EmailAdmin, mail_id: str) -> str:
-    if is_id(mail_id) and not (is_tracked(mail_id) and has_ledger()):
+def _why_not_retried(store: base.Store, mail_id: str) -> str:
+    record = store.status(mail_id) if is_id(mail_id) else None
+    if is_id(mail_id) and not is_tracked(mail_id) and not (record and record.recipients):
         return f"{mail_id} is not a failed mail: it is waiting, has gone, or is a foreign message with nothing to send."
-    record = admin.status(mail_id) if is_id(mail_id) else None
     if record is None:
         return unknown(mail_id)
     if record.state is MailState.FAILED:
-        return f"{mail_id} has failed, but its copy is gone, so there is nothing to send."
+        why = resending.why_not_retried(store, record, time.time()) or "its copy is gone, so there is nothing to send"
+        return f"{mail_id} has failed, but {why}."
     return f"{mail_id} is {record.state}, and only failed mail can be retried."
 
 

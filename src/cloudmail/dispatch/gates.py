@@ -8,7 +8,7 @@ from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.options import Options
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.features.controls import Controls, read_controls
-from cloudmail.features.suppressions import REASONS, Blocklist, Reason
+from cloudmail.features.suppressions import Blocklist, Reason, why_stopped
 from cloudmail.model.header import PRIORITIES
 from cloudmail.stores.base import Store
 
@@ -28,12 +28,15 @@ class Gates:
         self.blocklist = Blocklist()
         self.resumed: set[str] = set()
         """The campaigns whose mail this worker may have parked after it was woken. The upkeep takes them out."""
-        self._stop_all_mail = REASONS[: 1 + options.suppress_bounces]
+        self.is_behind = False
+        """The last read took so long that it was stale when it ended."""
+        self._suppress_bounces = options.suppress_bounces
         self._store = store
         self._health = health
         self._clock = clock
         self._read_at = -math.inf
         self._not_before = -math.inf
+        self._list_changed_at = -math.inf
 
     @property
     def is_fresh(self) -> bool:
@@ -58,23 +61,28 @@ class Gates:
         return self.is_fresh and not self.controls.is_paused(mail.header) and not self.needs_screening(mail)
 
     def why_suppressed(self, mail: LeasedMail, address: str) -> Reason | None:
-        return self.blocklist.reason_for(address, REASONS if mail.header.campaign else self._stop_all_mail)
+        reasons, obeys_opt_outs = self.blocklist.reasons_of(address), bool(mail.header.campaign) or mail.obeys_opt_outs
+        return why_stopped(reasons, obeys_opt_outs=obeys_opt_outs, suppress_bounces=self._suppress_bounces)
 
     def refresh_if_due(self, *, is_needed: bool, at_once: bool = False) -> bool:
-        """Read the controls often while there is mail or a pause, and seldom otherwise. True if they were read."""
+        """Read the controls often while there is mail, a pause or a changing list. True if they were read."""
         began_at = self._clock.monotonic()
-        interval = 0 if at_once else _WHILE_NEEDED if is_needed or self.has_pauses else _WHILE_IDLE
+        is_needed |= self.has_pauses or self.is_behind or began_at - self._list_changed_at < _WHILE_IDLE
+        interval = 0 if at_once else _WHILE_NEEDED if is_needed else _WHILE_IDLE
         if began_at - self._read_at < interval or began_at < self._not_before:
             return False
         try:
             self._adopt(read_controls(self._store, self.controls))
-            self.blocklist = self.blocklist.refreshed(self._store.documents, self.controls.suppression_revisions)
+            before, self.blocklist = self.blocklist, self.blocklist.refreshed(self._store.documents, self.controls)
         except STORE_ERRORS as error:
             self._health.failed("gates", error, began_at)
             self._not_before = self._clock.monotonic() + _AFTER_AN_ERROR
             return False
         self._health.ended("gates")
+        if self.blocklist is not before:  # Changes must not pile up, for the next urgent mail to wait for.
+            self._list_changed_at = began_at
         self._read_at = began_at
+        self.is_behind = not self.is_fresh
         return True
 
     def _adopt(self, controls: Controls) -> None:

@@ -40,6 +40,8 @@ class HealthServer(ThreadingTCPServer):
             return "stopping"
         if not self._store.is_up():
             return "the store is unavailable"
+        if self.runtime.gates.is_behind:
+            return "the pauses and suppressions cannot be read in time"
         return "every relay is paused" if self.runtime.router.are_all_paused else None
 
     def close(self) -> None:

@@ -30,6 +30,8 @@ class LeasedMail:
     """Once the mail is loaded. It has what the record may lack, such as a subject that was rendered only now."""
     screened: str | None = None
     """The revision of the rules that have been applied to it."""
+    obeys_opt_outs: bool = False
+    """Once it is loaded: it is a copy of a campaign's mail."""
     suppressed: str | None = None
     """Names the recipients who are on the suppression list, once the mail is loaded."""
     goes_singly: bool = False

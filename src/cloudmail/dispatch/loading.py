@@ -18,7 +18,6 @@ from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.supervise import log_unexpected
 from cloudmail.errors import InvalidMessageError, LeaseLostError, SingleMailError, UnreadableMailError
 from cloudmail.features.campaigns.files import FileCache
-from cloudmail.model import transitions
 from cloudmail.model.progress import PENDING
 from cloudmail.model.record import MailState
 from cloudmail.rendering.renderer import Renderer
@@ -110,7 +109,7 @@ class Loader:
         if PENDING in progress.outcomes:
             mail.header, attempt.goes_again = mail.header.with_progress(progress.but(last_error=mail.suppressed)), True
         else:
-            self.settler.settle(mail, Decision(*transitions.stop(progress)))
+            self.settler.settle(mail, policy.for_nobody(before, progress))
         return False
 
     def _count_against(self, mail: LeasedMail, reason: str, max_attempts: int) -> Decision:

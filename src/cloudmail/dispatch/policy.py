@@ -89,6 +89,11 @@ def suppressed(
     return progress.but(outcomes=outcomes), note
 
 
+def for_nobody(before: Progress, after: Progress) -> Decision:
+    """End a mail whose remaining recipients are all suppressed. One that was retried is kept, as it was before."""
+    return Decision(MailState.FAILED, before) if before.retried_at else Decision(*transitions.stop(after))
+
+
 def with_note(decision: Decision, note: str) -> Decision:
     """Keep a note in the last error, where the answers for other recipients would replace it."""
     error = decision.progress.last_error

@@ -12,7 +12,6 @@ from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import LeaseLostError, SingleMailError
-from cloudmail.model.ids import is_tracked
 from cloudmail.model.record import MailState
 from cloudmail.stores.base import Store
 
@@ -103,7 +102,5 @@ class Recorder:
 
     def _revive_if_blamed(self, mail_id: str) -> None:
         """Retry the mail if another worker has failed it, taking our lapsed lease for a crash."""
-        if not is_tracked(mail_id):
-            self.store.retry(mail_id)  # With no record to ask, a mail that failed for good reason merely fails again.
-        elif (record := self.store.status(mail_id)) and record.last_error == policy.CRASHED:
+        if (record := self.store.status(mail_id)) and record.last_error == policy.CRASHED:
             self.store.retry(mail_id)

@@ -52,6 +52,8 @@ class _Stored(Struct, frozen=True, omit_defaults=True):
     revision: str = ""
     suppressions: dict[str, str] = {}
     """The revision of each part of the list."""
+    suppression_changes: int = 0
+    """How many there have been."""
     campaigns: dict[str, dict[str, CampaignGate]] = {}
     """By queue and name, those that are paused or have been cancelled."""
 
@@ -67,6 +69,7 @@ class Controls:
     last_rule_at: float = 0
     last_erasure_at: float = 0
     suppression_revisions: Mapping[str, str] = field(default_factory=dict)
+    suppression_changes: int = 0
     campaigns: Mapping[str, CampaignGate] = field(default_factory=dict)
 
     @property
@@ -127,6 +130,7 @@ def read_controls(store: Store, known: Controls) -> Controls:
         known,
         pauses=stored.pauses.get(store.queue, {}),
         suppression_revisions=stored.suppressions,
+        suppression_changes=stored.suppression_changes,
         campaigns=stored.campaigns.get(store.queue, {}),
     )
     if stored.revision == known.revision:
@@ -181,12 +185,12 @@ def remove_rules(store: Store, keys: Iterable[str]) -> None:
     _new_revision(store)
 
 
-def announce_suppressions(transaction: documents.Transaction, part: str) -> None:
-    """Tell the workers that this part of the suppression list has changed."""
+def announce_suppressions(transaction: documents.Transaction, part: str, revision: str) -> tuple[int, str | None]:
+    """Give a part of the suppression list a new revision. Returns the change's number, and the old revision."""
     stored = transaction.read(_CONTROLS, _Stored) or _Stored()
-    transaction.write(
-        _CONTROLS, structs.replace(stored, suppressions=stored.suppressions | {part: secrets.token_hex(4)})
-    )
+    number, revisions = stored.suppression_changes + 1, stored.suppressions | {part: revision}
+    transaction.write(_CONTROLS, structs.replace(stored, suppressions=revisions, suppression_changes=number))
+    return number, stored.suppressions.get(part)
 
 
 def _read(store: Store) -> _Stored:

@@ -1,9 +1,10 @@
 """The addresses that get no mail, or no campaigns. The list is one for all queues of a store.
 
 It is kept in 256 documents, by the start of each address's term. So a worker loads all of it in a few requests, and
-after that only the parts that change.
+after that follows a log of the latest changes. It loads a part again only if the log does not account for its revision.
 """
 
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from msgspec import Struct
 
 from cloudmail.errors import StoreError
 from cloudmail.features import controls, documents
+from cloudmail.features.controls import Controls
 from cloudmail.features.documents import Transaction
 from cloudmail.model.progress import Time
 from cloudmail.model.terms import address_term
@@ -28,6 +30,10 @@ MAX_ADDRESSES = 1_000_000
 _PREFIX = "suppressed:"
 _PARTS_IN_A_WRITE = 4  # An Azure transaction holds 4 MiB.
 _PARTS_IN_A_READ = 32
+_LOG = "suppression-log:"
+_LOG_LENGTH = 10_000
+"""The log is a ring, so it needs no housekeeping."""
+_LARGEST_LOGGED = 100
 
 
 @dataclass(frozen=True)
@@ -53,26 +59,65 @@ _Part = dict[str, _Entry]
 _Change = Callable[[_Entry], _Entry]
 
 
+class _Logged(Struct, frozen=True, array_like=True):
+    """One change of one part."""
+
+    part: str
+    old_revision: str | None
+    revision: str
+    reasons: dict[str, Reason | None] | None
+    """The strongest that each term now has. None if they were too many to log."""
+
+
 @dataclass(frozen=True)
 class Blocklist:
     """A copy of the list in memory, with each address's strongest reason. A refresh gives a new one."""
 
     revisions: Mapping[str, str] = field(default_factory=dict)
     parts: Mapping[str, Mapping[str, Reason]] = field(default_factory=dict)
+    changes: int = 0
 
-    def reason_for(self, address: str, among: Collection[Reason] = REASONS) -> Reason | None:
+    def reasons_of(self, address: str) -> Collection[str]:
         term = address_term(address)
         reason = self.parts.get(_part_of(term), {}).get(term)
-        return reason if reason in among else None
+        return (reason,) if reason else ()
 
-    def refreshed(self, store: Documents, revisions: Mapping[str, str]) -> "Blocklist":
-        changed = [name for name, revision in revisions.items() if self.revisions.get(name) != revision]
-        if not changed:
+    def refreshed(self, store: Documents, wanted: Controls) -> "Blocklist":
+        """Catch up with the revisions that the controls name."""
+        if wanted.suppression_revisions == self.revisions:
             return self
-        found: Iterable[tuple[str, _Part]] = _read_parts(store)
-        if len(changed) < _PARTS_IN_A_READ:
-            found = ((name, documents.read(store, _PREFIX + name, _Part) or {}) for name in changed)
-        return Blocklist(revisions, {**self.parts, **{name: _strongest_reasons(part) for name, part in found}})
+        if not self.revisions:
+            parts = {name: _strongest_reasons(part) for name, part in _read_parts(store)}
+            return Blocklist(wanted.suppression_revisions, parts, wanted.suppression_changes)
+        revisions, changed = dict(self.revisions), dict[str, dict[str, Reason]]()
+        for logged in _read_log(store, self.changes + 1, wanted.suppression_changes):
+            if logged.reasons is not None and revisions.get(logged.part) == logged.old_revision:
+                revisions[logged.part] = logged.revision
+                if logged.part not in changed:
+                    changed[logged.part] = dict(self.parts.get(logged.part, {}))
+                for term, reason in logged.reasons.items():
+                    if reason:
+                        changed[logged.part][term] = reason
+                    else:
+                        changed[logged.part].pop(term, None)
+        for name, revision in wanted.suppression_revisions.items():
+            if revisions.get(name) != revision:
+                changed[name] = _strongest_reasons(documents.read(store, _PREFIX + name, _Part) or {})
+        return Blocklist(wanted.suppression_revisions, {**self.parts, **changed}, wanted.suppression_changes)
+
+
+def why_stopped(reasons: Collection[str], *, obeys_opt_outs: bool, suppress_bounces: bool = False) -> Reason | None:
+    """Tell which of an address's reasons keeps this mail from it, or None if it may be mailed.
+
+    Everything that queues, sends or asks about mail decides by this.
+    """
+    stopping = REASONS if obeys_opt_outs else ("manual", "bounced") if suppress_bounces else ("manual",)
+    return next((reason for reason in REASONS if reason in reasons and reason in stopping), None)
+
+
+def reasons_of(store: Documents, address: str) -> Collection[str]:
+    entry = _entry(store, address)
+    return entry.reasons if entry else ()
 
 
 def find(store: Documents, address: str) -> Suppression | None:
@@ -136,19 +181,40 @@ def _adding(reason: Reason, now: float) -> _Change:
 def _change(transaction: Transaction, addresses: list[str], change: _Change) -> int:
     """Change the entries of addresses that share a part, and return how many differ."""
     name = _part_of(address_term(addresses[0]))
-    part, changed = transaction.read(_PREFIX + name, _Part) or {}, 0
+    part, changed = transaction.read(_PREFIX + name, _Part) or {}, _Part()
     for address in addresses:
         term, blank = address_term(address), _Entry(address.lower(), {})
         before = part.pop(term, blank)
         if (after := change(before)) != blank:
             part[term] = after
-        changed += after != before
+        if after != before:
+            changed[term] = after
     if changed:
         transaction.write(_PREFIX + name, part)
         if len(transaction.writes[_PREFIX + name].text.encode("utf-16")) > 2 * MAX_DOCUMENT:
             raise StoreError(f"the suppression list is full: it holds about {MAX_ADDRESSES:,} addresses")
-        controls.announce_suppressions(transaction, name)
-    return changed
+        _log(transaction, name, changed)
+    return len(changed)
+
+
+def _log(transaction: Transaction, part: str, changed: _Part) -> None:
+    revision = secrets.token_hex(4)
+    number, old_revision = controls.announce_suppressions(transaction, part, revision)
+    reasons = dict.fromkeys(changed) | _strongest_reasons(changed) if len(changed) <= _LARGEST_LOGGED else None
+    transaction.write(_log_key(number), _Logged(part, old_revision, revision, reasons))
+
+
+def _read_log(store: Documents, first: int, last: int) -> Iterator[_Logged]:
+    """Yield these changes, or others that have taken their place, or none if they are more than the log holds."""
+    while 0 <= last - first < _LOG_LENGTH:
+        end = min(last, first - first % _LOG_LENGTH + _LOG_LENGTH - 1)
+        for page in store.between(_log_key(first), _log_key(end)):
+            yield from (logged for _, logged in documents.decode_all(page, _Logged))
+        first = end + 1
+
+
+def _log_key(number: int) -> str:
+    return f"{_LOG}{number % _LOG_LENGTH:04d}"
 
 
 def _entry(store: Documents, address: str) -> _Entry | None:

@@ -59,6 +59,8 @@ class MailMessage:
     """The template that gave the subject and bodies. It is no field, so that it makes no two mails unequal."""
     _rendered_in: ClassVar[str | None] = None
     """The language that the template was asked for."""
+    _obeys_opt_outs: ClassVar[bool] = False
+    """It was resent from a campaign."""
     _links: ClassVar[tuple[Link, ...]] = ()
 
     def __init__(

@@ -90,6 +90,7 @@ class _Fields(Struct, omit_defaults=True):
     shared: dict[int, str] = {}
     """By an attachment's position, the name under which its campaign keeps it. Its own frame is then empty."""
     links: tuple[Link, ...] = ()
+    obeys_opt_outs: bool = False
     zones: list[Zone] = []
     """Of the context's times."""
 
@@ -122,7 +123,7 @@ def to_frames(
         for name in ("subject", "text", "html", "template", "language", "unsubscribe"):
             setattr(fields, name, getattr(message, name))
         fields.context, fields.zones = pack_context(message.context) if message.context else (b"", [])
-        fields.links = message._links
+        fields.links, fields.obeys_opt_outs = message._links, message._obeys_opt_outs
         fields.headers = dict(message.headers)
         fields.attachments = [(file.filename, file.content_type, file.content_id) for file in message.attachments]
         fields.shared = dict(shared or {})
@@ -246,6 +247,7 @@ def _restore(summary: Summary, fields: _Fields, frames: _Frames) -> MailMessage:
         unsubscribe=fields.unsubscribe,
         _rendered_from=summary.template,
         _links=fields.links,
+        _obeys_opt_outs=fields.obeys_opt_outs,
     )
 
 

@@ -22,7 +22,7 @@ from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
 from cloudmail.features.controls import CampaignGate, Controls
 from cloudmail.features.links.sharing import SharedLinks
-from cloudmail.features.suppressions import Blocklist
+from cloudmail.features.suppressions import Blocklist, why_stopped
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
 from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, round_of
@@ -68,7 +68,7 @@ class Run:
     def send(self, messages: Iterable[MailMessage], trace: dict[str, str]) -> CampaignResult:
         known = controls.read_controls(self.store, Controls())
         self._round = known.campaigns.get(self.name, CampaignGate()).round
-        blocklist = Blocklist().refreshed(self.store.documents, known.suppression_revisions)
+        blocklist = Blocklist().refreshed(self.store.documents, known)
         prefix, given, queued, stopped, in_doubt = id_prefix(self.store.queue, self.name), 0, 0, 0, []
         with self._registered(), new_spool() as spool:
             self._note_who_has_it(spool)
@@ -76,10 +76,11 @@ class Run:
                 given += 1
                 address = recipient_of(message)
                 standing = spool.standing_of(person := person_id(prefix, address))
-                stopped += standing is Standing.STOPPED and blocklist.reason_for(address) is None
+                may_be_mailed = not why_stopped(blocklist.reasons_of(address), obeys_opt_outs=True)
+                stopped += standing is Standing.STOPPED and may_be_mailed
                 if standing is Standing.IN_DOUBT:
                     in_doubt.append(address)
-                elif standing is None and blocklist.reason_for(address) is None:
+                elif standing is None and may_be_mailed:
                     self._spool(spool, message, member_id(person, self._round), trace)
                 spool.note(person, Standing.QUEUED)
                 self.advance(0.5)

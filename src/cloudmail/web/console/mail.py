@@ -10,7 +10,7 @@ from werkzeug.wrappers import Response
 
 from cloudmail.admin import EmailAdmin
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features.suppressions import Suppression
+from cloudmail.features.suppressions import Reason, Suppression, why_stopped
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import FINAL, MailRecord, MailState
 from cloudmail.web.console import bodies
@@ -78,3 +78,12 @@ def suppressions_of(admin: EmailAdmin, record: MailRecord) -> dict[str, Suppress
             if suppression := admin.suppression(address):
                 found[address] = suppression
     return found
+
+
+def stopped_among(admin: EmailAdmin, record: MailRecord) -> dict[str, Reason]:
+    """Name the first few recipients whom a retry or a resend would not reach, with the reason."""
+    reasons = {
+        address: why_stopped(suppression.reasons, obeys_opt_outs=record.campaign is not None)
+        for address, suppression in suppressions_of(admin, record).items()
+    }
+    return {address: reason for address, reason in reasons.items() if reason}

@@ -3,6 +3,7 @@
 A retry names the failure that the question showed. So a repeated form leaves alone what has failed again since.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -15,7 +16,7 @@ from cloudmail.errors import ConfigurationError, NotResentError
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.web.console import failures
 from cloudmail.web.console.actions.base import Fields, Question, Report, counting
-from cloudmail.web.console.mail import can_cancel, can_resend, can_retry, find, suppressions_of
+from cloudmail.web.console.mail import can_cancel, can_resend, can_retry, find, stopped_among
 from cloudmail.web.console.visit import Visit
 from cloudmail.web.console.words import count, sentence
 
@@ -27,10 +28,18 @@ def ask_to_retry(visit: Visit, fields: Fields) -> Question:
     if not can_retry(record):
         return _impossible(visit, record, "retried")
     remaining = [address for address, outcome in record.recipients.items() if outcome != "sent"]
+    stopped = {address: why for address, why in stopped_among(visit.admin, record).items() if address in remaining}
+    if len(stopped) == len(remaining):
+        return _impossible(visit, record, "retried", _left_out(stopped))
+    remaining = [address for address in remaining if address not in stopped]
     return Question(
         title="Retry 1 mail?",
         quote=record.subject,
-        lines=[f"It is queued again for {_people(remaining)}.", *[_MAY_REPEAT] * record.may_have_arrived],
+        lines=[
+            f"It is queued again for {_people(remaining)}.",
+            *_left_out(stopped),
+            *[_MAY_REPEAT] * record.may_have_arrived,
+        ],
         button="Retry it",
         fields={"id": record.id, "failed_by": _text_of(record.finished_at)},
         back=_page_of(visit, record),
@@ -41,7 +50,8 @@ def retry(visit: Visit, fields: Fields) -> Report:
     record = _record(visit, fields)
     if _had_failed(record, fields) and can_retry(record) and visit.admin.retry(record.id):
         return Report("1 mail is queued again.", _page_of(visit, record))
-    return Report("The mail was not retried, since it has changed meanwhile.", _page_of(visit, record), is_done=False)
+    text = "The mail was not retried, since it has changed meanwhile or nobody could get it."
+    return Report(text, _page_of(visit, record), is_done=False)
 
 
 def ask_to_cancel(visit: Visit, fields: Fields) -> Question:
@@ -73,23 +83,23 @@ def ask_to_resend(visit: Visit, fields: Fields) -> Question:
     record = _record(visit, fields)
     if not can_resend(visit, record, visit.admin.kept_until(record.id)):
         return _impossible(visit, record, "resent")
-    has_failed = record.state is MailState.FAILED
-    if has_failed:
+    reached: list[str] = []
+    if record.state is MailState.FAILED:
         lines = ["A new mail with the same content goes to the address that you give. This one stays failed."]
     else:
-        lines = [f"A new mail with the same content goes to {_people(list(record.recipients))}, as a second copy."]
-        lines += [
-            f"{address} is suppressed, and will not get it."
-            for address, suppression in suppressions_of(visit.admin, record).items()
-            if "manual" in suppression.reasons
-        ]
+        stopped = stopped_among(visit.admin, record)
+        reached = [address for address in record.recipients if address not in stopped]
+        if not (reached or visit.console.show_bodies):
+            return _impossible(visit, record, "resent", _left_out(stopped))
+        whom = f"{_people(reached)}, as a second copy" if reached else "the address that you give"
+        lines = [f"A new mail with the same content goes to {whom}.", *_left_out(stopped)]
     return Question(
         title="Resend 1 mail?",
         quote=record.subject,
         lines=lines,
         button="Resend it",
         fields={"id": record.id},
-        address="required" if has_failed else "optional" if visit.console.show_bodies else None,
+        address="required" if not reached else "optional" if visit.console.show_bodies else None,
         back=_page_of(visit, record),
     )
 
@@ -143,7 +153,7 @@ def retry_cause(visit: Visit, fields: Fields) -> Report:
     found = failures.with_cause(visit.admin, fields["cause"], state=MailState.FAILED)
     chosen = [record.id for record in found if can_retry(record) and _had_failed(record, fields)]
     done = sum(map(visit.admin.retry, chosen))
-    left = f" {len(chosen) - done:,} had changed meanwhile." * (done < len(chosen))
+    left = f" {len(chosen) - done:,} had changed meanwhile, or could reach nobody." * (done < len(chosen))
     return Report(f"Queued {count(done)} again.{left}", visit.url("failures"), is_done=done > 0)
 
 
@@ -175,11 +185,15 @@ def _text_of(moment: datetime | None) -> str:
     return moment.isoformat() if moment else ""
 
 
-def _impossible(visit: Visit, record: MailRecord, verb: str) -> Question:
-    lines = ["It has changed since the page was loaded. Its page shows what can be done now."]
+def _impossible(visit: Visit, record: MailRecord, verb: str, why: list[str] | None = None) -> Question:
+    lines = why or ["It has changed since the page was loaded. Its page shows what can be done now."]
     return Question(
         title=f"This mail cannot be {verb}", quote=record.subject, lines=lines, back=_page_of(visit, record)
     )
+
+
+def _left_out(stopped: Mapping[str, str]) -> list[str]:
+    return [f"{address} is suppressed, and will not get it ({reason})." for address, reason in stopped.items()]
 
 
 def _people(addresses: list[str]) -> str:
