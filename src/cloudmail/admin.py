@@ -33,7 +33,7 @@ from cloudmail.model.record import MailRecord, MailState
 from cloudmail.payload.packing import checked_key
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, setting
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Store, patiently
 from cloudmail.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class EmailAdmin:
         self._has_table = setting("table", None, settings.truth, True)
         wants_ledger = setting("ledger", None, settings.truth, True)
         self._has_ledger = self._has_table and wants_ledger
-        name = setting("queue", queue, settings.queue_name, "cloudmail")
+        name = setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE)
         self._store = open_store(store, name, credential, ledger=wants_ledger)
         self._queues = queues.Queues(self._store)
 
@@ -165,10 +165,12 @@ class EmailAdmin:
         address, checked, name = _email("to", to), checked_tags(tags), self._campaign_name(campaign)
         if bool(address or checked or name) is (everything is True):
             raise ConfigurationError("cancel takes either a filter, to, tags or campaign, or everything=True")
-        if name and not (address or checked):
-            count = steering.cancel(self._store, name)
-        else:
-            count = controls.cancel_matching(self._store, address, checked, name, time.time())
+        self._require_known(name)
+        with patiently():
+            if name and not (address or checked):
+                count = steering.cancel(self._store, name)
+            else:
+                count = controls.cancel_matching(self._store, address, checked, name)
         links.try_to_clean_up(self._store)
         return count
 
@@ -195,14 +197,18 @@ class EmailAdmin:
 
     def pause(self, *, priority: Priority | None = None, campaign: str | None = None) -> None:
         """Hold back the queue's mail, or that of one priority or one campaign, until `resume`."""
-        if name := self._campaign_name(campaign, instead_of=priority):
+        name = self._campaign_name(campaign, instead_of=priority)
+        self._require_known(name)
+        if name:
             steering.pause(self._store, name, time.time())
         else:
             controls.pause(self._store, _priorities(priority), time.time())
 
     def resume(self, *, priority: Priority | None = None, campaign: str | None = None) -> None:
         """End the pause of one campaign, of one priority, or of all priorities."""
-        if name := self._campaign_name(campaign, instead_of=priority):
+        name = self._campaign_name(campaign, instead_of=priority)
+        self._require_known(name)
+        if name:
             steering.resume(self._store, name)
         else:
             controls.resume(self._store, _priorities(priority))
@@ -258,10 +264,12 @@ class EmailAdmin:
         """Yield the whole list, in no particular order."""
         return suppressions.every(self._store.documents)
 
+    @patiently()
     def erase(self, address: AddressLike) -> EraseResult:
         """Remove a person from every queue of the store, and cancel their waiting mail. It reads every record."""
         return erasure.erase(self._store, parse_address("address", address).email)
 
+    @patiently()
     def purge(
         self, older_than: Duration, *, failed: bool = False, visibility_timeout: Duration | None = None
     ) -> PurgeResult:
@@ -316,6 +324,12 @@ class EmailAdmin:
             raise ConfigurationError("give either a priority or a campaign")
         ids.require_ledger("a campaign", self._has_ledger)
         return checked_name(name)
+
+    def _require_known(self, campaign: str | None) -> None:
+        if campaign is None:
+            queues.require_known(self._store)
+        else:
+            steering.require_known(self._store, campaign)
 
     def _record(self, mail_id: str) -> MailRecord | None:
         has_one = self._has_ledger or not ids.is_tracked(mail_id)

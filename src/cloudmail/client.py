@@ -167,10 +167,17 @@ class EmailClient:
         ids.require_ledger("status", self._has_ledger, id)
         return events.status(self._store, id) if ids.is_id(id) and capturing.outbox is None else None
 
-    def cancel(self, id: str) -> bool:
-        """True if nobody has received the mail and nobody will. False while a dispatcher holds it."""
+    def cancel(self, id: str, *, transaction: Transaction | None = None) -> bool:
+        """Stop a mail. True if nobody has received it and nobody will, and False while a dispatcher holds it.
+
+        If it is True, the mail's idempotency key is free for a new one. With `transaction`, all that holds on commit.
+        """
         ids.require_ledger("cancel", self._has_ledger, id)
-        return ids.is_id(id) and capturing.outbox is None and links.cancel(self._store, id)
+        if not ids.is_id(id) or capturing.outbox is not None:
+            return False
+        if transaction is None:
+            return links.cancel(self._store, id, frees_key=True)
+        return self._store.cancel(id, frees_key=True, transaction=transaction)  # Housekeeping deletes its files.
 
     def setup(self) -> None:
         """Create what the store needs, and upgrade one that an earlier release made.

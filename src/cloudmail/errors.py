@@ -85,7 +85,7 @@ class NotSetUpError(ConfigurationError):
 
 
 class CampaignError(CloudMailError):
-    """A run of a campaign cannot go on now. The text says why, and running it again is safe."""
+    """A run of a campaign cannot go on. The text says why, and running it again does no harm."""
 
 
 class NotResentError(CloudMailError):

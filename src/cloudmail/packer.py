@@ -21,7 +21,7 @@ from cloudmail.payload.frames import StoredMail
 from cloudmail.payload.packing import Options, checked_key, pack
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import DAY, Duration, setting
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Store, patiently
 
 if TYPE_CHECKING:
     from cloudmail.features.campaigns.composing import Composer
@@ -43,7 +43,7 @@ class Packer:
         link_over: int | str | None = None,
         link_expiry: Duration | None = None,
     ) -> None:
-        self.queue = setting("queue", queue, settings.queue_name, "cloudmail")
+        self.queue = setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE)
         self.has_ledger = setting("ledger", ledger, settings.truth, True)
         self.max_size = setting("max_size", max_size, settings.whole_number(1), MAX_SIZE)
         self.renderer = Renderer(templates, max(self.max_size, MAX_SIZE))
@@ -105,7 +105,8 @@ class Packer:
         links = SharedLinks(store, name, self._linker) if self._linker else None
         run = Run(store, name, options, self.composer(), self.max_size, time, time.sleep, advance, links)
         try:
-            return run.send(messages, trace)
+            with patiently():
+                return run.send(messages, trace)
         except BaseException:
             if links:
                 links.abandon()

@@ -25,6 +25,7 @@ NAMES = frozenset(
 """Every setting that any part reads from the environment. A worker reports a variable that is not among them."""
 
 DAY = 86400.0
+DEFAULT_QUEUE = "cloudmail"
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
 _UNITS |= {"sec": 1.0, "second": 1.0, "min": 60.0, "minute": 60.0, "hour": 3600.0, "day": DAY, "week": 7 * DAY}
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"

@@ -80,8 +80,7 @@ class MemoryStore:
         leases = []
         while len(leases) < limit and self.next_due(priority) <= self.clock.now:
             row = self._lanes[priority][0][2]
-            if row.state is MailState.PROCESSING:
-                row.header = row.header.with_progress(transitions.abandoned(row.header.progress))
+            row.header = row.header.with_progress(transitions.claim(row.status, is_of_a_campaign=False).progress)
             row.state, row.holder = MailState.PROCESSING, MemoryLease(self, row)
             self.show_at(row, self.clock.now + seconds)
             leases.append(row.holder)
@@ -93,6 +92,7 @@ class MemoryLease:
 
     def __init__(self, store, row):
         self.header = row.header
+        self.stored_at = row.header.created_at
         self._store = store
         self._row = row
 

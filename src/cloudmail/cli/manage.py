@@ -54,7 +54,7 @@ def pause(priority: Level = None, campaign: Campaign = None, store: Store = None
 def resume(priority: Level = None, campaign: Campaign = None, store: Store = None, queue: Queue = None) -> None:
     """End a pause."""
     with existing_admin(store, queue) as admin:
-        is_paused = campaign in admin.stats().paused_campaigns  # From Python, one can be paused before it exists.
+        is_paused = campaign in admin.stats().paused_campaigns  # A pause outlasts its campaign's records.
         admin.resume(priority=_priority(priority), campaign=campaign if is_paused else _known(store, queue, campaign))
         _print_pauses(admin)
 

@@ -109,7 +109,7 @@ def open_named_store(store: str | None, queue: str | None) -> base.Store:
     """Open the store that the flags name, for a command that is about the store itself."""
     return open_store(
         store,
-        setting("queue", queue, settings.queue_name, "cloudmail"),
+        setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE),
         ledger=setting("ledger", None, settings.truth, True),
     )
 

@@ -39,6 +39,9 @@ class Attempt:
         """The other mails that the same thread handles, as one batch."""
         self.in_call: list[Attempt] | None = None
         """Those of a batch that its relay call is for."""
+        self.successor: Attempt | None = None
+        """The thread's next one, if that was taken early so that one commit records this and marks that."""
+        self.is_mark_stored = False
         self.memory = 0 if call is None else mail.header.size
         self.cancellation = Cancellation()
         self.goes_again = False
@@ -48,6 +51,12 @@ class Attempt:
         """Its thread is stuck in the relay, and another has taken the attempt over."""
         self._deadline = math.inf
         self._lock = threading.Lock()  # Guards the deadline and the two flags that it sets.
+
+    @property
+    def needs_mark(self) -> bool:
+        """Whether a campaign's mail is about to go by itself. One in a batch is marked with the batch's key."""
+        is_called = self.task is Task.SEND and self.call is not None
+        return is_called and self.mail.header.campaign is not None and not self.is_mark_stored
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from cloudmail.dispatch import answers, policy
 from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.attempt import Attempt
@@ -97,8 +99,8 @@ class Batcher:
         """Give every mail of the call the same answer, and the same backoff, so that they come back together."""
         members = attempt.in_call or []
         verdict = self.caller.end(attempt, members[0].mail, answer)
-        for each in members:
-            self.settler.add_answer(each.mail, answer, verdict)
+        for each in members:  # The batch's key says that it may have arrived, until the repeat has settled that.
+            self.settler.add_answer(each.mail, replace(answer, may_have_arrived=False), verdict)
         self._end_rounds(members)
 
     def _load(self, attempt: Attempt, route: Route) -> dict[Attempt, bytes]:
@@ -117,10 +119,9 @@ class Batcher:
         mails = [each.mail for each in members]
         for mail in mails:
             mail.header = mail.header.with_progress(mail.header.progress.but(batch=key))
-        self.store.write_ahead(
-            [Settlement(mail.lease, MailState.PROCESSING, mail.header.progress, mail.timeout) for mail in mails]
-        )
-        for mail in mails:
+        marks = [Settlement(mail.lease, MailState.PROCESSING, mail.header.progress, mail.timeout) for mail in mails]
+        written = set(self.store.write_ahead(marks))
+        for mail in (mail for mail in mails if mail.lease not in written):
             with suppress(LeaseLostError):
                 mail.renew(mail.header.progress)
         return [each for each in members if not each.mail.is_lost]

@@ -73,7 +73,7 @@ class EmailDispatcher:
     ) -> None:
         check_spelling(locals(), variables_in_urls(relay))
         self._options = Options.resolve(locals())
-        self._queue = setting("queue", queue, settings.queue_name, "cloudmail")
+        self._queue = setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE)
         named = named_relays(relay, is_store_set=given_or_environment("store", store) is not None)
         self._relays = to_relays(named)
         self._own_relays = [relay for relay, name in zip(self._relays, named, strict=True) if isinstance(name, str)]

@@ -53,7 +53,7 @@ class Gates:
 
     def needs_screening(self, mail: LeasedMail) -> bool:
         controls = self.controls
-        is_unscreened = mail.screened != controls.revision and controls.may_concern(mail.header)
+        is_unscreened = mail.screened != controls.revision and controls.may_concern(mail.header, mail.lease.stored_at)
         return mail.lease.is_early or is_unscreened or controls.is_in_a_closed_round(mail.header)
 
     def admits(self, mail: LeasedMail) -> bool:

@@ -54,6 +54,11 @@ class LeasedMail:
         return header.campaign is not None and header.size <= _LARGEST_IN_A_BATCH and is_plain
 
     @property
+    def is_marked(self) -> bool:
+        """Whether it is a campaign's, and the store may say that its relay call has begun."""
+        return self.header.campaign is not None and not self.header.progress.only_held
+
+    @property
     def is_urgent(self) -> bool:
         """Whether it is `high` mail that has met no relay before this round."""
         return self.header.priority == "high" and self.lease.header.progress.last_error is None

@@ -42,7 +42,7 @@ class Loader:
         """Apply the operator's rules."""
         mail, controls, now = attempt.mail, self.gates.controls, self.clock.time()
         try:
-            decision = policy.screened(mail.header, mail.lease.summary(), controls)
+            decision = policy.screened(mail.header, mail.lease.summary(), mail.lease.stored_at, controls)
         except STORE_ERRORS:
             self.settler.defer(mail, AFTER_A_STORE_ERROR)
             return
@@ -59,6 +59,8 @@ class Loader:
         mail, header, started_at = attempt.mail, attempt.mail.header, self.clock.monotonic()
         activity = f"load {header.id}"  # That another mail loads proves nothing: it may have needed no blob.
         try:
+            if attempt.needs_mark:
+                self.recorder.mark(mail)
             if attempt.is_alone:
                 self.recorder.mark_alone(mail)
             keep = bool(self.settler.bodies.keep_for)

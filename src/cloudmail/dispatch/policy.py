@@ -18,6 +18,7 @@ CRASHES_BEFORE_ALONE = 3
 CRASHES_ALONE = 2
 CRASHED = "the dispatcher crashed again and again with this mail, twice while handling it alone"
 BATCH_TOO_OLD = "may have been delivered: its batch got no answer within a day, and can no longer be repeated"
+BATCH_WITHOUT_ACCOUNT = "its batch got no answer, and waits for a worker that has the API key which it went with"
 MAX_UNANSWERED = 5
 MAX_HUNG_RENDERS = 5
 REFUSED_AT_MOST = 3 * DAY
@@ -53,6 +54,11 @@ def has_new_acceptance(before: Progress, after: Progress) -> bool:
     return after.outcomes.count(SENT) > before.outcomes.count(SENT)
 
 
+def marked(progress: Progress) -> Progress:
+    """Mark a campaign's mail for a call of its own. If its batch has no answer, that call may add a copy."""
+    return progress.but(only_held=False, may_have_arrived=progress.may_have_arrived or progress.batch is not None)
+
+
 def without_a_relay(header: Header, now: float) -> Decision | None:
     """Give the ending of a mail that needs no relay call, if it has one."""
     progress = header.progress
@@ -65,10 +71,11 @@ def without_a_relay(header: Header, now: float) -> Decision | None:
     return None
 
 
-def screened(header: Header, summary: Summary, controls: Controls) -> Decision:
+def screened(header: Header, summary: Summary, stored_at: float, controls: Controls) -> Decision:
     """Apply the operator's rules. `PROCESSING` means that the mail goes on, though perhaps to fewer recipients."""
     progress = controls.erasure.withdrawn(header, summary)
-    if controls.is_cancelled(header, summary) or (progress != header.progress and PENDING not in progress.outcomes):
+    is_for_nobody = progress != header.progress and PENDING not in progress.outcomes
+    if is_for_nobody or controls.is_cancelled(header, summary, stored_at):
         return Decision(*transitions.stop(progress))
     return Decision(MailState.PROCESSING, progress)
 

@@ -13,7 +13,7 @@ from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import LeaseLostError, SingleMailError
 from cloudmail.model.record import MailState
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Settlement, Store
 
 logger = logging.getLogger("cloudmail")
 
@@ -42,6 +42,28 @@ class Recorder:
             self.record(mail, Decision(MailState.SENT, mail.header.progress))
         return is_done
 
+    def mark(self, mail: LeasedMail) -> None:
+        """Store that a relay call begins for a campaign's mail, so that a crash from now on leaves it in doubt."""
+        mail.header = mail.header.with_progress(policy.marked(mail.header.progress))
+        mail.renew(mail.header.progress)
+
+    def mark_with(self, mail: LeasedMail, previous: LeasedMail, decision: Decision) -> bool:
+        """Do as `mark`, in the commit that stores the outcome of the thread's previous mail. False if it has not."""
+        mail.header = mail.header.with_progress(policy.marked(mail.header.progress))
+        both = [
+            Settlement(previous.lease, decision.state, decision.progress, decision.delay),
+            Settlement(mail.lease, MailState.PROCESSING, mail.header.progress, mail.timeout),
+        ]
+        with suppress(*STORE_ERRORS):  # `record` follows, and outlasts an outage.
+            return mail.lease in self.store.write_ahead(both)
+        return False
+
+    def unmark(self, mail: LeasedMail) -> None:
+        """Store that a marked mail is only held again, before its thread marks another."""
+        progress = mail.header.progress.but(only_held=True)
+        self.record(mail, Decision(MailState.PROCESSING, progress))
+        mail.header = mail.header.with_progress(progress)
+
     def mark_alone(self, mail: LeasedMail) -> None:
         """Store that the mail is handled alone, so that a crash from now on counts against it."""
         progress = mail.header.progress
@@ -60,7 +82,7 @@ class Recorder:
         """Store the decision. False if nothing has come of it, so that the mail's next holder will make it anew.
 
         An acceptance is tried until it is stored. The thread takes no other mail meanwhile, which bounds duplicates.
-        So is the outcome of a mail that was handled alone, or the outage would pass for a crash.
+        So is the outcome of a mail that is marked or was handled alone, or the outage would pass for a crash.
         """
         header, started_at = mail.lease.header, self.clock.monotonic()
         if was_accepted := policy.has_new_acceptance(header.progress, decision.progress):
@@ -74,7 +96,7 @@ class Recorder:
             except STORE_ERRORS as error:
                 self.health.failed("record", error, started_at)
                 is_out_of_time = self.shutdown.has_begun or self.clock.monotonic() - started_at > _TRY_FOR
-                may_give_up = is_out_of_time and not was_accepted and not mail.is_marked_alone
+                may_give_up = is_out_of_time and not was_accepted and not (mail.is_marked_alone or mail.is_marked)
                 if may_give_up or self.shutdown.ends_within(_RETRY_EVERY):
                     return was_accepted
             else:

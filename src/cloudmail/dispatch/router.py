@@ -131,14 +131,14 @@ class Router:
             return min((wait for wait in waits if wait > 0), default=None)
 
     def route_of_batch(self, key: str) -> Route | None:
-        """Find the relay that a batch went to. If none has that account any more, its API key has been changed."""
-        able = [route for route in self.routes if route.profile.batching]
-        return next((route for route in able if batches.is_of(key, route.profile.account)), able[0] if able else None)
+        """Find the relay that a batch went to. None if none has that account's API key."""
+        able = (route for route in self.routes if route.profile.batching)
+        return next((route for route in able if batches.is_of(key, route.profile.account)), None)
 
-    def choose_for_repeat(self, mail: LeasedMail, own: Route | None) -> Choice | float | None:
+    def choose_for_repeat(self, mail: LeasedMail, own: Route) -> Choice | float | None:
         """As `choose`, but only a broken relay is left for another: no throttle or quota is worth a second copy."""
         now, wall = self._clock.monotonic(), self._clock.time()
-        if own is None or own.is_broken(wall):
+        if own.is_broken(wall):
             return self.choose(mail)
         with self._lock:
             self.used_at = now

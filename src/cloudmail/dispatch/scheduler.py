@@ -39,7 +39,7 @@ class Scheduler:
         self._changed = threading.Condition()
         self._lanes = Lanes()
         self._running: dict[str, Attempt] = {}
-        self._busy_threads = 0
+        self._busy_threads = self._idle_threads = 0
         self._batches_in_hand: set[str] = set()
         """The keys of those that a thread is checking or repeating."""
         self._waiting_on_same_id: list[LeasedMail] = []
@@ -68,8 +68,18 @@ class Scheduler:
                     if self._lanes:
                         self._changed.notify()
                     return found
+                self._idle_threads += 1
                 self._changed.wait(None if found == math.inf else found)
+                self._idle_threads -= 1
             return None
+
+    def take_successor(self) -> Attempt | None:
+        """Start the next mail for a thread that has yet to record its last, if it is a campaign's and may start now."""
+        with self._changed:
+            if self._shutdown.has_begun or not self._lanes or self._candidate().header.campaign is None:
+                return None
+            found = self.poll()
+            return found if isinstance(found, Attempt) else None
 
     def poll(self) -> Attempt | float:
         """Start the next mail, or return how long to wait at most before asking again."""
@@ -103,6 +113,8 @@ class Scheduler:
             for mail in (*self._waiting_on_same_id, *(each.mail for each in reversed(group) if each.goes_again)):
                 self._lanes.of[mail.header.priority].appendleft(mail)
             self._waiting_on_same_id.clear()
+            if attempt.successor:  # Its thread calls no `take`.
+                self.look_again()
             if (
                 attempt.goes_again
                 or attempt.companions
@@ -113,7 +125,7 @@ class Scheduler:
     def look_again(self) -> None:
         """Wake a thread, since what held mail back may have changed."""
         with self._changed:
-            if self._lanes and self._busy_threads < self._options.threads:
+            if self._lanes and self._idle_threads:
                 self._changed.notify()
 
     def frozen(self) -> AbstractContextManager[object]:
@@ -201,6 +213,8 @@ class Scheduler:
         if mail.checked_batch != key:
             return self._start(Attempt(mail, task=Task.CHECK_BATCH), self._gatherer.marked_like(mail))
         own = self._router.route_of_batch(key)
+        if own is None:  # Another account would not know it for a repeat.
+            return self._start(Attempt(mail, task=Task.SCREEN if self._gates.needs_screening(mail) else Task.SEND))
         choice = self._router.choose_for_repeat(mail, own)
         if not isinstance(choice, Choice):
             return self._without_a_call(mail, choice)

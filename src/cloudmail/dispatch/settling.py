@@ -48,6 +48,9 @@ class Settler:
         if mail.round.calls:
             decision = decision or self.after_round(mail, self.jitter())
             self.settle(mail, decision, is_quiet=decision.state is MailState.PENDING and not mail.round.counts)
+        elif header.progress.batch and not self.router.route_of_batch(header.progress.batch):
+            progress = header.progress.but(last_error=policy.BATCH_WITHOUT_ACCOUNT)
+            self.settle(mail, Decision(MailState.PENDING, progress, self.options.visibility_timeout))
         elif reason := self.router.why_too_large(mail):
             self.settle(mail, policy.failed(header.progress, reason))
         elif self.gates.controls.is_paused(header):  # The store keeps it back, unless it is in flight.

@@ -17,7 +17,7 @@ from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.router import Router
 from cloudmail.dispatch.shutdown import Shutdown
 from cloudmail.dispatch.store_health import STORE_ERRORS
-from cloudmail.features import workers
+from cloudmail.features import queues, workers
 from cloudmail.model.causes import without_addresses
 from cloudmail.stores.base import Store
 
@@ -82,7 +82,9 @@ class Upkeep:
         version = metadata.version("cloudmail")
         heartbeat = workers.Heartbeat(socket.gethostname(), os.getpid(), version, self._started_at, wall, relays)
         workers.beat(self._store.documents, self._store.queue, self.worker_id, heartbeat)
-        self._has_reported = True
+        if not self._has_reported:
+            self._has_reported = True
+            queues.register(self._store)
         self._add_counts()
 
     def _add_counts(self) -> None:

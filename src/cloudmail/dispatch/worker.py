@@ -40,12 +40,15 @@ class Worker:
 
     def work(self) -> None:
         """Handle mail until the shutdown, or until this thread comes back from a hung call to find its place taken."""
-        while attempt := self.scheduler.take():
+        attempt = None
+        while attempt := attempt or self.scheduler.take():
             self.handle(attempt)
             if attempt.is_abandoned:
                 return
+            attempt = attempt.successor
 
     def handle(self, attempt: Attempt) -> None:
+        """Work on one attempt. The caller goes on with its `successor`, if it then has one."""
         try:
             if attempt.task is Task.SEND_BATCH:
                 self.batcher.send(attempt)
@@ -55,6 +58,10 @@ class Worker:
                 self.batcher.check(attempt)
             else:
                 self._attempt(attempt)
+        except Exception:
+            if attempt.successor:
+                self._let_go(attempt.successor)
+            raise
         finally:
             if not attempt.is_abandoned:
                 self._let_go(attempt)
@@ -97,11 +104,20 @@ class Worker:
         if answer.unknown_addresses:
             self.bounced.add(answer.unknown_addresses)
         if not mail.round.goes_on:
-            self.settler.end_round(mail)
+            decision = self.settler.after_round(mail, self.settler.jitter())
+            if mail.is_marked and not attempt.is_abandoned:
+                self._take_successor(attempt, decision)
+            self.settler.end_round(mail, decision)
             return
         if answer.kind is Kind.ACCEPTED:  # For some, and a crash in the next call must not repeat that too.
             self.recorder.record(mail, Decision(MailState.PROCESSING, mail.header.progress))
         attempt.goes_again = True
+
+    def _take_successor(self, attempt: Attempt, decision: Decision) -> None:
+        """Take the thread's next campaign mail now, so that its mark costs no commit of its own."""
+        successor = attempt.successor = self.scheduler.take_successor()
+        if successor and successor.needs_mark:
+            successor.is_mark_stored = self.recorder.mark_with(successor.mail, attempt.mail, decision)
 
     def _return_late(self, mail: LeasedMail, route: Route, answer: Answer) -> None:
         """Of a call that was abandoned, only an acceptance still matters: it can spare a second copy."""
@@ -114,4 +130,8 @@ class Worker:
     def _let_go(self, attempt: Attempt) -> None:
         if attempt.call is not None:
             self.router.withdraw(attempt.call)
-        self.scheduler.done(attempt)
+        try:
+            if attempt.goes_again and attempt.mail.is_marked:
+                self.recorder.unmark(attempt.mail)
+        finally:
+            self.scheduler.done(attempt)

@@ -33,7 +33,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     """Cancels one queue's waiting mail that has all of `terms`. With no queue, erases the person whose term it has."""
 
     at: Time
-    """Only mail that was queued before this is concerned."""
+    """Only mail that was queued before this is concerned. A cancel has it from the store's clock."""
     terms: tuple[str, ...]
     queue: str | None = None
     kept_at: Time = 0
@@ -84,13 +84,13 @@ class Controls:
         gate = self.campaigns.get(header.campaign or "")
         return gate is not None and round_of(header.id) < gate.round
 
-    def may_concern(self, header: Header) -> bool:
-        return header.queued_at < self.last_rule_at or header.created_at < self.last_erasure_at
+    def may_concern(self, header: Header, stored_at: float) -> bool:
+        return stored_at < self.last_rule_at or header.created_at < self.last_erasure_at
 
-    def is_cancelled(self, header: Header, summary: Summary) -> bool:
+    def is_cancelled(self, header: Header, summary: Summary, stored_at: float) -> bool:
         terms = set(terms_of(summary.recipients, summary.tags, header.campaign))
         return self.is_in_a_closed_round(header) or any(
-            header.queued_at < rule.at and terms.issuperset(rule.terms) for rule in self.cancels
+            stored_at < rule.at and terms.issuperset(rule.terms) for rule in self.cancels
         )
 
 
@@ -165,12 +165,11 @@ def resume(store: Store, priorities: Iterable[Priority]) -> None:
     _change_pauses(store, {}, tuple(priorities))
 
 
-def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], campaign: str | None, now: float) -> int:
+def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], campaign: str | None) -> int:
     """Cancel the waiting mail that has a record, and leave a rule for what is held or unseen. Returns the count."""
-    add_rule(store, Rule(now, tuple(terms_of([to] if to else [], tags, campaign)), store.queue))
-    mail_ids = [
-        record.id for record in store.records(Query(is_waiting=True, to=to, tags=tags, campaign=campaign, until=now))
-    ]
+    query = Query(is_waiting=True, to=to, tags=tags, campaign=campaign)
+    add_rule(store, Rule(store.cutoff(), tuple(terms_of([to] if to else [], tags, campaign)), store.queue))
+    mail_ids = [record.id for record in store.records(query)]
     store.cancel_all(mail_ids)
     return len(mail_ids)
 

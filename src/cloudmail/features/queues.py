@@ -4,8 +4,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing
 
-from cloudmail.features import workers
+from cloudmail.errors import ConfigurationError
+from cloudmail.features import controls, documents, workers
+from cloudmail.settings import DEFAULT_QUEUE
 from cloudmail.stores.base import Store
+
+_KNOWN = "queue:"
 
 
 class Queues:
@@ -41,6 +45,24 @@ def queue_names(store: Store) -> list[str]:
     names = {store.queue, *store.queue_names()}
     names |= workers.served_queues(store.documents)
     return sorted(names)
+
+
+def register(store: Store) -> None:
+    """Note for good that the queue is meant, though it may have no mail."""
+    documents.write(store.documents, _KNOWN + store.queue, True)
+
+
+def require_known(store: Store) -> None:
+    """Refuse an order for a queue whose name looks mistyped, since it would stop nothing."""
+    name = store.queue
+    if name == DEFAULT_QUEUE or store.documents.get(_KNOWN + name) or store.has_had_mail():
+        return
+    if name not in workers.served_queues(store.documents) and not controls.read_pauses(store):
+        others = ", ".join(each for each in queue_names(store) if each != name)
+        raise ConfigurationError(
+            f"there is no queue {name}: it has had no mail, no worker and no `cloudmail setup`"
+            + (f". The store has {others[:300]}" if others else "")
+        )
 
 
 def every_queue(store: Store) -> Iterator[Store]:

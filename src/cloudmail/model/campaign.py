@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cloudmail.errors import ConfigurationError
 from cloudmail.model.progress import Progress
-from cloudmail.model.record import FINAL, MailState
+from cloudmail.model.record import MailState
 
 MAX_ROUNDS = 16**3
 
@@ -27,8 +27,9 @@ class Member(NamedTuple):
     finished_at: float | None = None
 
     @property
-    def is_in_flight(self) -> bool:
-        return self.state is MailState.PROCESSING or (self.state not in FINAL and self.progress.batch is not None)
+    def is_marked(self) -> bool:
+        """Whether a relay call of its own may be under way."""
+        return self.state is MailState.PROCESSING and not self.progress.only_held
 
     @property
     def can_be_cancelled(self) -> bool:
@@ -44,6 +45,11 @@ def checked_name(name: object) -> str:
 def id_prefix(queue: str, name: str) -> str:
     """The letter keeps a campaign clear of the ids that sort by time."""
     return "c" + _hash(f"{queue}\0{name}")[: _PREFIX - 1]
+
+
+def purged_key(queue: str, name: str) -> str:
+    """Name the document which says that a record of the campaign has been purged."""
+    return f"purged:{queue}:{id_prefix(queue, name)}"
 
 
 def person_id(prefix: str, address: str) -> str:

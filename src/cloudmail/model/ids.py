@@ -19,6 +19,11 @@ def first_id_at(time: float) -> str:
     return f"{int(time * 1000):012x}".ljust(32, "0")
 
 
+def is_from_time(mail_id: str, created_at: float) -> bool:
+    """Tell whether the id was made within a minute of that time, and so from no key."""
+    return first_id_at(created_at - 60) <= mail_id <= first_id_at(created_at + 60)
+
+
 def keyed_id(queue: str, key: str) -> str:
     return sha256(f"{queue}\0{key}".encode()).hexdigest()[:32]
 

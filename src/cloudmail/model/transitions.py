@@ -26,9 +26,15 @@ def settle_late(stored: Status, wanted: Status) -> Status:
     return stored if progress == stored.progress else _status(stored.state, progress)
 
 
-def abandoned(progress: Progress) -> Progress:
-    """Note that a lease ran out. Its holder may have crashed, and may have relayed the mail first."""
-    return progress.but(crashes=progress.crashes + 1, may_have_arrived=True)
+def claim(stored: Status, *, is_of_a_campaign: bool) -> Status:
+    """Lease a mail. The holder of a lease that ran out may have crashed on it, and may have relayed it first.
+
+    A campaign's mail is marked before its relay call, so one that was only held is in no such doubt.
+    """
+    progress = stored.progress
+    if stored.state is MailState.PROCESSING and not progress.only_held:
+        progress = progress.but(crashes=progress.crashes + 1, may_have_arrived=True)
+    return Status(MailState.PROCESSING, progress.but(only_held=is_of_a_campaign))
 
 
 def cancel(stored: Status) -> Status:
@@ -53,6 +59,8 @@ def will_reach_nobody(stored: Status) -> bool:
 
 def _status(state: MailState, progress: Progress) -> Status:
     state = MailState.SENT if progress.is_delivered else state
+    if progress.only_held and state is not MailState.PROCESSING:
+        progress = progress.but(only_held=False)
     if state in FINAL and (progress.refusals or progress.batch):
         is_in_doubt = progress.may_have_arrived or (progress.batch is not None and state is not MailState.SENT)
         progress = progress.but(refusals=None, batch=None, may_have_arrived=is_in_doubt)

@@ -4,10 +4,12 @@ Any call may raise `StoreError`, with its effect unknown, and may then be made a
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
-from cloudmail.model.campaign import Member
+from cloudmail.model.campaign import Member, purged_key
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Header, Priority, Summary
 from cloudmail.model.progress import Progress
@@ -19,6 +21,19 @@ Table = Literal["shared", "local", "none"]
 """Where the documents are on Azure: in its table, or with that turned off in a worker's memory, or nowhere."""
 
 
+is_patient: ContextVar[bool] = ContextVar("is_patient", default=False)
+
+
+@contextmanager
+def patiently() -> Iterator[None]:
+    """Make the calls of a long job wait out a store that says that it is busy, where `send()` would give up."""
+    token = is_patient.set(True)
+    try:
+        yield
+    finally:
+        is_patient.reset(token)
+
+
 class Lease(Protocol):
     """One dispatcher's hold on one mail.
 
@@ -27,6 +42,10 @@ class Lease(Protocol):
 
     @property
     def header(self) -> Header: ...
+
+    @property
+    def stored_at(self) -> float:
+        """When the mail was sent or last retried, by the clock of `Store.cutoff`."""
 
     @property
     def is_early(self) -> bool:
@@ -218,6 +237,11 @@ class Store(Protocol):
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         """Store every mail and its `contents`, ignoring one whose id is taken."""
 
+    def cutoff(self) -> float:
+        """Give a time, by the store's own clock, that parts the mail stored before this call from that stored after."""
+
+    def has_had_mail(self) -> bool: ...
+
     def due_priorities(self) -> Collection[Priority] | None:
         """Tell where mail is due, cheaply enough to be asked many times a second. None if the store cannot."""
 
@@ -230,12 +254,16 @@ class Store(Protocol):
         the `paused` campaigns is parked instead, unless it is in flight.
         """
 
-    def write_ahead(self, settlements: Sequence[Settlement]) -> None:
-        """Store what it can of these in one commit, so that each lease's own call then finds nothing left to write."""
+    def write_ahead(self, settlements: Sequence[Settlement]) -> Collection[Lease]:
+        """Store the first of these, as many as it can, in one commit. Returns the leases that it has written through.
+
+        An ending or a release still needs the lease's own call, which then finds the record written.
+        """
 
     def status(self, mail_id: str) -> MailRecord | None: ...
 
-    def cancel(self, mail_id: str) -> bool: ...
+    def cancel(self, mail_id: str, *, frees_key: bool = False, transaction: object = None) -> bool:
+        """Stop a mail. True if nobody has it or will. With `frees_key`, a later mail may then take its id."""
 
     def cancel_all(self, mail_ids: Sequence[str]) -> None:
         """Cancel those of these mails that `cancel` would."""
@@ -271,7 +299,15 @@ class Store(Protocol):
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
         """Delete what ended long ago, a small batch for each item yielded.
 
+        Before the first record of a campaign goes, it calls `note_purged`.
         `outwait_leases` waits for one visibility timeout, and gives False if it was interrupted.
         """
 
     def checks(self) -> Iterator[Check]: ...
+
+
+def note_purged(documents: Documents, queue: str, campaigns: Collection[str | None]) -> None:
+    """Note that these campaigns are about to lose a record, after which nothing tells who has had their mail."""
+    for key in (purged_key(queue, campaign) for campaign in campaigns if campaign):
+        if documents.get(key) is None:
+            documents.put([DocumentWrite(key, "true", None)])

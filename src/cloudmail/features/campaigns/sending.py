@@ -1,7 +1,7 @@
 """One run of a campaign: queueing a mail for each address that is new to it.
 
-Nobody may get two rounds' content. So an address that a closed round has queued gets a new mail only once that
-round's is cancelled in its record, with no doubt that it never went.
+Nobody may get two rounds' content. So an address that a closed round has queued gets a new mail only once every worker
+knows of the cancel, and only if no relay call can have taken the old one.
 """
 
 import logging
@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
 
 from msgspec import structs
@@ -16,7 +17,8 @@ from msgspec import structs
 from cloudmail.dispatch.clock import Clock
 from cloudmail.errors import CampaignError, StoreError
 from cloudmail.features import controls
-from cloudmail.features.campaigns import files, registry, steering
+from cloudmail.features.campaigns import batches, files, registry, steering
+from cloudmail.features.campaigns.batches import Batch
 from cloudmail.features.campaigns.composing import Composer, recipient_of
 from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
@@ -25,7 +27,7 @@ from cloudmail.features.links.sharing import SharedLinks
 from cloudmail.features.suppressions import Blocklist, why_stopped
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
-from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, round_of
+from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, purged_key, round_of
 from cloudmail.model.progress import SENT
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import StoredMail
@@ -34,7 +36,8 @@ from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")
 
-WAIT_FOR_FLIGHT = 120
+_WAIT_FOR_CALLS = 10
+"""For those under way at a cancel. One that takes longer has as a rule lost its worker."""
 
 _GROUP = 100
 _CHECK_IN_EVERY = 2.0
@@ -66,6 +69,7 @@ class Run:
     _stored_files: set[str] = field(default_factory=set)
 
     def send(self, messages: Iterable[MailMessage], trace: dict[str, str]) -> CampaignResult:
+        self._refuse_if_purged()
         known = controls.read_controls(self.store, Controls())
         self._round = known.campaigns.get(self.name, CampaignGate()).round
         blocklist = Blocklist().refreshed(self.store.documents, known)
@@ -78,7 +82,7 @@ class Run:
                 standing = spool.standing_of(person := person_id(prefix, address))
                 may_be_mailed = not why_stopped(blocklist.reasons_of(address), obeys_opt_outs=True)
                 stopped += standing is Standing.STOPPED and may_be_mailed
-                if standing is Standing.IN_DOUBT:
+                if standing in (Standing.IN_DOUBT, Standing.MARKED):
                     in_doubt.append(address)
                 elif standing is None and may_be_mailed:
                     self._spool(spool, message, member_id(person, self._round), trace)
@@ -103,37 +107,58 @@ class Run:
             )
         return CampaignResult(queued, given - queued, tuple(in_doubt))
 
+    def _refuse_if_purged(self) -> None:
+        if self.store.documents.get(purged_key(self.store.queue, self.name)):
+            raise CampaignError(
+                f"nothing was queued: records of the campaign {self.name} have been purged, so nothing tells who has "
+                "had it. A new name mails everyone again"
+            )
+
     def _note_who_has_it(self, spool: Spool) -> None:
-        give_up_at = self.clock.monotonic() + WAIT_FOR_FLIGHT
         if self._round:
             # After this, no worker starts on a closed round's mail, not even on one that a slow sender has yet to add.
             self.sleep(controls.WORKERS_KNOW_AFTER)
             steering.cancel_before(self.store, self.name, self._round)
-        while in_flight := self._read_members(spool):
-            if self.clock.monotonic() > give_up_at:
-                raise CampaignError(
-                    f"nothing was queued, since {in_flight:,} cancelled mails of {self.name} are still in flight: "
-                    "let a worker end them, and run it again"
-                )
+        give_up_at = self.clock.monotonic() + _WAIT_FOR_CALLS
+        while (in_flight := self._read_members(spool)) and self.clock.monotonic() < give_up_at:
             self.sleep(1)
             self._check_in_if_due()
-            steering.cancel_before(self.store, self.name, self._round)
+        self._refuse_if_purged()  # A purge says so before it deletes, so this covers what was just read.
+        if in_flight:
+            logger.warning("skipped %d of campaign %s, whose cancelled mail is still in flight", in_flight, self.name)
 
     def _read_members(self, spool: Spool) -> int:
-        """Note every address that is to get no new mail. Returns how many of closed rounds have yet to end."""
+        """Note every address that is to get no new mail. Returns how many of them may be in a relay call."""
         spool.forget_people()
+        look_up = cache(lambda key: batches.look_up(self.store, key, self.clock.time()))
         in_flight = 0
         for person, of_one_address in groupby(self.store.members.of(self.name), key=lambda each: person_of(each.id)):
-            members = list(of_one_address)
-            closed = [member for member in members if round_of(member.id) < self._round]
-            in_flight += any(member.is_in_flight or member.can_be_cancelled for member in closed)
-            if len(closed) < len(members) and _reached_nobody(members[-1]):
-                spool.note(person, Standing.STOPPED)
-            elif len(closed) < len(members) or any(SENT in member.progress.outcomes for member in closed):
-                spool.note(person, Standing.QUEUED)
-            elif not all(map(_reached_nobody, closed)):
-                spool.note(person, Standing.IN_DOUBT)
+            *_, latest = members = list(of_one_address)
+            if round_of(latest.id) >= self._round:
+                is_stopped = transitions.will_reach_nobody(Status(latest.state, latest.progress))
+                spool.note(person, Standing.STOPPED if is_stopped else Standing.QUEUED)
+                continue
+            standings = {self._standing_of_closed(member, look_up) for member in members}
+            in_flight += bool(standings & {Standing.IN_A_BATCH, Standing.MARKED})
+            if standing := min(filter(None, standings), default=None):
+                spool.note(person, standing)
         return in_flight
+
+    def _standing_of_closed(self, member: Member, look_up: Callable[[str], Batch]) -> Standing | None:
+        """Judge a closed round's mail. None if it has reached nobody, and a worker can only cancel it."""
+        progress = member.progress
+        if SENT in progress.outcomes:
+            return Standing.QUEUED
+        if member.is_marked:
+            return Standing.MARKED
+        if progress.batch is not None:
+            batch = look_up(progress.batch)
+            if batch.accepted is None:
+                is_too_old = batches.is_too_old(progress.batch, self.clock.time())
+                return Standing.IN_DOUBT if is_too_old else Standing.IN_A_BATCH
+            if member.id in batch.accepted:
+                return Standing.QUEUED
+        return Standing.IN_DOUBT if progress.may_have_arrived else None
 
     def _spool(self, spool: Spool, message: MailMessage, mail_id: str, trace: dict[str, str]) -> None:
         message = self.composer.compose(message, mail_id)
@@ -198,7 +223,3 @@ class Run:
         registry.update(self.store, self.name, change)
         if controls.read_campaign_gates(self.store).get(self.name, CampaignGate()).round != self._round:
             raise CampaignError(f"the campaign {self.name} was cancelled while it was being queued")
-
-
-def _reached_nobody(member: Member) -> bool:
-    return transitions.will_reach_nobody(Status(member.state, member.progress))

@@ -22,12 +22,16 @@ _Details = tuple[Header, Summary, list[str]]
 
 
 class Standing(IntEnum):
-    """Why an address gets no new mail."""
+    """Why an address gets no new mail. Of several reasons, the first here counts."""
 
     QUEUED = 1
-    IN_DOUBT = 2
+    IN_A_BATCH = 2
+    """A cancelled round's mail is in a batch that has no answer yet, and whose repeat delivers it."""
+    MARKED = 3
+    """A cancelled round's mail is in a relay call, or was when its worker died."""
+    IN_DOUBT = 4
     """It may have had a cancelled round's mail."""
-    STOPPED = 3
+    STOPPED = 5
     """Its mail of this round was cancelled or has expired."""
 
 

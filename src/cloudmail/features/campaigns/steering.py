@@ -36,6 +36,12 @@ class Campaign:
     """The mails that were sent or failed in each second, over the last two minutes."""
 
 
+def require_known(store: Store, name: str) -> None:
+    """Refuse an order for a campaign whose name looks mistyped, since it would stop nothing."""
+    if registry.find(store, name) is None and name not in controls.read_campaign_gates(store):
+        raise ConfigurationError(f"queue {store.queue} has no campaign {name!r}: `cloudmail campaigns` lists them")
+
+
 def pause(store: Store, name: str, now: float) -> None:
     controls.change_campaign_gate(store, name, lambda gate: structs.replace(gate, paused_at=gate.paused_at or now))
     store.members.park(name)

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -62,10 +63,14 @@ def try_to_clean_up(store: Store, *, mail_id: str | None = None, dropped: Collec
         logger.debug("linked files are left for housekeeping: %s", error)
 
 
-def cancel(store: Store, mail_id: str) -> bool:
-    """Cancel the mail, and delete its files."""
-    if is_cancelled := store.cancel(mail_id):
-        try_to_clean_up(store, mail_id=mail_id)
+def cancel(store: Store, mail_id: str, *, frees_key: bool = False) -> bool:
+    """Cancel the mail, and delete its files. Those are named first, since a new mail may then take its id."""
+    claims: list[str] = []
+    with suppress(CloudMailError):
+        claims = [name for name in _all_claims(store) if files.is_of(name, mail_id)]
+    is_cancelled = store.cancel(mail_id, frees_key=frees_key)
+    if is_cancelled and claims:
+        try_to_clean_up(store, mail_id=mail_id, dropped=claims)
     return is_cancelled
 
 
@@ -84,7 +89,15 @@ def before_erasing(store: Store, record: MailRecord, erasure: Erasure) -> None:
 
 def claims_with_records(store: Store) -> set[str]:
     claims = ((name, files.read_claim(store.contents, name)) for name in _all_claims(store))
-    return {name for name, claim in claims if claim and store.status(claim.mail_id)}
+    return {name for name, claim in claims if claim and _record_of(store, claim)}
+
+
+def _record_of(store: Store, claim: Claim) -> MailRecord | None:
+    """Where a mail has no record until a worker sees it, a cancelled one with its id may be an earlier mail's."""
+    record = store.status(claim.mail_id)
+    if record and record.state in (MailState.CANCELLED, MailState.EXPIRED) and not store.records_all_waiting_mail:
+        return record if abs(record.created_at.timestamp() - claim.created_at) < 1e-4 else None
+    return record
 
 
 def _all_claims(store: Store) -> list[str]:
@@ -106,7 +119,7 @@ class _Judge:
     def holds(self, claim: Claim, *, is_dropped: bool) -> bool:
         if claim.campaign is not None:
             return self._is_needed_by(claim.campaign, claim)
-        if record := self.store.status(claim.mail_id):
+        if record := _record_of(self.store, claim):
             return needs_file(record, claim.fingerprint, claim.link, self.now)
         return not is_dropped and self._may_yet_get_a_record(claim)
 

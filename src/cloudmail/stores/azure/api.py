@@ -19,6 +19,7 @@ from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.scrub import scrub
 from cloudmail.stores.azure.account import Account, Credential
 from cloudmail.stores.azure.transport import Transport
+from cloudmail.stores.base import is_patient
 
 if TYPE_CHECKING:
     from azure.core.paging import ItemPaged
@@ -34,6 +35,7 @@ WITHOUT_TABLE = ". To run on the queue and the blobs alone, with no pause or sup
 # The SDK's retries can block for over a minute, so they are off. With a 4 s time-out, these end within 10 s.
 _RETRY_FOR = 5.0
 _RETRY_DELAYS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+_WAIT_WHILE_BUSY, _WHILE_BUSY = 300.0, 2.0
 _RESOURCE_MISSING = ("QueueNotFound", "ContainerNotFound", "TableNotFound")
 _RESOURCE_EXISTS = ("QueueAlreadyExists", "ContainerAlreadyExists", "TableAlreadyExists")
 _ABOUT_ONE_ROW_OR_BLOB = (
@@ -49,6 +51,10 @@ class RefusedError(StoreError):
         super().__init__(message)
         self.status = status
         self.code = code
+
+
+class _BusyError(StoreError):
+    """Azure answered that it is throttling, or has a passing fault."""
 
 
 class _RefusedMailError(RefusedError, SingleMailError):
@@ -143,8 +149,7 @@ class AzureApi:
 
         `create` makes the queue, container or table if the request finds it missing.
         """
-        give_up_at = time.monotonic() + _RETRY_FOR
-        delays = iter(_RETRY_DELAYS)
+        began_at, delays = time.monotonic(), iter(_RETRY_DELAYS)
         while True:
             try:
                 return request()
@@ -162,8 +167,9 @@ class AzureApi:
                 create()
                 create = None
                 continue
-            delay = next(delays, _RETRY_FOR) * random.uniform(1, 1.2)
-            if time.monotonic() + delay > give_up_at:
+            is_waited_out = isinstance(error, _BusyError) and is_patient.get()
+            delay = next(delays, _WHILE_BUSY if is_waited_out else _RETRY_FOR) * random.uniform(1, 1.2)
+            if time.monotonic() + delay > began_at + (_WAIT_WHILE_BUSY if is_waited_out else _RETRY_FOR):
                 raise error
             time.sleep(delay)
 
@@ -208,7 +214,7 @@ class AzureApi:
             return StoreError(f"{failure}: {detail}")
         code = _error_code(cause)
         if status >= 500 or status in (408, 429):
-            return StoreError(f"{failure}: {status} {code}")
+            return _BusyError(f"{failure}: {status} {code}")
         advice = " `cloudmail doctor` names the key or role that is missing." if status in (401, 403) else ""
         kind = _RefusedMailError if code in _ABOUT_ONE_ROW_OR_BLOB else RefusedError
         return kind(f"{failure}: {status} {code}. {detail}{advice}", status, code)

@@ -41,6 +41,7 @@ class Bundle:
         self, resources: Resources, queue: Queue, message: QueueMessage, ticket: Ticket, hidden_until: float
     ) -> None:
         self.campaign = ticket.header.campaign
+        self.stored_at = message.stored_at(ticket.header)
         self._resources = resources
         self._queue = queue
         self._message = message
@@ -148,6 +149,7 @@ class MemberLease:
     def __init__(self, resources: Resources, bundle: Bundle, row: ClaimedRow, content: bytes) -> None:
         self.row = row
         self.header = row.entry.row.header
+        self.stored_at = bundle.stored_at
         self._resources = resources
         self._bundle = bundle
         self._content = content

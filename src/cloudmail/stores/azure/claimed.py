@@ -17,6 +17,10 @@ class ClaimedRow:
         self._resources = resources
         self._token = token
 
+    @property
+    def is_ours(self) -> bool:
+        return self.entry.row.holder == self._token
+
     def settled(self, wanted: Status, delay: float) -> Entry:
         """Give what `record` would write."""
         row = rules.settle(self.entry.row, self._token, wanted, self._resources.clock(), delay, None)

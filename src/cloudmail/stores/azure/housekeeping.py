@@ -10,13 +10,14 @@ from cloudmail.model.record import ERASED, MailState
 from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure.blobs import mail_id_of
+from cloudmail.stores.azure.documents import AzureDocuments
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.index import reference_to
 from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.table import MAX_TRANSACTION
 from cloudmail.stores.azure.ticket import OVERFLOW
-from cloudmail.stores.base import Purged
+from cloudmail.stores.base import Purged, note_purged
 
 MIN_AGE = 8 * DAY
 """Longer than a message can be hidden. One that outlived its row would be taken for new mail, and sent again."""
@@ -55,6 +56,7 @@ def _purge_rows(
         )
         return
     for entries in chain([first], old):
+        note_purged(AzureDocuments(resources.api), resources.api.name, {entry.row.header.campaign for entry in entries})
         # The copy goes first: a failed row stays as long as its copy.
         copies = sum(_delete_copy(resources, entry) for entry in entries if entry.row.state is MailState.FAILED)
         rows = [
@@ -110,7 +112,9 @@ def _sweep_overflow(resources: Resources) -> Iterator[Purged]:
             if not is_id(mail_id := mail_id_of(blob.name)):
                 continue
             with suppress(UnreadableRowError):
-                if entry := resources.ledger.get(mail_id) if is_tracked(mail_id) else None:
+                entry = resources.ledger.get(mail_id) if is_tracked(mail_id) else None
+                # Under a key that was freed, a new mail may be waiting to take the row over.
+                if entry and (entry.row.freed_at is None or entry.row.blob == blob.name):
                     orphans += [] if rules.needs_blob(entry.row, blob.name) else [blob.name]
                 elif blob.last_modified.timestamp() < resources.clock() - DAY:
                     unknown.append(blob.name)

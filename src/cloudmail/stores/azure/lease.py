@@ -45,6 +45,7 @@ class AzureLease:
                 str(error),
             )
         self.header = self.ticket.header
+        self.stored_at = message.stored_at(self.header)
         self.is_early = False
         # A receive by a worker that only passed over the message looks like a crash here. A row knows better.
         if not self.ticket.ledger and (crashes := message.dequeue_count - 1 - self.ticket.receives) > 0:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import msgspec
@@ -32,6 +32,8 @@ _ROW_FORMAT = 1
 _WITHOUT_CONTENT = ["RowKey", "format", *(f"json{number}" for number in range(4))]
 _LINGER = 0.015
 """A campaign's mail is in no hurry, and its ending is the only request that is its own."""
+_SHARED_AT_MOST = 2
+"""A thread's ending, and the mark of its next mail."""
 _SAME_HOURS = 6  # Ids that agree in this many digits were made within five hours, or else are chance neighbours.
 
 
@@ -53,8 +55,8 @@ class Ledger:
     def __init__(self, api: AzureApi, *, has_table: bool) -> None:
         self._api = api
         self._has_table = has_table
-        self._commits = GroupCommit(self.write_all, MAX_TRANSACTION)
-        self._bundled_commits = GroupCommit(self.write_all, MAX_TRANSACTION, _LINGER)
+        self._commits = GroupCommit(self._write_groups, MAX_TRANSACTION)
+        self._bundled_commits = GroupCommit(self._write_groups, MAX_TRANSACTION // _SHARED_AT_MOST, _LINGER)
 
     def create(self) -> None:
         create_table(self._api)
@@ -91,13 +93,13 @@ class Ledger:
         `grouped` is for a dispatcher's threads. A client's may vanish in a fork, and the group would wait for them.
         """
         commits = self._bundled_commits if known and known.row.is_bundled else self._commits
-        write = commits.submit if grouped else self._write
         while True:
             row = None if known is None else known.row
             wanted = rule(row)
             if wanted is None or wanted == row:
                 return known
-            written = write(Entry(wanted, None if known is None else known.etag))
+            entry = Entry(wanted, None if known is None else known.etag)
+            written = commits.submit([entry])[0] if grouped else self._write(entry)
             if isinstance(written, SingleMailError):
                 raise written
             if written:
@@ -117,6 +119,10 @@ class Ledger:
             else:
                 return [Entry(entry.row, answer["etag"]) for entry, answer in zip(entries, answers, strict=True)]
         return [self._write(entry) for entry in entries]
+
+    def write_bundled(self, entries: Sequence[Entry]) -> list[Entry | SingleMailError | None]:
+        """As `write_all`, for a dispatcher's threads. A few rows share their transaction with those of the others."""
+        return self._bundled_commits.submit(entries) if 0 < len(entries) <= _SHARED_AT_MOST else self.write_all(entries)
 
     def delete_all(self, entries: Sequence[Entry]) -> int:
         """Delete these rows, or none of them if any has changed."""
@@ -145,6 +151,10 @@ class Ledger:
 
     def is_empty(self) -> bool:
         return not any(query_pages(self._api, f"PartitionKey eq '{self._api.name}'", size=1))
+
+    def _write_groups(self, groups: list[Sequence[Entry]]) -> list[list[Entry | SingleMailError | None]]:
+        written = iter(self.write_all([entry for group in groups for entry in group]))
+        return [list(islice(written, len(group))) for group in groups]
 
     def _write(self, entry: Entry) -> Entry | SingleMailError | None:
         try:

@@ -4,9 +4,12 @@ import logging
 import math
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
+
+from azure.storage.queue import QueueProperties
 
 from cloudmail.errors import LeaseLostError
-from cloudmail.model.header import Priority
+from cloudmail.model.header import Header, Priority
 from cloudmail.stores.azure.api import AzureApi, RefusedError, queue_for
 
 logger = logging.getLogger("cloudmail")
@@ -23,6 +26,12 @@ class QueueMessage:
     receipt: str = field(repr=False)
     dequeue_count: int
     text: str = field(repr=False)
+    inserted_at: float
+    """In whole seconds, by the account's clock."""
+
+    def stored_at(self, header: Header) -> float:
+        """Take the sender's time if it lies within the queue's second, and else the nearest that does."""
+        return min(max(header.queued_at, self.inserted_at), self.inserted_at + 0.999)
 
 
 class Queue:
@@ -41,16 +50,13 @@ class Queue:
         client = self._api.clients.queues[self.priority]
         put = partial(client.send_message, text, visibility_timeout=hidden_for, time_to_live=lives_for)
         message = self._api.call(f"add to queue {self.name}", put, create=self.create)
-        return QueueMessage(message.id, message.pop_receipt or "", 0, text)
+        return _message(message, text)
 
     def receive(self, limit: int, seconds: float) -> list[QueueMessage]:
         def first_page() -> list[QueueMessage]:
             client = self._api.clients.queues[self.priority]
             pages = client.receive_messages(messages_per_page=limit, visibility_timeout=_whole(seconds)).by_page()
-            return [
-                QueueMessage(message.id, message.pop_receipt or "", message.dequeue_count or 1, message.content or "")
-                for message in next(pages, ())
-            ]
+            return [_message(message, message.content or "") for message in next(pages, ())]
 
         try:
             return self._api.call(f"receive from queue {self.name}", first_page)
@@ -88,9 +94,14 @@ class Queue:
 
     def count(self) -> int:
         """Hidden messages count too."""
-        client = self._api.clients.queues[self.priority]
-        properties = self._api.read(f"count queue {self.name}", client.get_queue_properties)
+        properties = self._properties()
         return (properties and properties.approximate_message_count) or 0
+
+    def exists(self) -> bool:
+        return self._properties() is not None
+
+    def _properties(self) -> QueueProperties | None:
+        return self._api.read(f"count queue {self.name}", self._api.clients.queues[self.priority].get_queue_properties)
 
     def _create_if_allowed(self) -> None:
         """A missing queue holds no mail, so a worker that may not create it has missed nothing."""
@@ -102,6 +113,11 @@ class Queue:
             if error.status == 403:  # Any other refusal passes, such as that of a queue which is being deleted.
                 self._may_create = False
                 logger.warning("%s", error)
+
+
+def _message(given: Any, text: str) -> QueueMessage:
+    inserted_at = given.inserted_on.timestamp()
+    return QueueMessage(given.id, given.pop_receipt or "", given.dequeue_count or 1, text, inserted_at)
 
 
 def _whole(seconds: float) -> int:

@@ -79,7 +79,7 @@ def _due(
 ) -> list[AzureLease]:
     now = resources.clock()
     for lease in leases:
-        lease.is_early = (lease.header.send_at or 0) > now and lease.header.queued_at < screen_before
+        lease.is_early = (lease.header.send_at or 0) > now and _is_before(lease, screen_before)
     claims = dict(_claim(resources, [lease for lease in leases if lease.ticket.ledger], now, screen_before, errors))
     due, chores = [], []
     for lease in leases:
@@ -131,17 +131,26 @@ def _claim(
                 yield lease, result
         for lease, mine in wanted.items():
             mail_id = lease.header.id
-            claim = partial(rules.claim, mine=mine.row, may_be_erased=lease.header.queued_at < screen_before)
+            claim = partial(
+                rules.claim, mine=mine.row, stored_at=lease.stored_at, may_be_erased=_is_before(lease, screen_before)
+            )
             try:
                 known = ledger.get(mail_id)
-                if known is None or known.row.owner is None:
+                if known is None or known.row.owner is None or known.row.freed_at is not None:
                     resources.index.add([claim(known.row if known else None)])
                 if entry := ledger.change(mail_id, known, claim):
+                    if known and known.row.freed_at is not None and entry.row.freed_at is None:
+                        resources.index.remove_terms([known.row], keeping=entry.row)
                     yield lease, entry
             except SingleMailError as error:
                 yield lease, error
     except StoreError as error:
         errors.append(error)
+
+
+def _is_before(lease: AzureLease, rule_at: float) -> bool:
+    """A cancel rule is timed by the store's clock, and an erasure by the caller's."""
+    return min(lease.stored_at, lease.header.queued_at) < rule_at
 
 
 @lru_cache(maxsize=1000)

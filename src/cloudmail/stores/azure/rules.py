@@ -31,6 +31,10 @@ class Row(Struct, frozen=True, omit_defaults=True):
     finished_at: Time | None = None
     is_bundled: bool = False
     """Its owner is a bundle, and its payload lies beside this row until the mail ends."""
+    freed_at: Time | None = None
+    """Its sender has cancelled it. A message that was stored from then on is a new mail, and takes the row over."""
+    stopped_at: Time = 0
+    """When an operator last cancelled whatever new mail had been stored by then."""
 
     @property
     def progress(self) -> Progress:
@@ -53,20 +57,25 @@ class Row(Struct, frozen=True, omit_defaults=True):
         return make_record(self.header, self.summary, self.state, self.next_attempt_at, self.finished_at)
 
 
-def claim(row: Row | None, mine: Row, *, may_be_erased: bool = False) -> Row:
+def claim(row: Row | None, mine: Row, *, stored_at: float = 0, may_be_erased: bool = False) -> Row:
     """`mine` is the row that a received message would insert: processing, or pending if it is not yet due."""
     if row is None:
         return mine
+    if row.freed_at is not None and stored_at >= row.freed_at and not mine.round:
+        new = mine.but(round=row.round + 1)  # So that no retry of the old mail counts as one of this.
+        if stored_at >= row.stopped_at:
+            return new
+        summary = Summary() if may_be_erased else mine.summary
+        return new.but(state=MailState.CANCELLED, summary=summary, finished_at=row.stopped_at)
     if row.state is MailState.FAILED and mine.round > row.round:
-        return mine.but(
-            header=row.header.with_progress(row.progress.restarted(mine.progress.retried_at)), summary=row.summary
-        )
+        progress = row.progress.restarted(mine.progress.retried_at).but(only_held=row.header.campaign is not None)
+        return mine.but(header=row.header.with_progress(progress), summary=row.summary)
     if row.owner is None:  # It was cancelled before any dispatcher saw it. Only now can its record be filled in.
         return row.but(header=mine.header, summary=Summary() if may_be_erased else mine.summary, owner=mine.owner)
     if not carries(row, mine.owner) or row.holder == mine.holder or mine.state is MailState.PENDING:
         return row
-    progress = transitions.abandoned(row.progress) if row.state is MailState.PROCESSING else row.progress
-    return row.but(state=MailState.PROCESSING, holder=mine.holder, header=row.header.with_progress(progress))
+    state, progress = transitions.claim(row.status, is_of_a_campaign=row.header.campaign is not None)
+    return row.but(state=state, holder=mine.holder, header=row.header.with_progress(progress))
 
 
 def carries(row: Row, message_id: str | None) -> bool:
@@ -95,6 +104,14 @@ def cancel(row: Row | None, mail_id: str, now: float) -> Row:
     if row is None:
         return Row(Header(mail_id, "normal", now, 0, Progress("")), Summary(), MailState.CANCELLED, finished_at=now)
     return row.moved(transitions.cancel(row.status), now)
+
+
+def cancel_unseen(row: Row | None, mail_id: str, now: float, cutoff: float, *, frees_key: bool) -> Row:
+    """Cancel the mail, and any with its key that was stored before the `cutoff` and that no worker has seen."""
+    row = cancel(row, mail_id, now)
+    if not transitions.will_reach_nobody(row.status):
+        return row
+    return row.but(freed_at=max(row.freed_at or 0, cutoff)) if frees_key else row.but(stopped_at=cutoff)
 
 
 def erase(row: Row | None, erasure: Erasure, now: float) -> Row | None:

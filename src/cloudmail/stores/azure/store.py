@@ -9,7 +9,7 @@ from cloudmail.errors import ConfigurationError, NewerFormatError, UnreadableMai
 from cloudmail.model import transitions
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Priority
-from cloudmail.model.ids import is_tracked
+from cloudmail.model.ids import is_from_time, is_tracked
 from cloudmail.model.progress import LAST_TIME
 from cloudmail.model.query import Query
 from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
@@ -28,9 +28,9 @@ from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.members import AzureMembers
 from cloudmail.stores.azure.resources import Resources
-from cloudmail.stores.azure.table import partitions
+from cloudmail.stores.azure.table import next_second, partitions
 from cloudmail.stores.azure.ticket import Pointer, Ticket
-from cloudmail.stores.base import Backlog, Check, Description, Documents, Purged, Received, Settlement, Table
+from cloudmail.stores.base import Backlog, Check, Description, Documents, Lease, Purged, Received, Settlement, Table
 
 _CANCELS_AT_ONCE = 8
 
@@ -42,7 +42,13 @@ class AzureStore:
     records_all_waiting_mail = False
 
     def __init__(
-        self, account: Account, queue: str, *, ledger: bool = True, table: Table = "shared", home: AzureApi | None = None
+        self,
+        account: Account,
+        queue: str,
+        *,
+        ledger: bool = True,
+        table: Table = "shared",
+        home: AzureApi | None = None,
     ) -> None:
         self.resources = Resources(account, queue, home, has_table=table == "shared")
         self.name = self.resources.api.url
@@ -89,10 +95,7 @@ class AzureStore:
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         """The ledger is not written here, so that no half-written pair of row and message can lose a mail."""
-        if transaction is not None:
-            raise ConfigurationError(
-                "transaction needs a SQL store: Azure Storage cannot join a database's transaction"
-            )
+        _refuse_transaction(transaction)
         for mail in mails:
             for name, data in mail.contents.items():
                 self.contents.put(name, Packed(len(data), bytes(data)), LAST_TIME)
@@ -104,6 +107,15 @@ class AzureStore:
                 ticket, payload = ticket.but(blob=pointer), b""
             self.resources.queues[mail.header.priority].put(tickets.encode(ticket, payload))
 
+    def cutoff(self) -> float:
+        if not self.resources.has_table:
+            raise ConfigurationError("that needs the table, which CLOUDMAIL_TABLE=false turns off")
+        return next_second(self.resources.api)
+
+    def has_had_mail(self) -> bool:
+        """The first mail creates its queue, as do a worker and `setup`."""
+        return any(queue.exists() for queue in self.resources.queues.values())
+
     def due_priorities(self) -> None:
         """Every request is billed, and a peek costs as much as a receive."""
 
@@ -112,18 +124,19 @@ class AzureStore:
     ) -> Received:
         return receiving.receive(self.resources, self.resources.queues[priority], limit, seconds, screen_before, paused)
 
-    def write_ahead(self, settlements: Sequence[Settlement]) -> None:
+    def write_ahead(self, settlements: Sequence[Settlement]) -> list[Lease]:
         """A failure is left to its lease, which must make a copy first."""
-        wanted = [
-            (each.lease.row, each.lease.row.settled(Status(each.state, each.progress), each.seconds))
-            for each in settlements
-            if isinstance(each.lease, MemberLease) and each.state is not MailState.FAILED
-        ]
-        for (row, _), written in zip(
-            wanted, self.resources.ledger.write_all([entry for _, entry in wanted]), strict=True
-        ):
+        wanted: dict[MemberLease, Entry] = {}
+        for each in settlements:
+            if not isinstance(each.lease, MemberLease) or each.state is MailState.FAILED:
+                break
+            wanted[each.lease] = each.lease.row.settled(Status(each.state, each.progress), each.seconds)
+        leases: list[Lease] = []
+        for lease, written in zip(wanted, self.resources.ledger.write_bundled(list(wanted.values())), strict=True):
             if isinstance(written, Entry):
-                row.entry = written
+                lease.row.entry = written
+                leases += [lease] * lease.row.is_ours
+        return leases
 
     def status(self, mail_id: str) -> MailRecord | None:
         """Mail without the ledger has a record only while it has failed."""
@@ -133,12 +146,19 @@ class AzureStore:
         entry = self.resources.ledger.get(mail_id)
         return None if entry is None else entry.row.record()
 
-    def cancel(self, mail_id: str) -> bool:
-        before = self.resources.ledger.get(mail_id)
-        cancel = partial(rules.cancel, mail_id=mail_id, now=self.resources.clock())
+    def cancel(self, mail_id: str, *, frees_key: bool = False, transaction: object = None) -> bool:
+        _refuse_transaction(transaction)
+        ledger, now = self.resources.ledger, self.resources.clock()
+        before, cancel = ledger.get(mail_id), partial(rules.cancel, mail_id=mail_id, now=now)
         if before is None:
             self.resources.index.add([cancel(None)])
-        after = self.resources.ledger.change(mail_id, before, cancel)
+        after = ledger.change(mail_id, before, cancel)
+        if after and transitions.will_reach_nobody(after.row.status):
+            header = after.row.header
+            frees_key = frees_key and header.campaign is None and not is_from_time(mail_id, header.created_at)
+            if frees_key or after.row.freed_at is not None:
+                unseen = partial(rules.cancel_unseen, mail_id=mail_id, now=now, frees_key=frees_key)
+                after = ledger.change(mail_id, after, partial(unseen, cutoff=self.cutoff()))
         if after is None or not transitions.will_reach_nobody(after.row.status):
             return False
         if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
@@ -227,6 +247,11 @@ class AzureStore:
 
     def checks(self) -> Iterator[Check]:
         return azure_checks(self.resources, ledger=self._wants_ledger)
+
+
+def _refuse_transaction(transaction: object) -> None:
+    if transaction is not None:
+        raise ConfigurationError("transaction needs a SQL store: Azure Storage cannot join a database's transaction")
 
 
 def _is_mail(copy: Copy) -> bool:

@@ -1,12 +1,15 @@
 """Conditional writes to the table, and reads of key ranges."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from itertools import count, takewhile
 from typing import Any, cast
 
 from azure.core import MatchConditions
 
+from cloudmail.errors import StoreError
 from cloudmail.stores.azure.api import TABLE, AzureApi, RefusedError
 from cloudmail.stores.azure.transport import LISTING_TIMEOUT
 
@@ -17,6 +20,22 @@ _PROPERTY_CHARACTERS = 16_000  # A property holds 64 KiB of UTF-16.
 
 def create_table(api: AzureApi) -> None:
     api.create(f"table {TABLE}", api.clients.table.create_table)
+
+
+def next_second(api: AzureApi) -> float:
+    """Wait until the account's clock has reached a new second, and return that. Azure states no finer time."""
+    dates: list[str] = []
+
+    def ask() -> object:
+        return api.clients.table.get_entity(
+            "_clock", "none", raw_response_hook=lambda reply: dates.append(reply.http_response.headers.get("Date", ""))
+        )
+
+    api.read(f"read table {TABLE}", ask)
+    if (date := parsedate_tz(dates[-1])) is None:
+        raise StoreError(f"the answer from {api.url} has no Date header: let any proxy pass it on")
+    time.sleep(1)
+    return mktime_tz(date) + 1.0
 
 
 def query_pages(

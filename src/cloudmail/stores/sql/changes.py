@@ -23,7 +23,7 @@ class Changes:
         self._connection = connection
         self._record = rows.RECORDS.where(self._sql.is_mail)
 
-    def cancel(self, mail_id: str) -> bool:
+    def cancel(self, mail_id: str, *, frees_key: bool = False) -> bool:
         if (row := self._lock(mail_id)) is None:
             return False
         stored = rows.read_status(row)
@@ -31,7 +31,10 @@ class Changes:
         if status.state is not stored.state:
             origin = rows.origin_values(rows.read_row_summary(row))
             self._end(mail_id, status.state, origin | {"finished_at": self._sql.now})
-        return transitions.will_reach_nobody(status)
+        is_stopped = transitions.will_reach_nobody(status)
+        if is_stopped and frees_key and row.campaign is None:
+            self._update(mail_id, {"is_key_free": True})
+        return is_stopped
 
     def retry(self, mail_id: str, now: float) -> bool:
         row = self._lock(mail_id)
@@ -39,7 +42,8 @@ class Changes:
             return False
         progress = rows.read_header(row).header.progress.restarted(now)
         values = rows.progress_values(progress)
-        self._update(mail_id, values | {"state": "pending", "visible_at": self._sql.now, "finished_at": None})
+        values |= {"state": "pending", "visible_at": self._sql.now, "stored_at": self._sql.now, "finished_at": None}
+        self._update(mail_id, values)
         return True
 
     def erase(self, mail_id: str, erasure: Erasure) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import delete, select
 
 from cloudmail.model.record import ERASED, FINAL, MailState
-from cloudmail.stores.base import Purged
+from cloudmail.stores.base import Documents, Purged, note_purged
 from cloudmail.stores.sql import lookup
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.lease import Outbox
@@ -15,15 +15,16 @@ from cloudmail.stores.sql.schema import outbox, payloads
 _LARGEST_TO_VACUUM = 200 * 2**20  # Senders wait meanwhile, and give up after five seconds.
 
 
-def purge(shared: Outbox, older_than: float, *, failed: bool) -> Iterator[Purged]:
+def purge(shared: Outbox, documents: Documents, older_than: float, *, failed: bool) -> Iterator[Purged]:
     database, now, in_queue = shared.database, shared.sql.now, outbox.c.queue == shared.queue
     for state in sorted(FINAL if failed else ERASED):
         is_old = (outbox.c.state == state.value) & (outbox.c.finished_at <= now - older_than)
         while True:
             with database.begin(patient=True) as connection:
-                ids = connection.scalars(select(outbox.c.id).where(in_queue, is_old).limit(PAGE)).all()
-            if not ids:
+                old = connection.execute(select(*outbox.c["id", "campaign"]).where(in_queue, is_old).limit(PAGE)).all()
+            if not (ids := [row.id for row in old]):
                 break
+            note_purged(documents, shared.queue, {row.campaign for row in old})
             with database.begin(patient=True) as connection:
                 # The age is checked again, for a mail retried meanwhile, but in a form that no index invites.
                 chosen = delete(outbox).where(in_queue, outbox.c.id.in_(ids), outbox.c.finished_at + older_than <= now)

@@ -46,6 +46,7 @@ class SqlLease:
         self._token = token
         self._payload = row.payload
         self.header, self._bad_columns = rows.read_header(row)
+        self.stored_at = rows.read_stored_at(row) or self.header.queued_at
         self.written_ahead: Status | None = None
         """What is stored already, and is about to be asked for."""
 

@@ -38,10 +38,12 @@ class SqlMembers:
             return insert_mails(OnConnection(connection), self._sql, self._shared.queue, mails)
 
     def of(self, campaign: str) -> Iterator[Member]:
-        columns = outbox.c["state", "outcomes", "may_have_arrived", "batch", "created_at", "finished_at"]
+        columns = outbox.c["state", "outcomes", "may_have_arrived", "batch", "only_held", "created_at", "finished_at"]
         for page in self._pages(campaign, *columns):
             for row in page:
-                progress = Progress(row.outcomes, may_have_arrived=row.doubtful, batch=row.batch)
+                progress = Progress(
+                    row.outcomes, may_have_arrived=row.doubtful, batch=row.batch, only_held=bool(row.only_held)
+                )
                 yield Member(row.id, rows.read_state(row), progress, row.created_at, row.finished_at)
 
     def cancel(self, mail_ids: Sequence[str]) -> None:

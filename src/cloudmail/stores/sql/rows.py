@@ -29,6 +29,11 @@ HEADER_COLUMNS = [
 _HEADER_NAMES = [str(column.name) for column in HEADER_COLUMNS]  # msgspec takes no subclass of str.
 _RECORD_COLUMNS = outbox.c["state", "visible_at", "finished_at", "message_id", "subject", "recipients", "tags"]
 
+NEW_ROW_KEYS = {
+    *("queue", "id", "format", "state", "priority", "created_at", "send_at", "expires_at", "outcomes"),
+    *("message_id", "subject", "recipients", "tags", "size", "payload"),
+}
+"""The columns that `new_row` gives for any mail."""
 _ENOUGH_FOR_A_SUMMARY = 64 * 1024
 _PAYLOAD_START = func.coalesce(
     outbox.c.payload,
@@ -54,7 +59,7 @@ def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def new_row(queue: str, mail: StoredMail) -> dict[str, object]:
+def new_row(queue: str, mail: StoredMail) -> dict[str, Any]:
     header = mail.header
     return {
         "queue": queue,
@@ -112,6 +117,11 @@ def read_status(row: Row[Any]) -> Status:
 
 def read_state(row: Row[Any]) -> MailState:
     return _checked(row.state, MailState, MailState.FAILED)
+
+
+def read_stored_at(row: Row[Any]) -> float | None:
+    """A sender of an earlier format leaves it out."""
+    return row.stored_at if isinstance(row.stored_at, float) else None
 
 
 def read_recipients(row: Row[Any]) -> tuple[str, ...]:

@@ -5,7 +5,9 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import (
+    Column,
     ColumnElement,
+    DefaultClause,
     Double,
     Integer,
     Select,
@@ -27,7 +29,7 @@ from cloudmail.model.header import PRIORITIES
 from cloudmail.model.progress import MAX_COUNT
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import FORMAT
-from cloudmail.stores.sql.rows import HEADER_COLUMNS
+from cloudmail.stores.sql.rows import HEADER_COLUMNS, NEW_ROW_KEYS
 from cloudmail.stores.sql.schema import documents, lookup, outbox, payloads
 
 _PROCESSING = literal_column(f"'{MailState.PROCESSING}'", Text)
@@ -45,7 +47,9 @@ class Statements:
         else:
             self.now = bindparam("now", callable_=time.time, type_=Double)  # SQLite's clock is this machine's.
 
-        self.due_at = later(outbox.c.created_at, func.coalesce(outbox.c.send_at, outbox.c.created_at))
+        self.due_at = later(
+            func.coalesce(outbox.c.stored_at, outbox.c.created_at), func.coalesce(outbox.c.send_at, 0.0)
+        )
         visible_at = later(self.now, bindparam("not_before", type_=Double))
         self.insert = insert(outbox).values(visible_at=visible_at, stored_at=self.now).on_conflict_do_nothing()
         self.insert = self.insert.execution_options(preserve_rowcount=True)
@@ -63,9 +67,9 @@ class Statements:
             .with_for_update(skip_locked=True)
             .correlate(None)
         )
-        was_abandoned = outbox.c.state == _PROCESSING
+        was_abandoned = (outbox.c.state == _PROCESSING) & outbox.c.only_held.is_not(True)
         hidden_until = self.now + bindparam("seconds", type_=Double)
-        # This is `transitions.abandoned`, in SQL so that a claim is one statement. An edited count must not overflow.
+        # This is `transitions.claim`, in SQL so that a claim is one statement. An edited count must not overflow.
         self.claim = (
             update(outbox)
             .where(in_queue, self.is_among(self.due))
@@ -75,11 +79,20 @@ class Statements:
                 visible_at=hidden_until,
                 crashes=outbox.c.crashes + case((was_abandoned & (outbox.c.crashes < MAX_COUNT), 1), else_=0),
                 may_have_arrived=outbox.c.may_have_arrived | was_abandoned,
+                only_held=outbox.c.campaign.is_not(None),
             )
-            .returning(*HEADER_COLUMNS, outbox.c.payload)
+            .returning(*HEADER_COLUMNS, outbox.c.payload, outbox.c.stored_at)
         )
 
         self.is_mail = in_queue & (outbox.c.id == bindparam("of_id"))
+        # It sets the columns of `rows.new_row`, and makes the others what an insert would.
+        self.take_free_key = (
+            update(outbox)
+            .where(self.is_mail, outbox.c.is_key_free)
+            .values({column: _default_of(column) for column in outbox.c if column.key not in NEW_ROW_KEYS})
+            .values(visible_at=visible_at, stored_at=self.now)
+            .returning(outbox.c.id)
+        )
         # A write that changes nothing is the one way to lock a row in both databases.
         self.lock = (
             update(outbox)
@@ -103,6 +116,10 @@ class Statements:
     def is_among(self, ids: Select[Any]) -> ColumnElement[bool]:
         """PostgreSQL may run an IN subquery more than once, and so take more than its limit. An array is built once."""
         return outbox.c.id == any_(func.array(ids.scalar_subquery())) if self._is_postgres else outbox.c.id.in_(ids)
+
+
+def _default_of(column: Column[Any]) -> object:
+    return column.server_default.arg if isinstance(column.server_default, DefaultClause) else None
 
 
 @cache

@@ -4,10 +4,10 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from contextlib import AbstractContextManager, suppress
+from itertools import compress, islice, takewhile
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from cloudmail.errors import PermissionDeniedError
 from cloudmail.model.erasure import Erasure
@@ -16,10 +16,10 @@ from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import Packed, StoredMail
-from cloudmail.stores.base import Backlog, Check, Description, Purged, Received, Settlement
+from cloudmail.stores.base import Backlog, Check, Description, Lease, Purged, Received, Settlement
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import housekeeping, lookup, rows
-from cloudmail.stores.sql.changes import changing
+from cloudmail.stores.sql.changes import Changes, changing
 from cloudmail.stores.sql.contents import SqlContents
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.doctor import sql_checks
@@ -91,15 +91,16 @@ class SqlStore:
             self._database.close()
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
-        if transaction is None:
-            with self._database.begin() as connection:
-                insert_mails(OnConnection(connection), self._sql, self.queue, mails)
-            return
-
-        from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
-
-        with joined(transaction, self._database) as connection:
+        with self._begin(transaction) as connection:
             insert_mails(OnConnection(connection), self._sql, self.queue, mails)
+
+    def cutoff(self) -> float:
+        with self._database.begin() as connection:
+            return float(connection.execute(select(self._sql.now)).scalar_one())
+
+    def has_had_mail(self) -> bool:
+        with self._database.begin() as connection:
+            return connection.scalar(select(outbox.c.id).where(self._in_queue).limit(1)) is not None
 
     def due_priorities(self) -> list[Priority]:
         row = self._database.peek(self._due_priorities_query)
@@ -125,16 +126,24 @@ class SqlStore:
                 leases = [lease for lease in leases if lease.header.id not in parked]
         return Received(sorted(leases, key=lambda lease: lease.header.due_at), is_full=len(claimed) >= limit)
 
-    def write_ahead(self, settlements: Sequence[Settlement]) -> None:
+    def write_ahead(self, settlements: Sequence[Settlement]) -> list[Lease]:
         """Only a campaign's row has all that an ending would otherwise add to it."""
         wanted = [
             (each.lease, Status(each.state, each.progress), each.seconds)
-            for each in settlements
-            if isinstance(each.lease, SqlLease) and each.lease.header.campaign
+            for each in takewhile(lambda each: each.lease.header.campaign, settlements)
+            if isinstance(each.lease, SqlLease)
         ]
-        writes = [lease.write_of(status, seconds) for lease, status, seconds in wanted]
-        for (lease, status, _), is_written in zip(wanted, self._commit(writes), strict=True):
-            lease.written_ahead = status if is_written else None
+        results: list[bool] = []
+
+        def write_all(connection: Connection) -> bool:
+            results[:] = [lease.write_of(status, seconds)(connection) for lease, status, seconds in wanted]
+            return True
+
+        self._outbox.commits.submit(write_all)
+        written = list(compress(wanted, results))
+        for lease, status, _ in written:
+            lease.written_ahead = None if status.state is MailState.PROCESSING else status
+        return [lease for lease, _, _ in written]
 
     def status(self, mail_id: str) -> MailRecord | None:
         record = rows.RECORDS.where(self._sql.is_mail)
@@ -142,9 +151,9 @@ class SqlStore:
             row = connection.execute(record, self._key(mail_id)).first()
         return None if row is None else rows.read_record(row)
 
-    def cancel(self, mail_id: str) -> bool:
-        with changing(self._outbox) as changes:
-            return changes.cancel(mail_id)
+    def cancel(self, mail_id: str, *, frees_key: bool = False, transaction: object = None) -> bool:
+        with self._begin(transaction) as connection:
+            return Changes(self._outbox, connection).cancel(mail_id, frees_key=frees_key)
 
     def cancel_all(self, mail_ids: Sequence[str]) -> None:
         for start in range(0, len(mail_ids), _CANCELS_IN_A_COMMIT):
@@ -207,10 +216,17 @@ class SqlStore:
             return connection.scalar(select(func.count()).where(self._in_queue, is_failed)) or 0
 
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
-        return housekeeping.purge(self._outbox, older_than, failed=failed)
+        return housekeeping.purge(self._outbox, self.documents, older_than, failed=failed)
 
     def checks(self) -> Iterator[Check]:
         return sql_checks(self._database)
+
+    def _begin(self, transaction: object) -> AbstractContextManager[Connection]:
+        if transaction is None:
+            return self._database.begin()
+        from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
+
+        return joined(transaction, self._database)
 
     def _key(self, mail_id: str) -> dict[str, str]:
         return {"of_queue": self.queue, "of_id": mail_id}

@@ -1,6 +1,6 @@
 """Suppressing an address, taking it off the list, and erasing a person. Each concerns every queue of the store."""
 
-from cloudmail.features.suppressions import REASONS, Reason
+from cloudmail.features.suppressions import REASONS, Reason, why_stopped
 from cloudmail.mail.address import parse_address
 from cloudmail.model.record import FINAL, MailRecord
 from cloudmail.settings import one_of, setting
@@ -14,9 +14,15 @@ _MOST_COUNTED = 1000
 def ask_to_suppress(visit: Visit, fields: Fields) -> Question:
     address, reason = _address(fields), _reason(fields)
     waiting = [
-        each for each in _mail_to(visit, address) if each.state not in FINAL and (reason == "manual" or each.campaign)
+        each
+        for each in _mail_to(visit, address)
+        if each.state not in FINAL and why_stopped([reason], obeys_opt_outs=bool(each.campaign))
     ]
-    effect = "no mail at all, not even a password reset" if reason == "manual" else "no more campaigns"
+    effect = (
+        "no mail at all, not even a password reset"
+        if why_stopped([reason], obeys_opt_outs=False)
+        else "no more campaigns"
+    )
     return Question(
         title="Suppress this address?",
         quote=address,
