@@ -43,6 +43,9 @@ class RelayUnavailableError(CloudMailError):
     `retry_after` is the number of seconds that the provider asked us to wait, if it said.
     """
 
+    _is_about_a_recipient = False
+    """It is the reply to one recipient, and so may concern that one's domain alone."""
+
     def __init__(self, message: str = "the relay is unavailable", *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after

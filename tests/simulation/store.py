@@ -5,11 +5,12 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from cloudmail.errors import LeaseLostError, NotSetUpError
+from cloudmail.errors import LeaseLostError
 from cloudmail.model import transitions
 from cloudmail.model.header import PRIORITIES, Header
 from cloudmail.model.record import FINAL, MailState
 from cloudmail.model.transitions import Status
+from cloudmail.payload.frames import read_summary
 from cloudmail.stores.base import Document, Received
 
 
@@ -30,13 +31,10 @@ class Row:
 
 class MemoryDocuments:
     def __init__(self):
-        self.is_set_up = True
         self.writes = 0
         self._stored = {}
 
     def get(self, key):
-        if not self.is_set_up:
-            raise NotSetUpError("run `cloudmail setup`")
         return self._stored.get(key)
 
     def put(self, writes):
@@ -95,6 +93,9 @@ class MemoryLease:
         self.stored_at = row.header.created_at
         self._store = store
         self._row = row
+
+    def summary(self):
+        return read_summary(self._row.payload)
 
     def load(self):
         return self._row.payload

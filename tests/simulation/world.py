@@ -57,8 +57,8 @@ class Provider:
 
 
 @cache
-def _packed(subject):
-    message = MailMessage(sender="shop@example.com", to="ann@example.com", subject=subject, text="Hi")
+def _packed(subject, domain):
+    message = MailMessage(sender="shop@example.com", to=f"ann@{domain}", subject=subject, text="Hi")
     return packing.pack(message, "0" * 32, packing.Options("normal", None, None, "now"), START, 2**20, {})
 
 
@@ -82,9 +82,9 @@ class World:
         self.relays.append(Provider(self.clock, f"relay {len(self.relays) + 1}", answer, drops_repeats))
         return self.relays[-1]
 
-    def send(self, count, subject="Good", *, priority="normal", every=0, after=0):
+    def send(self, count, subject="Good", *, priority="normal", every=0, after=0, domain="example.com"):
         """Queue mail that falls due over time, and return its rows."""
-        packed, rows = _packed(subject), []
+        packed, rows = _packed(subject, domain), []
         for number in range(count):
             mail_id, due_at = f"{len(self.store.rows):032x}", self.clock.now + after + number * every
             self.store.add(replace(packed.header, id=mail_id, priority=priority, created_at=due_at), packed.payload)

@@ -63,6 +63,8 @@ class Answer(Struct, frozen=True):
     provider_id: str | None = None
     retry_after: float | None = None
     is_throttle: bool = False
+    may_be_one_domain: bool = False
+    """The relay said that it is unavailable when it was given a recipient, and perhaps means only that domain."""
     may_have_arrived: bool = False
     unknown_addresses: tuple[str, ...] = ()
     """The recipients whom the relay refused in words that prove that they do not exist."""
@@ -119,6 +121,7 @@ def _of_error(error: BaseException, mail: OutgoingMail, profile: Profile) -> Ans
         scrub(text) if kind is Kind.UNSUPPORTED else Masker(mail, profile.secrets).mask(text),
         retry_after=_seconds(getattr(error, "retry_after", None)) if kind is Kind.UNAVAILABLE else None,
         is_throttle=isinstance(error, ThrottledError),
+        may_be_one_domain=getattr(error, "_is_about_a_recipient", False) and profile.recipients is None,
         may_have_arrived=isinstance(error, NoAnswerError | ProbablyDeliveredError),
         unknown_addresses=mail.recipients if is_unknown else (),
     )

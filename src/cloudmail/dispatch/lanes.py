@@ -1,7 +1,7 @@
 """The mail that waits for a thread, by priority."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 from cloudmail.dispatch.leased import LeasedMail
@@ -27,9 +27,9 @@ class Lanes:
         waiting = [priority for priority in PRIORITIES if self.of[priority]]
         return self.of[next((priority for priority in waiting if self._streaks[priority] < _STREAK), waiting[-1])][0]
 
-    def best_probe(self) -> LeasedMail:
-        """Pick urgent mail, or else the one that met the outage longest ago, so no bad mail is always the probe."""
-        return min(self, key=lambda mail: (not mail.is_urgent, mail.header.progress.unavailable_at or 0))
+    def best_probe(self, rank: Callable[[LeasedMail], int]) -> LeasedMail:
+        """Pick urgent mail, or else by rank the one that met the outage longest ago, so no bad mail always probes."""
+        return min(self, key=lambda mail: (not mail.is_urgent, rank(mail), mail.header.progress.unavailable_at or 0))
 
     def take(self, mail: LeasedMail) -> None:
         rank = PRIORITIES.index(priority := mail.header.priority)

@@ -7,7 +7,7 @@ from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.rounds import Round
 from cloudmail.errors import LeaseLostError
 from cloudmail.model.header import Header, Summary
-from cloudmail.model.progress import Progress
+from cloudmail.model.progress import PENDING, Progress
 from cloudmail.stores.base import Lease
 
 _NO_CALLS = Round()
@@ -28,6 +28,8 @@ class LeasedMail:
     round: Round = _NO_CALLS
     summary: Summary | None = None
     """Once the mail is loaded. It has what the record may lack, such as a subject that was rendered only now."""
+    recipients: tuple[str, ...] | None = None
+    """Once it is screened or loaded."""
     screened: str | None = None
     """The revision of the rules that have been applied to it."""
     obeys_opt_outs: bool = False
@@ -57,6 +59,12 @@ class LeasedMail:
     def is_marked(self) -> bool:
         """Whether it is a campaign's, and the store may say that its relay call has begun."""
         return self.header.campaign is not None and not self.header.progress.only_held
+
+    @property
+    def domains(self) -> str:
+        """Those of the recipients who have not had it, as far as they are known."""
+        outcomes = zip(self.recipients or (), self.header.progress.outcomes, strict=False)
+        return " ".join(sorted({each.rpartition("@")[2].lower() for each, outcome in outcomes if outcome == PENDING}))
 
     @property
     def is_urgent(self) -> bool:

@@ -39,13 +39,15 @@ class Loader:
     clock: Clock
 
     def screen(self, attempt: Attempt) -> None:
-        """Apply the operator's rules."""
+        """Read whom the mail is for, and apply the operator's rules."""
         mail, controls, now = attempt.mail, self.gates.controls, self.clock.time()
         try:
-            decision = policy.screened(mail.header, mail.lease.summary(), mail.lease.stored_at, controls)
+            summary = mail.lease.summary()
         except STORE_ERRORS:
             self.settler.defer(mail, AFTER_A_STORE_ERROR)
             return
+        mail.recipients = summary.recipients
+        decision = policy.screened(mail.header, summary, mail.lease.stored_at, controls)
         if decision.state is not MailState.PROCESSING:
             self.settler.settle(mail, decision)
         elif mail.lease.is_early:

@@ -48,6 +48,7 @@ def prepare(
     payload = mail.lease.load()
     opened = open_payload(mail.header, payload, files.load)
     message, mail.summary, mail.obeys_opt_outs = opened.message, opened.summary, opened.message._obeys_opt_outs
+    mail.recipients = opened.summary.recipients
     if not all(is_whole(files.contents, link) for link in message._links):
         raise UnreadableMailError("a file that the mail links to is missing, so its link would be dead")
     content = Packed(mail.header.size, payload) if keep else None

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.breaker import CircuitBreaker
+from cloudmail.dispatch.breaker import CircuitBreaker, RefusedDomain, RefusedDomains
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.limiter import Limiter, Need
 from cloudmail.dispatch.rounds import Verdict
@@ -36,6 +36,7 @@ class Route:
     profile: Profile
     limiter: Limiter | None = None
     breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
+    refused: RefusedDomains = field(default_factory=RefusedDomains)
     suspicion: Suspicion = field(default_factory=Suspicion)
     calls: int = 0
     stuck_calls: int = 0
@@ -61,6 +62,20 @@ class Route:
     def wait(self, now: float) -> float:
         """Return the seconds until the relay may be called, suspect or not."""
         return _WAIT_WHILE_STUCK if self.is_stuck else self.breaker.wait(now)
+
+    def refusal_of(self, mail: LeasedMail) -> RefusedDomain | None:
+        return self.refused.get(mail.domains) if self.refused else None
+
+    def wait_for(self, mail: LeasedMail, now: float) -> float:
+        """As `wait`, for this mail, whose domain the relay may have refused."""
+        if (refusal := self.refusal_of(mail)) is None:
+            return self.wait(now)
+        return max(self.wait(now), self.breaker.backoff(now) if self.breaker.reason else refusal.probe_at - now)
+
+    def puts_back(self, mail: LeasedMail, now: float) -> bool:
+        """Tell whether the mail should make way for that of other domains."""
+        may_take_others = self.breaker.reason is None or self.breaker.looks_for_other_domains(now)
+        return may_take_others and self.refusal_of(mail) is not None and self.wait_for(mail, now) > 0
 
     def need_of(self, mail: LeasedMail, mails: int = 1) -> Need:
         recipients = self.profile.recipients or mail.header.progress.outcomes.count(PENDING)
@@ -90,7 +105,9 @@ class Route:
         counts = answer.kind not in (Kind.UNAVAILABLE, Kind.UNSUPPORTED)
         if counts:
             self.breaker.close(now)
-        if answer.kind is Kind.ACCEPTED:
+        if self._learn_of_domains(mail, answer, now):
+            counts, is_singled_out = not answer.is_throttle, True
+        elif answer.kind is Kind.ACCEPTED:
             self.suspicion = self.suspicion.after_acceptance(wall)
         elif answer.kind in (Kind.UNCLEAR, Kind.UNANSWERED) or is_singled_out:
             counts = not answer.is_throttle and not self._excuses(mail, wall)
@@ -98,7 +115,14 @@ class Route:
                 mail.header.id, without_addresses(answer.reason), wall, is_first_try=mail.is_first_try
             )
         elif answer.kind is Kind.UNAVAILABLE:
-            self.breaker.open(mail.header.id, answer.reason, answer.retry_after, now, is_probe=is_probe)
+            self.breaker.open(
+                mail.header.id,
+                answer.reason,
+                answer.retry_after,
+                now,
+                is_probe=is_probe,
+                may_be_one_domain=answer.may_be_one_domain,
+            )
         return Verdict(self.position, counts, is_singled_out, self.profile.drops_repeats, self.profile.name)
 
     def announce(self, now: float, wall: float) -> None:
@@ -111,6 +135,17 @@ class Route:
         elif reason is not None and not self._is_announced and now - self._announced_at > _QUIET_BETWEEN_PAUSE_LINES:
             self._is_announced, self._announced_at = True, now
             logger.warning("relay %s is paused, and its errors do not count as attempts: %s", self.profile.name, reason)
+
+    def _learn_of_domains(self, mail: LeasedMail, answer: Answer, now: float) -> bool:
+        """Tell whether the answer is known to concern the mail's domain alone, since other mail has gone meanwhile."""
+        self.refused.forget_old(now)
+        known = self.refusal_of(mail)
+        if answer.may_be_one_domain:
+            self.refused.add(mail.domains, without_addresses(answer.reason), self.suspicion.accepted_at, now)
+            return bool(known and self.breaker.reason is None and self.suspicion.accepted_at > known.accepted_at)
+        if known and answer.kind is not Kind.UNAVAILABLE:
+            del self.refused[mail.domains]
+        return False
 
     def _excuses(self, mail: LeasedMail, wall: float) -> bool:
         """Tell whether the relay is suspect, and has accepted nothing since this mail's previous try."""

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cloudmail.dispatch import policy
 from cloudmail.dispatch.answers import Answer, Kind
+from cloudmail.dispatch.breaker import RefusedDomain
 from cloudmail.dispatch.clock import Clock
 from cloudmail.dispatch.leased import LeasedMail
 from cloudmail.dispatch.limiter import Limiter, Need, Receipt
@@ -22,6 +23,7 @@ from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.profile import profile_of
 
 _PROBES_IN_A_DRAIN = 5
+_DOMAINS_IN_A_DRAIN = 60
 _TRIES_ON_ONE_RELAY = 3
 _FOR_QUOTA = 60.0
 _TO_THE_BACK = 1.0  # A delay that puts mail behind the rest, so that the next probes are of other mail.
@@ -106,6 +108,22 @@ class Router:
         now = self._clock.monotonic()
         return min(route.wait(now) for route in self.routes)
 
+    def needs_recipients_of(self, mail: LeasedMail) -> bool:
+        """Tell whether the mail must be screened first, since a relay is refusing some domains."""
+        return mail.recipients is None and any(route.refused for route in self.routes)
+
+    def rank_as_a_probe(self, mail: LeasedMail) -> int:
+        """Put first the mail that takes no call now, then that for new domains, and last that for refused ones."""
+        now = self._clock.monotonic()
+        if self.needs_recipients_of(mail) or all(route.puts_back(mail, now) for route in self.routes):
+            return 0
+        return 1 + all(route.refusal_of(mail) for route in self.routes)
+
+    def refusal_of(self, mail: LeasedMail) -> RefusedDomain | None:
+        """Find the refusal of the mail's domain for which a relay puts it back."""
+        now = self._clock.monotonic()
+        return next((route.refusal_of(mail) for route in self.routes if route.puts_back(mail, now)), None)
+
     def choose(self, mail: LeasedMail) -> Choice | float | None:
         """Return the relay for the mail, or the seconds for which it is worth holding, or None if it should go back.
 
@@ -116,7 +134,7 @@ class Router:
             self.used_at = now
             routes = [route for route in self._in_turn(mail) if route.position not in mail.round.tried]
             routes = [route for route in routes if not route.quota_wait(mail, wall)]
-            ready = [route for route in routes if route.wait(now) == 0]
+            ready = [route for route in routes if route.wait_for(mail, now) == 0]
             if not ready and mail.is_urgent:
                 ready = [route for route in routes if route.takes_urgent_mail(now)]
             if choice := _best(ready, mail, wall):
@@ -127,7 +145,8 @@ class Router:
             # A probe that is accepted lets the repeats go at once, so they wait a moment for its answer.
             waits = [began + SHORT_WAIT - now for route in ready if (began := route.probe_began_at) is not None]
             if self.are_all_unavailable and (not mail.round.calls or mail.round.retry_after is not None):
-                waits += [wait for route in routes if (wait := route.wait(now)) <= SHORT_WAIT or wait == math.inf]
+                held = (route.wait_for(mail, now) for route in routes if not route.puts_back(mail, now))
+                waits += [wait for wait in held if wait <= SHORT_WAIT or wait == math.inf]
             return min((wait for wait in waits if wait > 0), default=None)
 
     def route_of_batch(self, key: str) -> Route | None:
@@ -172,6 +191,8 @@ class Router:
             if choice.probes_suspicion:
                 route.probe_began_at, route.probe_jitter = now, self._random.random()
                 route.suspicion = route.suspicion.after_probe(self._clock.time())
+            if refusal := route.refusal_of(mail):
+                refusal.probed(now)
             need = route.need_of(mail, mails)
             receipt = route.limiter.take(need) if route.limiter else Receipt()
             return Call(route, choice.probes_suspicion, route.breaker.begin_call(now), need.recipients, receipt)
@@ -207,7 +228,9 @@ class Router:
         """Tell whether every relay is unavailable, and a drain should not wait for one."""
         now = self._clock.monotonic()
         return all(
-            route.breaker.failed_probes >= _PROBES_IN_A_DRAIN or SHORT_WAIT < route.wait(now) < math.inf
+            route.breaker.failed_probes
+            >= (_DOMAINS_IN_A_DRAIN if route.breaker.may_be_one_domain else _PROBES_IN_A_DRAIN)
+            or SHORT_WAIT < route.wait(now) < math.inf
             for route in self.routes
         )
 

@@ -16,6 +16,7 @@ from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.rounds import Verdict
 from cloudmail.dispatch.router import Router
 from cloudmail.model.record import FINAL, MailState
+from cloudmail.scrub import scrub
 
 _WHILE_IN_FLIGHT = 5.0
 
@@ -55,6 +56,10 @@ class Settler:
             self.settle(mail, policy.failed(header.progress, reason))
         elif self.gates.controls.is_paused(header):  # The store keeps it back, unless it is in flight.
             self.defer(mail, _WHILE_IN_FLIGHT if header.progress.batch else 0)
+        elif refusal := self.router.refusal_of(mail):
+            note = scrub(f"it waits, since other mail for its domain was refused: {refusal.reason}")
+            mail.header = header.with_progress(header.progress.but(last_error=note))
+            self.defer(mail, refusal.postponement(self.clock.monotonic()))
         else:
             self.defer(mail, self.router.postponement(mail, self.options))
 
