@@ -301,6 +301,8 @@ class EmailAdmin:
     def setup(self) -> None:
         """Create what the store needs, upgrade one that an earlier release made, and index this queue's records."""
         self._store.setup()
+        if self._has_ledger:
+            queues.register(self._store)
         if count := sum(self._store.index_all()):
             logger.info("Indexed %s records.", f"{count:,}")
 

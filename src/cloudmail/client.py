@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from email.message import Message
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cloudmail import capturing, settings
-from cloudmail.errors import CloudMailError, InvalidMessageError
-from cloudmail.features import events
+from cloudmail.errors import CloudMailError, InvalidMessageError, StoreError
+from cloudmail.features import events, queues
 from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.links import cleanup as links
 from cloudmail.mail.message import MailMessage
@@ -186,6 +187,9 @@ class EmailClient:
         """
         if capturing.outbox is None:
             self._store.setup()
+            if self._has_ledger:
+                with suppress(StoreError):  # A sender's role need not allow it.
+                    queues.register(self._store)
 
     def close(self) -> None:
         self._store.close()

@@ -83,10 +83,6 @@ class MigrationError(ConfigurationError):
     """The store is missing or of an earlier release, and this program may not change that. The text names `setup`."""
 
 
-class NotSetUpError(ConfigurationError):
-    """A feature needs a table that is missing or forbidden. The text names `cloudmail setup`."""
-
-
 class CampaignError(CloudMailError):
     """A run of a campaign cannot go on. The text says why, and running it again does no harm."""
 

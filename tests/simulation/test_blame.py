@@ -182,7 +182,11 @@ def test_certain_refusals_fail_at_once_and_raise_no_suspicion():
     world = World(1)
     world.relay(refusing("Bad", error=PermanentRelayError))
     mails = world.send(1000, "Bad")
-    assert (world.drain(), states(mails), world.store.documents.writes) == (0, {"failed": 1000}, 1)  # The empty controls.
+    assert (world.drain(), states(mails), world.store.documents.writes) == (
+        0,
+        {"failed": 1000},
+        1,
+    )  # The empty controls.
 
 
 @seeds
@@ -257,4 +261,4 @@ def test_a_sound_relay_costs_no_writes():
     mails = world.send(1000, every=1)
     world.start(2)
     world.run(HOUR)
-    assert (states(mails), world.store.documents.writes) == ({"sent": 1000}, 1)  # The empty controls.
+    assert (states(mails), world.store.documents.writes) == ({"sent": 1000}, 1)

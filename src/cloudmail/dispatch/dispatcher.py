@@ -84,6 +84,8 @@ class EmailDispatcher:
         self._store = open_store(store, self._queue, credential, table="shared" if self._has_table else "local")
         if not self._has_table and any(profile_of(relay).limits for relay in self._relays):
             raise ConfigurationError("?rate= and ?quota= are kept in the table, which --no-table turns off: use --rate")
+        self._limits = (self._store if self._has_table else open_store(store, self._queue, table="none")).documents
+        """One process's memory is no place for a limit that all must share."""
         self._reporter = Reporter()
         self._unrecorded = Unrecorded()
         self._lock = threading.Lock()
@@ -141,7 +143,7 @@ class EmailDispatcher:
             store = self._describe_store()
             runtime = Runtime(
                 self._store,
-                [InnerLimits(relay, self._store.documents) for relay in self._relays],
+                [InnerLimits(relay, self._limits) for relay in self._relays],
                 self._options,
                 self._renderer,
                 self._reporter,
