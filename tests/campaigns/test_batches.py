@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from cloudmail import Attachment
+from cloudmail import Attachment, ResendRelay
 from cloudmail.features.campaigns import batches
 from tests.campaigns.lists import NAME, counts, news, person
 from tests.dispatch.rig import ANN, PATIENCE, mail
@@ -173,14 +173,11 @@ def test_a_refused_repeat_neither_fails_over_nor_ends_the_batch(rig, sqlite_admi
     assert (arrived(resend_server), smtp.mails, sizes(resend_server)) == (once_each(5), [], [5, 5, 5])
 
 
-def test_a_repeat_needs_no_quota_outlasts_a_new_key_and_keeps_its_bodies(
-    rig, sqlite_admin, resend_server, smtp, monkeypatch
-):
+def test_a_repeat_needs_no_quota_and_keeps_its_bodies(rig, sqlite_admin, resend_server, smtp):
     rig.client.send_campaign(NAME, news(5), priority="normal")
     resend_server.after_delivery(DROP, times=1)
     rig.drain(f"{RESEND}?quota=100/d", retry_delay=3)
     rig.send_many(95)
-    monkeypatch.setenv("RESEND_API_KEY", "re_another")
     rig.start([f"{RESEND}?quota=100/d", smtp.url], keep_bodies="1h")
     wait_until(lambda: counts(sqlite_admin) == {"sent": 5}, PATIENCE, 0.1)
     assert (
@@ -204,3 +201,29 @@ def test_batches_that_hang_or_a_rate_hold_up_no_urgent_mail(rig, resend_server, 
     wait_until(lambda: len(resend_server.requests) == 4)
     rig.wait_for("sent", *rig.send_many(25, priority="high"))
     assert sizes(resend_server)[:5] == [40, 40, 40, 40, "single"]
+
+
+@pytest.mark.parametrize("then", ["the key is back", "a cancel"])
+def test_a_batch_is_repeated_to_no_other_account(rig, sqlite_admin, resend_server, smtp, then):
+    def accounts(*keys):
+        return [ResendRelay(key) for key in keys]
+
+    resend_server.api_keys = {"re_second", "re_changed"}
+    rig.client.send_campaign(NAME, news(5))
+    resend_server.after_delivery(DROP, times=1)
+    rig.drain(accounts("re_first", "re_second"), retry_delay=1)
+    resend_server.api_keys, calls = None, len(resend_server.requests)
+    other = rig.start([*accounts("re_first", "re_changed"), smtp.url], visibility_timeout=1)
+    wait_until(
+        lambda: all("waits for a worker that has the API key" in each.last_error for each in sqlite_admin.records())
+    )
+    assert all(each.may_have_arrived for each in sqlite_admin.records())
+    if then == "a cancel":
+        sqlite_admin.cancel_matching(campaign=NAME)
+        wait_until(lambda: counts(sqlite_admin) == {"cancelled": 5})
+        assert all(each.may_have_arrived for each in sqlite_admin.records())
+    other.stop()
+    assert (len(resend_server.requests), smtp.mails) == (calls, [])
+    if then == "the key is back":
+        run_to_the_end(rig, sqlite_admin, accounts("re_first", "re_second"))
+        assert (arrived(resend_server), counts(sqlite_admin)) == (once_each(5), {"sent": 5})

@@ -10,6 +10,7 @@ import pytest
 
 from cloudmail import (
     Attachment,
+    CloudMailError,
     ConfigurationError,
     EmailClient,
     InvalidMessageError,
@@ -21,6 +22,7 @@ from cloudmail.features.campaigns import cleanup, composing
 from cloudmail.testing import capture
 from tests.campaigns.lists import NAME, copies, counts, news, person
 from tests.dispatch.rig import ANN, BOB, Rig, logged, mail
+from tests.support.proxy import BUSY
 
 BROCHURE = Attachment("brochure.pdf", random.Random(0).randbytes(100_000))
 
@@ -225,3 +227,30 @@ def test_an_apps_tests_capture_a_campaign(rig):
         [person(1), person(2)],
         0,
     )
+
+
+def test_a_run_is_refused_once_any_record_has_been_purged(any_rig, admin, relay, store_kind):
+    any_rig.client.send_campaign(NAME, news(2))
+    any_rig.drain(relay)
+    any_rig.client.send_campaign(NAME, news(3), send_at=timedelta(days=60))
+    any_rig.drain(relay)
+    if store_kind == "azure":
+        admin._store.resources.clock = lambda: time.time() + 9 * 86400
+    assert admin.purge(0, visibility_timeout=0).records == 2
+    with pytest.raises(CloudMailError, match=r"purged.*A new name mails everyone again"):
+        any_rig.client.send_campaign(NAME, news(3))
+    assert (admin.campaign(NAME).total, any_rig.client.send_campaign("june-news", news(3)).queued) == (1, 3)
+
+
+def test_a_run_waits_out_a_busy_table_and_counts_rightly(azure_rig, azure_proxy, relay):
+    busy_from = []
+
+    def is_busy(call):
+        if call.path == "/$batch":
+            busy_from.append(time.monotonic())
+        return len(busy_from) > 2 and time.monotonic() < busy_from[2] + 6
+
+    rule = azure_proxy.inject(BUSY, when=is_busy)
+    with EmailClient(azure_proxy.connection_string, queue=azure_rig.queue) as client:
+        assert (client.send_campaign(NAME, news(120)).queued, rule.hits > 6) == (120, True)
+    assert (azure_rig.drain(relay).sent, azure_rig.waiting()) == (120, 0)

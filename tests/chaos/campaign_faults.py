@@ -56,13 +56,15 @@ def _stop_fix_and_go_on(trial, inbox, in_a_round, attachments, allowed_for_a_kil
             trial.remarks.append("an attachment arrived changed")
     if both := sum(len(set(each)) > 1 for each in versions.values()):
         trial.remarks.append(f"{both} people got two versions")
+    if len(result.in_doubt) > (allowed := allowed_for_a_kill * len(trial.rounds)):
+        trial.remarks.append(f"{len(result.in_doubt)} are in doubt where {allowed} are allowed")
     unreached = {f"{number}@example.com" for number in people} - versions.keys()
     return Tally(
         f"{len(trial.rounds)} kills and reruns, {len(result.in_doubt)} in doubt",
         sent=len(people),
         lost=len(unreached - set(result.in_doubt)),
         duplicated=sum(len(each) - 1 for each in versions.values()),
-        allowed=allowed_for_a_kill * len(trial.rounds),
+        allowed=allowed,
         failed=admin.campaign("news").counts["failed"],
         remarks=trial.remarks,
     )

@@ -114,3 +114,21 @@ def test_one_unverified_domain_at_resend_stops_no_other(rig, resend_server):
     rig.client.send_many(mail(sender="bad@example.com") for _ in range(20))
     rig.send()
     assert rig.drain("resend://", threads=1) == DrainResult(sent=1, deferred=20)
+
+
+@pytest.mark.parametrize(
+    ("store_kind", "reply"),
+    [
+        ("sqlite", "421 4.7.0 Try again later"),
+        ("postgres", "454 4.7.0 Temporary failure"),
+        ("azure", "451 4.7.650 The mail server has been temporarily rate limited"),
+    ],
+)
+def test_mail_for_domains_that_are_refused_at_rcpt_holds_up_no_other(any_rig, smtp, reply):
+    refusals = smtp.on("rcpt", reply, when=lambda step: "@slow" in step.argument)
+    slow = any_rig.client.send_many(mail(to=f"p{number}@slow{number % 3}.example") for number in range(70))
+    good = any_rig.send_many(20)
+    any_rig.start(smtp.url)
+    any_rig.wait_for("sent", *good)
+    assert refusals.hits < 70
+    assert reply[:3] in wait_until(lambda: any_rig.record(slow[-1]).last_error)

@@ -108,14 +108,15 @@ class Router:
         now = self._clock.monotonic()
         return min(route.wait(now) for route in self.routes)
 
-    def needs_recipients_of(self, mail: LeasedMail) -> bool:
-        """Tell whether the mail must be screened first, since a relay is refusing some domains."""
-        return mail.recipients is None and any(route.refused for route in self.routes)
+    @property
+    def has_refused_domains(self) -> bool:
+        """Whether each mail's recipients must be known before a relay is chosen for it."""
+        return any(route.refused for route in self.routes)
 
     def rank_as_a_probe(self, mail: LeasedMail) -> int:
         """Put first the mail that takes no call now, then that for new domains, and last that for refused ones."""
         now = self._clock.monotonic()
-        if self.needs_recipients_of(mail) or all(route.puts_back(mail, now) for route in self.routes):
+        if mail.recipients is None or all(route.puts_back(mail, now) for route in self.routes):
             return 0
         return 1 + all(route.refusal_of(mail) for route in self.routes)
 

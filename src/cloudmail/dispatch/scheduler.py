@@ -180,7 +180,9 @@ class Scheduler:
 
     def _candidate(self) -> LeasedMail:
         if self._router.are_all_unavailable:
-            return self._lanes.best_probe(self._router.rank_as_a_probe)
+            return self._lanes.best_probe(
+                self._router.rank_as_a_probe if self._router.has_refused_domains else lambda _: 0
+            )
         in_turn = self._lanes.next_in_turn()
         if self._gatherer.is_for_a_batch(in_turn) and self._wait_for_a_batch(in_turn):
             return next(iter(self._lanes))  # Its turn must not hold up the lanes above it.
@@ -192,7 +194,7 @@ class Scheduler:
         header = mail.header
         if header.progress.batch is not None:
             return self._try_to_end_batch(mail, header.progress.batch)
-        if self._gates.needs_screening(mail) or self._router.needs_recipients_of(mail):
+        if self._gates.needs_screening(mail) or (mail.recipients is None and self._router.has_refused_domains):
             return self._start(Attempt(mail, task=Task.SCREEN))
         is_called = not self._gates.controls.is_paused(header) and not policy.without_a_relay(
             header, self._clock.time()
