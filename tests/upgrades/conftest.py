@@ -10,12 +10,10 @@ import pytest
 from tests.support.environments import install, shared_folder
 from tests.support.programs import ROOT
 
-RELEASES = ["89b2399"]
 
-
-@pytest.fixture(scope="session", params=RELEASES)
+@pytest.fixture(scope="session")
 def released(request, tmp_path_factory):
-    """The folder that holds that release's programs and its Python."""
+    """The folder that holds the programs and the Python of the release that the test names."""
     archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"commit {request.param} is needed: run the tests in a clone with its whole history")
