@@ -23,7 +23,7 @@ from django.test.runner import DiscoverRunner
 from django.urls import path
 from sqlalchemy import make_url
 
-from cloudmail import ConfigurationError, EmailAdmin, StoreError
+from cloudmail import ConfigurationError, EmailAdmin, EmailClient, StoreError
 from cloudmail.django import EmailBackend
 from cloudmail.testing import capture
 
@@ -89,6 +89,11 @@ with transaction.atomic():
     assert (len(subjects()), len(list(admin.records()))) == (5, 4)
     send("yes: keyed", idempotency_key="k")
     send("no: the same key", idempotency_key="k", size=100_000)
+send("no: cancelled", idempotency_key="moved", priority="low")
+with EmailClient() as client:
+    assert client.cancel(next(iter(admin.records())).id)
+with transaction.atomic():
+    send("yes: under a freed key", idempotency_key="moved")
 send("yes: outside any transaction")
 with capture() as outbox:
     send("no: captured", priority="low")

@@ -89,7 +89,7 @@ class Statements:
         self.take_free_key = (
             update(outbox)
             .where(self.is_mail, outbox.c.is_key_free)
-            .values({column: _default_of(column) for column in outbox.c if column.key not in NEW_ROW_KEYS})
+            .values({column.key: _default_of(column) for column in outbox.c if column.key not in NEW_ROW_KEYS})
             .values(visible_at=visible_at, stored_at=self.now)
             .returning(outbox.c.id)
         )
