@@ -1,10 +1,12 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from cloudmail import EmailDispatcher
+from cloudmail import EmailAdmin, EmailDispatcher
+from tests.apps.django_project import databases, in_django
 from tests.support.programs import ROOT
 
 
@@ -41,8 +43,8 @@ def test_with_database_mail_commits_and_rolls_back_with_the_apps_rows(django_pyt
     EmailDispatcher(store_url + query, smtp.url, threads=1).drain()
 
     reset, *others = smtp.mails
-    assert [mail.message["Subject"][:3] for mail in others] == ["yes"] * 8
-    assert sorted(len(mail.raw) > 100_000 for mail in others) == [False] * 7 + [True]
+    assert [mail.message["Subject"][:3] for mail in others] == ["yes"] * 9
+    assert sorted(len(mail.raw) > 100_000 for mail in others) == [False] * 8 + [True]
     assert reset.sender == "accounts@example.com"
     assert "http://testserver/accounts/reset/" in reset.message.get_content()
 
@@ -50,3 +52,16 @@ def test_with_database_mail_commits_and_rolls_back_with_the_apps_rows(django_pyt
 @pytest.mark.parametrize(("store_kind", "query"), [("sqlite", ""), ("postgres", ""), ("postgres", "?schema=mail")])
 def test_mail_joins_the_stores_transaction_unasked_and_error_reports_never_do(django_python, store_url, query):
     subprocess.run([django_python, Path(__file__).with_name("django_cases.py"), store_url + query], check=True)
+
+
+def test_mail_joins_a_transaction_that_reaches_the_store_through_a_pooler(postgres_url, pooled_url, monkeypatch):
+    monkeypatch.setenv("CLOUDMAIL_STORE", postgres_url)
+    code = """
+        import os
+        with transaction.atomic():
+            transaction.on_commit(lambda: os._exit(0))
+            send("Before the crash")
+    """
+    in_django(sys.executable, code, DATABASES=databases(pooled_url))
+    with EmailAdmin() as admin:
+        assert [record.subject for record in admin.records()] == ["Before the crash"]
