@@ -1,0 +1,288 @@
+"""What cloudmail promises, judged from the history of a run. Each function yields the breaches that it finds."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tests.simulation.history import Act
+from tests.simulation.providers import BatchingProvider
+from tests.simulation.scenario import PEOPLE
+
+OBEYED_AFTER = 5
+
+
+@dataclass(frozen=True)
+class Mail:
+    """What the acts say of one mail. `content` wrote its subject, and `origin` queued it, which may be a resend."""
+
+    id: str
+    content: Act
+    origin: Act
+    to: tuple[str, ...]
+
+    @property
+    def campaign(self):
+        return self.content.campaign if self.origin is self.content else None
+
+    def matches(self, order):
+        return order.tag in (None, self.content.tag) and order.to in (None, *self.to) and self._is_of(order.campaign)
+
+    def is_held_by(self, pause):
+        return pause.priority in (None, self.content.priority) and self._is_of(pause.campaign)
+
+    def is_stopped_by(self, suppression):
+        return suppression.reason == "manual" or self.content.campaign is not None
+
+    def _is_of(self, campaign):
+        return campaign in (None, self.campaign)
+
+
+class Judge:
+    def __init__(self, scenario):
+        self._scenario, self._history, self._of = scenario, scenario.history, scenario.history.of
+        self._contents = {act.subject: act for act in self._of("send", "send_campaign")}
+        self._has = {(each.mail_id, each.subject, each.address) for each in self._history.delivered}
+        self._is_batching = scenario.provider_class is BatchingProvider
+
+    def breaches(self):
+        promises = (
+            self.pauses_hold,
+            self.suppressions_hold,
+            self.cancels_hold,
+            self.every_mail_ends,
+            self.records_are_true,
+            self.endings_have_a_cause,
+            self.keys_hold,
+            self.campaigns_mail_once,
+            self.last_runs_leave_nobody_out,
+            self.doubt_is_bounded,
+        )
+        return [f"{promise.__name__}: {breach}" for promise in promises for breach in promise()]
+
+    def pauses_hold(self):
+        for offer, mail in self._offers():
+            for pause in self._old_orders("pause", offer.at):
+                lifts = [
+                    act
+                    for act in self._of("resume", "cancel_campaign")
+                    if act.campaign == pause.campaign and mail.is_held_by(act)
+                ]
+                if mail.is_held_by(pause) and not _any_between(lifts, pause.began, offer.at):
+                    yield f"{offer} went against {pause}"
+
+    def suppressions_hold(self):
+        for offer, mail in self._offers():
+            lifts = [act for act in self._of("unsuppress") if act.to == offer.address]
+            for order in self._old_orders("suppress", offer.at):
+                is_about_it = order.to == offer.address and mail.is_stopped_by(order)
+                if is_about_it and not _any_between(lifts, order.began, offer.at):
+                    yield f"{offer} went against {order}"
+
+    def cancels_hold(self):
+        for offer, mail in self._offers():
+            retries = [act for act in self._of("retry") if act.id == mail.id and act.result is not False]
+            for order in self._old_orders("cancel_matching", offer.at):
+                is_about_it = mail.matches(order) and mail.origin.ended <= order.began
+                if is_about_it and not _any_between(retries, order.began, offer.at):
+                    yield f"{offer} went against {order}"
+            for order in self._old_orders("cancel_campaign", offer.at):
+                if order.campaign == mail.campaign and min(mail.origin.read_at or [mail.origin.ended]) <= order.began:
+                    yield f"{offer} went against {order}"
+        for order in (act for act in self._of("cancel") if act.result is True):
+            for offer in (each for each in self._history.delivered if each.mail_id == order.id):
+                was_sent_before = self._mail(offer.mail_id, offer.subject).origin.ended <= order.began
+                if was_sent_before and not _any_between(self._of("purge"), offer.at, order.ended):
+                    yield f"{offer} was delivered, though {order} gave True"
+
+    def every_mail_ends(self):
+        recorded = {mail_id for mail_id, _ in self._history.records}
+        for act in self._of("send", "resend"):
+            if act.has_returned and act.result not in recorded:
+                yield f"{act} has no record"
+        for record in self._history.records.values():
+            if record.state in ("pending", "processing") and not self._was_replaced(record):
+                yield f"{_name(record)} has not ended"
+
+    def records_are_true(self):
+        for record in self._history.records.values():
+            if record.state == "sent" and "sent" not in record.recipients.values():
+                yield f"{_name(record)} went to nobody"
+            for address, outcome in record.recipients.items():
+                has_it = (record.id, record.subject, address) in self._has
+                if outcome == "sent" and not has_it:
+                    yield f"{_name(record)}, but the provider does not have it for {address}"
+                if outcome != "sent" and has_it and not record.may_have_arrived:
+                    yield f"{_name(record)} and in no doubt, but the provider has it for {address}"
+        for mail_id, subject, _ in sorted(self._has):
+            if (mail_id, subject) not in self._history.records:
+                yield f"{mail_id} {subject!r} was delivered, and has no record"
+
+    def endings_have_a_cause(self):
+        for record in (each for each in self._history.records.values() if each.subject):
+            mail = self._mail(record.id, record.subject)
+            if record.state == "cancelled" and not self._was_ordered(mail, record):
+                yield f"{_name(record)}, which nobody ordered"
+            if record.state == "expired" and not mail.content.expires_at:
+                yield f"{_name(record)}, and had no expiry"
+            was_offered = any(offer.mail_id == record.id for offer in self._history.offers)
+            if record.state == "failed" and not (was_offered or record.may_have_arrived):
+                yield f"{_name(record)} without a relay call: {record.last_error}"
+
+    def keys_hold(self):
+        """A key gives one mail, and one more once its sender has cancelled that."""
+        sends = defaultdict(list)
+        for act in self._of("send"):
+            sends[act.key].append(act)
+        for key, acts in sends.items():
+            mail_id = next((act.result for act in acts if act.has_returned), None)
+            if key is None or mail_id is None or self._of("purge"):
+                continue
+            if len(subjects := {subject for each, subject, _ in self._has if each == mail_id}) > 1:
+                yield f"{key} gave {sorted(subjects)}"
+            cancels = [act for act in self._of("cancel") if act.id == mail_id and act.result is not False]
+            last = max(cancels, key=lambda act: act.ended, default=None)
+            if not (last and last.frees_key and last.result is True):
+                continue
+            (record,) = (each for each in self._history.remaining if each.id == mail_id)
+            is_new = record.subject and self._contents[record.subject].ended > last.began
+            if not is_new and any(act.has_returned and act.began >= last.ended for act in acts):
+                yield f"{key} was freed and used again, but {_name(record)}"
+
+    def campaigns_mail_once(self):
+        copies = defaultdict(list)
+        for offer in self._history.delivered:
+            if campaign := self._mail(offer.mail_id, offer.subject).campaign:
+                copies[campaign, offer.address].append(offer)
+        for (campaign, address), offers in copies.items():
+            if len({(offer.mail_id, offer.subject) for offer in offers}) > 1:
+                yield f"{address} got two versions of {campaign}: {offers}"
+            elif self._is_batching and len(offers) > 1 and offers[-1].at - offers[0].at < 86400:
+                yield f"{address} got two copies of {campaign} from a provider that drops repeats: {offers}"
+        for key in self._history.changed_requests:
+            yield f"the batch {key} was repeated with other content"
+
+    def last_runs_leave_nobody_out(self):
+        for run in (act for act in self._of("send_campaign") if act.is_last):
+            if not run.has_returned:
+                if not (self._of("purge") and "purged" in str(run.result)):
+                    yield f"{run} raised {run.result!r}"
+                continue
+            records = [each for each in self._history.remaining if each.campaign == run.campaign]
+            addresses = {address for record in records for address in record.recipients}
+            if (total := self._history.totals[run.campaign]) != len(addresses):
+                yield f"{run.campaign} has {len(addresses)} people, and a total of {total}"
+            for address in PEOPLE:
+                own = [record for record in records if address in record.recipients]
+                has_it = any((record.id, record.subject, address) in self._has for record in own)
+                if not (has_it or address in run.result.in_doubt or self._is_excused(run, address, own)):
+                    yield f"{run} left out {address}, who has {[_name(record) for record in own]}"
+
+    def doubt_is_bounded(self):
+        """A worker that dies or loses its leases leaves one mail in doubt for each thread, and none in a batch."""
+        scenario, history = self._scenario, self._history
+        in_doubt = {each.id for each in history.records.values() if each.campaign and each.may_have_arrived}
+        in_doubt -= history.unanswered
+        if self._is_batching and not history.has_slept_for_days:
+            for mail_id in sorted(in_doubt - history.left_out_of_a_batch):
+                yield f"{mail_id} is in doubt, and went only in batches"
+        if self._is_batching:
+            in_doubt &= history.left_out_of_a_batch
+        allowed = sum(min(scenario.threads, len(leased & in_doubt)) for leased in history.crashes)
+        allowed += scenario.threads * sum(len(scenario.faults.upsets[worker]) for worker in scenario.workers)
+        if len(in_doubt) > allowed:
+            yield f"{sorted(in_doubt)} are in doubt, where {allowed} may be"
+        for run in (act for act in self._of("send_campaign") if act.is_last and act.has_returned):
+            for address in run.result.in_doubt:
+                own = [
+                    each for each in history.remaining if each.campaign == run.campaign and address in each.recipients
+                ]
+                if not any(record.may_have_arrived or record.state == "sent" for record in own):
+                    yield f"{run} named {address}, who has {[_name(record) for record in own]}"
+
+    def _offers(self):
+        offers = (offer for offer in self._history.offers if not offer.is_repeat_of_a_batch)
+        return ((offer, self._mail(offer.mail_id, offer.subject)) for offer in offers)
+
+    def _old_orders(self, verb, now):
+        return [act for act in self._of(verb) if act.has_returned and act.ended < now - OBEYED_AFTER]
+
+    def _mail(self, mail_id, subject):
+        content, record = self._contents[subject], self._history.records.get((mail_id, subject))
+        to = tuple(record.recipients if record else content.to)
+        resends = self._of("resend")
+        if origin := next((act for act in resends if act.result == mail_id), None):
+            return Mail(mail_id, content, origin, to)
+        is_original = bool(record and record.campaign) if content.campaign else content.result == mail_id
+        unknown = [act for act in resends if not act.has_returned]
+        if is_original or not unknown or (content.key and not _is_by_time(mail_id)):
+            return Mail(mail_id, content, content, to)
+        # The act that queued it got no answer, and may have been any of these.
+        ended = max(act.ended for act in (content, *unknown))
+        return Mail(mail_id, content, Act("resend", {}, None, content.began, ended), to)
+
+    def _was_ordered(self, mail, record):
+        since = mail.origin.began
+        by_id = [act for act in self._of("cancel") if act.id == mail.id]
+        freed_at = max(
+            (act.began for act in by_id if act.frees_key and act.result is True and act.ended <= since), default=0
+        )
+        orders = [act for act in self._of("cancel_matching") if mail.matches(act)]
+        orders += [act for act in self._of("cancel_campaign") if act.campaign == mail.campaign]
+        return (
+            any(act.ended > since for act in (*orders, *by_id))
+            or any(
+                act.ended > freed_at and not (act.frees_key and act.result is True)
+                for act in by_id
+                if act.result is not False
+            )
+            or all(self._may_be_suppressed(address, since, mail) for address in record.recipients)
+        )
+
+    def _may_be_suppressed(self, address, since, mail=None):
+        """Tell whether a worker may rightly have taken the address for suppressed, at any time after `since`."""
+        lifts = [act for act in self._old_orders("unsuppress", since) if act.to == address]
+        return any(
+            order.to == address
+            and (mail is None or mail.is_stopped_by(order))
+            and not any(lift.began >= order.ended for lift in lifts)
+            for order in self._of("suppress")
+        )
+
+    def _is_excused(self, run, address, records):
+        """A run skips the suppressed, and those whose mail since the campaign's last cancel has ended otherwise."""
+        if self._may_be_suppressed(address, run.began):
+            return True
+        cancels = [act for act in self._of("cancel_campaign") if act.campaign == run.campaign and act.has_returned]
+        for record in records:
+            origin = self._contents[record.subject]
+            is_open = not any(min(origin.read_at or [origin.ended]) <= act.began for act in cancels)
+            if is_open and record.state in ("failed", "expired"):
+                return True
+            mail = self._mail(record.id, record.subject)
+            others = [act for act in self._of("cancel_matching") if mail.matches(act)]
+            others += [act for act in self._of("cancel") if act.id == record.id]
+            was_stopped = any(act.ended > origin.began for act in others)
+            if (
+                is_open
+                and record.state == "cancelled"
+                and (was_stopped or self._may_be_suppressed(address, origin.began))
+            ):
+                return True
+        return False
+
+    def _was_replaced(self, record):
+        """A new mail under a freed key takes the place of the old one's record."""
+        return any(act.id == record.id and act.frees_key for act in self._of("cancel")) and (
+            record not in self._history.remaining
+        )
+
+
+def _any_between(acts, first, last):
+    return any(act.ended >= first and act.began <= last for act in acts)
+
+
+def _is_by_time(mail_id):
+    return mail_id.startswith("01b")
+
+
+def _name(record):
+    return f"{record.id} {record.subject!r} is {record.state}"
