@@ -126,7 +126,7 @@ def test_send_many_stores_as_it_reads(client):
     def messages():
         for number in count():
             if number == 600:
-                assert client._store.backlog().waiting["normal"] == 500
+                assert client._store.records.backlog().waiting["normal"] == 500
                 return
             yield mail(subject=str(number))
 
@@ -141,7 +141,7 @@ def test_an_error_in_send_many_carries_the_ids_of_all_before_it(store_url, queue
             client.send_many(
                 mail(to=address) for address in ("a@example.com", "b@example.com", "nobody", "c@example.com")
             )
-        assert len(caught.value.ids) == client._store.backlog().waiting["normal"] == 2
+        assert len(caught.value.ids) == client._store.records.backlog().waiting["normal"] == 2
 
 
 def test_the_event_loop_runs_while_send_async_waits_for_the_store(azure_proxy, azure_url, queue):

@@ -34,7 +34,8 @@ def test_dispatch_names_no_provider_or_store():
 
 
 def test_the_rules_are_pure():
-    pure = ("dispatch.breaker", "dispatch.suspicion", "dispatch.policy", "dispatch.rounds", "model.transitions")
+    pure = ("dispatch.routing.breaker", "dispatch.routing.suspicion", "model.transitions")
+    pure += tuple(name.removeprefix("cloudmail.") for name in MODULES if ".dispatch.rules." in name)
     for module in pure:
         text = MODULES[f"cloudmail.{module}"].read_text(encoding="utf-8")
         assert not re.search(r"(?m)^(import|from) (time|datetime|random|threading|logging)\b", text), module

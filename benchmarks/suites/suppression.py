@@ -36,7 +36,7 @@ def long_list(plan, report):
 
 def _fill(url, count):
     with closing(open_store(url, "cloudmail")) as store:
-        store.setup()
+        store.maintenance.setup()
         began_at = time.monotonic()
         suppressions.add(store.documents, (f"gone.{n}@customer.example" for n in range(count)), "manual", time.time())
         return time.monotonic() - began_at

@@ -10,14 +10,14 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from cloudmail import settings
-from cloudmail.dispatch.options import Options
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.features import content, controls, erasure, events, finding, queues, reports, resending, suppressions
-from cloudmail.features.campaigns import cleanup, registry, steering
+from cloudmail.features.campaigns import registry, steering
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.finding import Cause
 from cloudmail.features.links import cleanup as links
+from cloudmail.features.maintenance import DEFAULT_RETENTION, DEFAULT_VISIBILITY_TIMEOUT, Plan, run_chores
 from cloudmail.features.stats import QueueStats, read_stats
 from cloudmail.features.suppressions import REASONS, Reason, Suppression
 from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
@@ -273,37 +273,38 @@ class EmailAdmin:
     def purge(
         self, older_than: Duration, *, failed: bool = False, visibility_timeout: Duration | None = None
     ) -> PurgeResult:
-        """Delete the records of mail that ended long ago, orphaned blobs, and expired bodies and files.
+        """Do a worker's chores: delete the records of mail that ended long ago, and all else that is past its time.
 
         Failed mail goes only with `failed`. On Azure it may wait for one `visibility_timeout`, the dispatchers' own.
         """
-        age = setting("older_than", older_than, settings.seconds, Options.retention)
-        timeout = setting("visibility_timeout", visibility_timeout, settings.seconds, Options.visibility_timeout)
+        age = setting("older_than", older_than, settings.seconds, DEFAULT_RETENTION)
+        timeout = setting("visibility_timeout", visibility_timeout, settings.seconds, DEFAULT_VISIBILITY_TIMEOUT)
 
         def outwait_leases() -> bool:
             logger.info("Waiting %g s, until any message that a worker holds is visible again.", timeout)
             time.sleep(timeout)
             return True
 
-        had_records = links.claims_with_records(self._store)
-        batches = list(self._store.purge(age, failed=failed, outwait_leases=outwait_leases))
-        if self._has_ledger:
-            list(events.purge(self._store, time.time() - age))
-            cleanup.clean_up(self._store, time.time())
-        bodies = sum(self._store.contents.delete_expired(time.time()))
-        bodies += links.clean_up(self._store, time.time(), dropped=had_records)
+        plan = Plan(
+            now=time.time(),
+            retention=age,
+            outwait_leases=outwait_leases,
+            takes_failed_mail=failed,
+            has_ledger=self._has_ledger,
+        )
+        batches = list(run_chores(self._store, plan))
         return PurgeResult(
             records=sum(batch.records for batch in batches),
-            blobs=sum(batch.blobs for batch in batches) + bodies,
+            blobs=sum(batch.blobs for batch in batches),
             notes=tuple(batch.note for batch in batches if batch.note),
         )
 
     def setup(self) -> None:
         """Create what the store needs, upgrade one that an earlier release made, and index this queue's records."""
-        self._store.setup()
+        self._store.maintenance.setup()
         if self._has_ledger:
             queues.register(self._store)
-        if count := sum(self._store.index_all()):
+        if count := sum(self._store.maintenance.index_all()):
             logger.info("Indexed %s records.", f"{count:,}")
 
     def close(self) -> None:
@@ -335,7 +336,7 @@ class EmailAdmin:
 
     def _record(self, mail_id: str) -> MailRecord | None:
         has_one = self._has_ledger or not ids.is_tracked(mail_id)
-        return self._store.status(mail_id) if has_one else None
+        return self._store.records.get(mail_id) if has_one else None
 
 
 def _email(name: str, address: AddressLike | None) -> str | None:

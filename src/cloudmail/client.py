@@ -113,7 +113,7 @@ class EmailClient:
         try:
             with send_span(self._queue) as trace:
                 mails = (self._packer.pack(message, options, key_of(message), trace) for message in messages)
-                for group in in_groups(mails, self._store.put_size):
+                for group in in_groups(mails, self._store.waiting.put_size):
                     self._put(group, transaction)
                     stored += (mail.header.id for mail in group)
         except CloudMailError as error:
@@ -178,7 +178,9 @@ class EmailClient:
             return False
         if transaction is None:
             return links.cancel(self._store, id, frees_key=True)
-        return self._store.cancel(id, frees_key=True, transaction=transaction)  # Housekeeping deletes its files.
+        return self._store.records.cancel(
+            id, frees_key=True, transaction=transaction
+        )  # Housekeeping deletes its files.
 
     def setup(self) -> None:
         """Create what the store needs, and upgrade one that an earlier release made.
@@ -186,7 +188,7 @@ class EmailClient:
         Any other call does so too when it must, except inside a `transaction=`.
         """
         if capturing.outbox is None:
-            self._store.setup()
+            self._store.maintenance.setup()
             if self._has_ledger:
                 with suppress(StoreError):  # A sender's role need not allow it.
                     queues.register(self._store)
@@ -205,4 +207,4 @@ class EmailClient:
 
     def _put(self, mails: list[StoredMail], transaction: object) -> None:
         if capturing.outbox is None:
-            self._store.put(mails, transaction)
+            self._store.waiting.put(mails, transaction)

@@ -1,6 +1,6 @@
 """OpenTelemetry spans from `send()` to the relay call, where the `otel` extra is installed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
@@ -27,18 +27,20 @@ def send_span(queue: str) -> Iterator[dict[str, str]]:
 
 
 @contextmanager
-def relay_span(mail_id: str, carrier: dict[str, str]) -> Iterator[None]:
+def relay_span(mail_ids: Sequence[str], carrier: dict[str, str]) -> Iterator[None]:
+    """Trace one relay call, for one mail or a batch."""
     if not _is_on():
         yield
         return
     from opentelemetry.trace import SpanKind, StatusCode
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+    name, value = ("message.id", mail_ids[0]) if len(mail_ids) == 1 else ("batch.message_count", len(mail_ids))
     with _tracer().start_as_current_span(
         "cloudmail relay",
         context=TraceContextTextMapPropagator().extract(carrier),
         kind=SpanKind.CONSUMER,
-        attributes={"messaging.system": "cloudmail", "messaging.message.id": mail_id},
+        attributes={"messaging.system": "cloudmail", f"messaging.{name}": value},
         record_exception=False,  # A relay's own exception may quote a secret, so only its type is kept.
         set_status_on_exception=False,
     ) as span:

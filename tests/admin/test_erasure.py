@@ -13,7 +13,7 @@ import pytest
 
 from cloudmail import EmailClient, PermanentRelayError, RelayResult, TransientRelayError
 from cloudmail.features import controls
-from cloudmail.features.retirement import retire_rules
+from cloudmail.features.maintenance import retire_rules
 from cloudmail.stores.sql import schema
 from tests.dispatch.rig import ANN, BOB, Rig, about, large_mail, mail
 from tests.stores.rig import DAY

@@ -54,7 +54,7 @@ def test_every_filter_finds_the_same_before_and_after_indexing(any_rig, admin, r
     ids += [send(3, tags={"a": "1", "b": "%"}), send(4, to=EVA)]
     any_rig.drain(relay)
     ids.append(any_rig.client.send(mail(tags={"a": "1"}), send_at=timedelta(days=1)))
-    any_rig.store.receive("normal", 32, 60)
+    any_rig.store.waiting.receive("normal", 32, 60)
     expected = [
         ({}, [5, 4, 3, 2, 1, 0]),
         ({"limit": 2}, [5, 4]),
@@ -160,7 +160,7 @@ def test_rows_of_the_release_are_found_before_and_after_setup(ledger, spans):
     with EmailAdmin(rig.url, queue=rig.queue) as admin:
         assert ids_of(admin.records(to=ANN)) == ids_of(admin.records()) == new + old
         admin.setup()
-        assert sum(rig.store.index_all()) == 0
+        assert sum(rig.store.maintenance.index_all()) == 0
         found = []
         assert spans(lambda: found.extend(ids_of(admin.records(to=ANN)) + ids_of(admin.records())))[0] > 0
         assert found == 2 * (new + old)

@@ -16,7 +16,7 @@ from cloudmail import (
     StoreError,
 )
 from cloudmail.features import controls
-from cloudmail.features.retirement import retire_rules
+from cloudmail.features.maintenance import retire_rules
 from cloudmail.stores.sql.lease import SqlLease
 from tests.dispatch.rig import ANN, BOB, PATIENCE, Rig, large_mail, logged, mail, wait_for_line
 from tests.golden.files import FIRST, restore_sql

@@ -5,7 +5,7 @@ import time
 from importlib import metadata
 
 from cloudmail import PermanentRelayError, RelayUnavailableError
-from cloudmail.dispatch import upkeep
+from cloudmail.dispatch.options import Timings
 from cloudmail.features import workers
 from cloudmail.features.documents import keys
 from tests.dispatch.rig import about
@@ -13,9 +13,8 @@ from tests.stores.rig import DAY, HOUR
 from tests.support.waiting import wait_until
 
 
-def test_a_worker_reports_itself_and_its_relays_until_it_stops(any_rig, admin, relay, monkeypatch):
-    monkeypatch.setattr(upkeep, "_TICK", 0.1)
-    dispatcher = any_rig.start(relay)
+def test_a_worker_reports_itself_and_its_relays_until_it_stops(any_rig, admin, relay):
+    dispatcher = any_rig.start(relay, _timings=Timings(tick=0.1))
     [worker] = wait_until(lambda: admin.stats().workers)
     assert (worker.pid, worker.version, worker.relays[0].paused) == (os.getpid(), metadata.version("cloudmail"), None)
     relay.on(RelayUnavailableError("ann@example.com may not log in"))

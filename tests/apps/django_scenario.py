@@ -28,7 +28,7 @@ def send(subject, to="pat@example.com", **options):
 
 
 def waiting():
-    return sum(EmailClient()._store.backlog().waiting.values())
+    return sum(EmailClient()._store.records.backlog().waiting.values())
 
 
 def backend(**options):
@@ -75,7 +75,7 @@ assert mail.EmailMessage("yes: odd addresses", "text", "Acme, Inc. <app@web-1>",
 
 elsewhere = [mail.EmailMessage("no: another queue", "text", to=["pat@example.com"]), mail.EmailMessage("no recipient")]
 assert backend(queue="other", priority="low").send_messages(elsewhere) == 1
-assert EmailClient(queue="other")._store.backlog().waiting["low"] == 1
+assert EmailClient(queue="other")._store.records.backlog().waiting["low"] == 1
 assert raises(StoreError, lambda: backend(store="sqlite:///no/folder.db").send_messages(elsewhere))
 assert backend(store="sqlite:///no/folder.db", fail_silently=True).send_messages(elsewhere) == 0
 

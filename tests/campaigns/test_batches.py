@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from cloudmail import Attachment, ResendRelay
+from cloudmail.dispatch.options import Timings
 from cloudmail.features.campaigns import batches
 from tests.campaigns.lists import NAME, counts, news, person
 from tests.dispatch.rig import ANN, PATIENCE, mail
@@ -36,8 +37,8 @@ def leave_unanswered(rig, server, **options):
     assert rig.drain(RESEND, retry_delay=2).deferred == 5
 
 
-def run_to_the_end(rig, admin, relay=RESEND):
-    rig.start(relay, retry_delay=0.2)
+def run_to_the_end(rig, admin, relay=RESEND, **options):
+    rig.start(relay, retry_delay=0.2, **options)
     wait_until(lambda: not counts(admin).keys() & {"pending", "processing"}, PATIENCE, 0.1)
 
 
@@ -132,12 +133,9 @@ def test_a_batch_that_was_surely_not_sent_fails_over_whole(rig, resend_server, s
     assert (rig.drain([RESEND, smtp.url]).sent, len(smtp.mails), sizes(resend_server)) == (20, 20, [20])
 
 
-def test_after_a_day_an_unanswered_batch_fails_as_maybe_delivered(
-    rig, sqlite_admin, resend_server, monkeypatch, no_worker_runs
-):
+def test_after_a_day_an_unanswered_batch_fails_as_maybe_delivered(rig, sqlite_admin, resend_server, no_worker_runs):
     leave_unanswered(rig, resend_server)
-    monkeypatch.setattr(batches, "_REPEATABLE_FOR", -5)
-    run_to_the_end(rig, sqlite_admin)
+    run_to_the_end(rig, sqlite_admin, _timings=Timings(batch_repeatable_for=-5))
     assert {(each.state, each.last_error[:23]) for each in sqlite_admin.records()} == {
         ("failed", "may have been delivered")
     }

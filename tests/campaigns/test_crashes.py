@@ -80,6 +80,6 @@ def test_after_kills_it_goes_on_in_batches(any_rig, admin, resend_server):
 
 def test_a_receive_whose_answer_is_lost_leaves_no_doubt(any_rig, admin):
     any_rig.client.send_campaign(NAME, news(5))
-    any_rig.store.receive("low", 32, 0.01)
-    leases = wait_until(lambda: any_rig.store.receive("low", 32, 60).leases)
+    any_rig.store.waiting.receive("low", 32, 0.01)
+    leases = wait_until(lambda: any_rig.store.waiting.receive("low", 32, 60).leases)
     assert {(each.header.progress.may_have_arrived, each.header.progress.crashes) for each in leases} == {(False, 0)}

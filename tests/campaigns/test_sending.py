@@ -107,7 +107,7 @@ def test_a_shared_attachment_is_stored_once_and_goes_when_no_mail_needs_it(any_r
         *(mail(to=to, attachments=[file, BROCHURE]) for to, file in zip((ANN, BOB), own, strict=True)),
     ]
     any_rig.client.send_campaign(NAME, messages)
-    stored = [len(any_rig.store.payload(record.id).payload) for record in admin.records()]
+    stored = [len(any_rig.store.records.payload(record.id).payload) for record in admin.records()]
     assert (sum(stored) < 300_000, len(list(any_rig.store.contents.ids()))) == (True, 1)
     relay.on(PermanentRelayError("550 No"), when=lambda outgoing: outgoing.recipients == (BOB,), times=1)
     any_rig.drain(relay)

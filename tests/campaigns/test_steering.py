@@ -1,6 +1,7 @@
 """Stop, fix, go on."""
 
 import json
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from cloudmail import CloudMailError, ConfigurationError, NoAnswerError, PermanentRelayError, StoreError
-from cloudmail.dispatch import upkeep
-from cloudmail.features.campaigns import sending
+from cloudmail.dispatch.options import Timings
 from cloudmail.stores.azure import bundle
 from tests.campaigns.lists import NAME, copies, counts, news, person
 from tests.dispatch.rig import PATIENCE, about
@@ -45,10 +45,10 @@ def test_a_paused_campaign_waits_while_other_mail_goes(any_rig, admin, relay):
 def test_a_pause_stops_mail_that_a_worker_holds(any_rig, admin, relay, gate):
     any_rig.client.send_campaign(NAME, news(20))
     relay.on(gate, times=1)
-    gates = any_rig.start(relay, threads=1)._runtime.gates
+    orders = any_rig.start(relay, threads=1)._runtime.orders
     relay.wait_for_calls(1)
     admin.pause(campaign=NAME)
-    wait_until(lambda: gates.controls.paused_campaigns)
+    wait_until(lambda: orders.controls.paused_campaigns)
     gate.open()
     wait_until(lambda: counts(admin) == {"sent": 1, "pending": 19}, PATIENCE, 0.2)
     admin.resume(campaign=NAME)
@@ -58,8 +58,7 @@ def test_a_pause_stops_mail_that_a_worker_holds(any_rig, admin, relay, gate):
 
 @pytest.mark.parametrize("meanwhile", ["resumed again", "the store fails"])
 def test_a_worker_loses_no_wake_up_of_a_campaign(rig, relay, monkeypatch, meanwhile):
-    monkeypatch.setattr(upkeep, "_TICK", 0.1)
-    runtime = rig.start(relay)._runtime
+    runtime = rig.start(relay, _timings=Timings(tick=0.1))._runtime
     woken = []
 
     def wake(campaign):
@@ -68,10 +67,10 @@ def test_a_worker_loses_no_wake_up_of_a_campaign(rig, relay, monkeypatch, meanwh
             return
         if meanwhile == "the store fails":
             raise StoreError("away")
-        runtime.gates.resumed.add(campaign)
+        runtime.orders.resumed.add(campaign)
 
     monkeypatch.setattr(runtime.store.members, "wake", wake)
-    runtime.gates.resumed.add(NAME)
+    runtime.orders.resumed.add(NAME)
     wait_until(lambda: woken == [NAME, NAME], what="the second wake-up")
 
 
@@ -109,21 +108,17 @@ def test_nobody_gets_both_while_workers_are_running(any_rig, admin, relay):
     assert (result.queued, result.in_doubt, counts(admin)) == (relay.accepted.count("New"), (), {"sent": 120})
 
 
-def test_a_new_run_waits_for_mail_in_flight_and_then_gives_up(
-    rig, sqlite_admin, relay, gate, no_worker_runs, monkeypatch
-):
+def test_a_new_run_waits_for_a_call_under_way(rig, sqlite_admin, relay, gate, no_worker_runs):
     rig.client.send_campaign(NAME, news(1, "Old"))
     relay.on(gate, times=1)
     rig.start(relay)
     relay.wait_for_calls(1)
     sqlite_admin.cancel_matching(campaign=NAME)
-    with monkeypatch.context() as patch, pytest.raises(CloudMailError, match="still in flight"):  # noqa: PT012
-        patch.setattr(sending, "WAIT_FOR_FLIGHT", 0)
-        rig.client.send_campaign(NAME, news(2, "New"))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(rig.client.send_campaign, NAME, news(2, "New"))
+        time.sleep(1.5)
         gate.open()
-    assert (running.result().queued, running.result().skipped) == (1, 1)
+    assert (running.result().queued, running.result().skipped, running.result().in_doubt) == (1, 1, ())
 
 
 def test_a_sender_stops_when_its_campaign_is_cancelled(rig, sqlite_admin, relay):

@@ -130,7 +130,7 @@ class Trial(ExitStack):
                 wait_until(self._is_empty, planned_at - time.time() + PATIENCE, 0.1)
                 return
             except AssertionError:
-                waiting = list(self._observer._store.records(Query(is_waiting=True)))
+                waiting = list(self._observer._store.records.find(Query(is_waiting=True)))
             latest = max(
                 (record.next_attempt_at.timestamp() for record in waiting if record.next_attempt_at), default=0
             )
@@ -153,7 +153,7 @@ class Trial(ExitStack):
             lost=sum(number not in copies for number in range(self.stored)),
             duplicated=sum(len(each) - 1 for each in copies.values()),
             allowed=allowed,
-            failed=self._observer._store.count_failed() - in_doubt,
+            failed=self._observer._store.records.count_failed() - in_doubt,
             remarks=self.remarks,
         )
 
@@ -173,7 +173,7 @@ class Trial(ExitStack):
 
     def _is_empty(self):
         try:
-            return not any(self._observer._store.backlog().waiting.values())
+            return not any(self._observer._store.records.backlog().waiting.values())
         except StoreError:
             return False
 
@@ -185,7 +185,7 @@ class Trial(ExitStack):
 
     def _inspect_records_and_logs(self):
         """Returns how many mails have rightly failed as possibly delivered."""
-        records = list(self._observer._store.records(Query()))
+        records = list(self._observer._store.records.find(Query()))
         recorded = sum(record.state is MailState.SENT for record in records)
         in_doubt = sum(
             int(record.subject) in self.in_doubt and record.last_error.startswith("may have been delivered")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cloudmail import EmailDispatcher, StoreError
-from cloudmail.stores.sql.store import SqlStore
+from cloudmail.stores.sql.queue import SqlQueue
 
 SEND = ("send", "--from", "app@example.com", "--template", "hello", "--templates", "mails", "--csv", "people.csv")
 ON_AZURE_WITHOUT_LEDGER = {"CLOUDMAIL_STORE": "UseDevelopmentStorage=true", "CLOUDMAIL_LEDGER": "false"}
@@ -149,7 +149,7 @@ def test_a_template_can_spell_a_heading_with_combining_marks(cli):
 
 def test_a_second_run_after_an_interruption_mails_nobody_twice(cli, monkeypatch):
     many(450)
-    real_put, calls = SqlStore.put, []
+    real_put, calls = SqlQueue.put, []
 
     def put_then_lose_the_answer(*arguments):
         real_put(*arguments)
@@ -158,7 +158,7 @@ def test_a_second_run_after_an_interruption_mails_nobody_twice(cli, monkeypatch)
             raise StoreError("the store went away")
 
     with monkeypatch.context() as patch:
-        patch.setattr(SqlStore, "put", put_then_lose_the_answer)
+        patch.setattr(SqlQueue, "put", put_then_lose_the_answer)
         assert "at least 200 of 450" in cli(*SEND, "--idempotency-key", "spring", code=1).stderr
     people(Path("people.csv").read_text().upper())
     cli(*SEND, "--idempotency-key", "spring")

@@ -132,7 +132,9 @@ def test_a_bad_search_is_explained_and_keeps_the_form(sqlite_web, query):
 def test_paging_shows_each_mail_once_though_times_tie_and_mail_arrives(web, any_rig, relay, monkeypatch):
     monkeypatch.setattr(search, "PAGE", 3)
     for number, time in enumerate(1.7e9 + each for each in (0, 1e-6, 1, 1, 1, 1, 1, 1, 1, 2.0000005, 3)):
-        any_rig.store.put([pack(mail(str(number)), new_id(time), Options("normal", None, None, "now"), time, 9999, {})])
+        any_rig.store.waiting.put(
+            [pack(mail(str(number)), new_id(time), Options("normal", None, None, "now"), time, 9999, {})]
+        )
     any_rig.drain(relay)
     page, seen = web.get("/mail"), []
     any_rig.send("New")

@@ -112,7 +112,7 @@ class Rig:
         return [self.record(mail_id) for mail_id in ids]
 
     def waiting(self):
-        return sum(self.store.backlog().waiting.values())
+        return sum(self.store.records.backlog().waiting.values())
 
     def __enter__(self):
         return self

@@ -2,11 +2,11 @@
 
 import math
 
-from cloudmail.dispatch.breaker import CircuitBreaker
+from cloudmail.dispatch.routing.breaker import CircuitBreaker
 
 
 def opened(retry_after=None):
-    breaker = CircuitBreaker()
+    breaker = CircuitBreaker(0.25, 60)
     breaker.open("first", "down", retry_after, 0, is_probe=False)
     return breaker
 

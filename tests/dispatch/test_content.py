@@ -46,7 +46,7 @@ def test_a_mail_whose_template_was_missing_can_be_retried(rig, relay, templates)
     mail_id = send_late(rig, name="Ann", seats=1)
     assert rig.drain(relay) == DrainResult(failed=1)
     assert "welcome" in rig.record(mail_id).last_error
-    rig.store.retry(mail_id)
+    rig.store.records.retry(mail_id)
     assert rig.drain(relay, templates=templates) == DrainResult(sent=1)
 
 

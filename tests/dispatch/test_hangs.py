@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cloudmail import DrainResult, MailMessage, RelayUnavailableError
-from cloudmail.dispatch import route
+from cloudmail.dispatch.options import Timings
 from tests.dispatch.rig import ANN, PATIENCE, logged, wait_for_line
 from tests.support.script import delay
 from tests.support.waiting import wait_until
@@ -60,11 +60,10 @@ def test_a_users_relay_that_wakes_late_cannot_get_the_mails_bytes(rig, relay, ga
     assert (sent, rig.state(mail_id)) == ([], "pending")
 
 
-def test_a_users_relay_that_never_returns_gets_only_so_many_threads(rig, relay, gate, monkeypatch):
-    monkeypatch.setattr(route, "MAX_STUCK_CALLS", 3)
+def test_a_users_relay_that_never_returns_gets_only_so_many_threads(rig, relay, gate):
     stuck = relay.on(gate)
     ids = rig.send_many(20)
-    dispatcher = rig.start(relay, threads=1, relay_timeout=0.1, retry_delay=0.1)
+    dispatcher = rig.start(relay, threads=1, relay_timeout=0.1, retry_delay=0.1, _timings=Timings(most_stuck_calls=3))
     with pytest.raises(RelayUnavailableError, match="3 calls to it have never returned"):
         dispatcher.drain(PATIENCE)
     assert (len(relay.calls), dispatcher._runtime.why_not_alive()) == (3, "every relay is stuck in calls")
@@ -73,11 +72,10 @@ def test_a_users_relay_that_never_returns_gets_only_so_many_threads(rig, relay, 
     rig.wait_for("sent", *ids)
 
 
-def test_the_default_time_limit_leaves_room_for_the_relays_own(rig, smtp, monkeypatch):
-    monkeypatch.setattr("cloudmail.dispatch.options._USUAL_TIME_LIMIT", 0.1)
+def test_the_default_time_limit_leaves_room_for_the_relays_own(rig, smtp):
     smtp.on("dot", delay(0.5))
     rig.send()
-    assert (rig.drain(smtp.url), len(smtp.mails)) == (DrainResult(sent=1), 1)
+    assert (rig.drain(smtp.url, _timings=Timings(usual_time_limit=0.1)).sent, len(smtp.mails)) == (1, 1)
 
 
 def test_a_template_that_never_finishes_is_ended_and_fails_alone(rig, relay, caplog):
@@ -95,7 +93,7 @@ def test_a_template_that_never_finishes_is_ended_and_fails_alone(rig, relay, cap
 
 
 def test_a_fault_in_preparing_a_mail_counts_as_an_attempt_and_no_crash(rig, relay, monkeypatch):
-    monkeypatch.setattr("cloudmail.dispatch.preparing.open_payload", lambda *_: 1 / 0)
+    monkeypatch.setattr("cloudmail.dispatch.delivery.open_payload", lambda *_: 1 / 0)
     mail_id = rig.send()
     assert rig.drain(relay, retry_delay=0, max_attempts=2) == DrainResult(deferred=1, failed=1)
     assert rig.record(mail_id).last_error == "preparing the mail raised ZeroDivisionError"

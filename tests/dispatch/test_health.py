@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from cloudmail import ConfigurationError, PermanentRelayError, RelayUnavailableError, TransientRelayError
-from cloudmail.dispatch import runtime as run
+from cloudmail.dispatch.options import Timings
 from tests.dispatch.rig import PATIENCE, about, wait_for_line
 from tests.support.dispatchers import DispatcherProcess
 from tests.support.loopback import HOST, free_port, is_listening
@@ -76,10 +76,9 @@ def test_a_stores_outage_shows_and_is_no_reason_to_restart(any_rig, link, relay,
 
 
 def test_a_stuck_loop_is_unhealthy(rig, relay, port, gate, monkeypatch):
-    monkeypatch.setattr(run, "_STUCK_AFTER", 0.2)
-    dispatcher = rig.dispatcher(relay, health_port=port)
-    receive = dispatcher._store.receive
-    monkeypatch.setattr(dispatcher._store, "receive", lambda *arguments: gate(None) or receive(*arguments))
+    dispatcher = rig.dispatcher(relay, health_port=port, _timings=Timings(loop_stuck_after=0.2))
+    receive = dispatcher._store.waiting.receive
+    monkeypatch.setattr(dispatcher._store.waiting, "receive", lambda *arguments: gate(None) or receive(*arguments))
     dispatcher.start()
     wait_until(lambda: ask(port, "/healthz") == (503, "the loop is stuck\n"))
 

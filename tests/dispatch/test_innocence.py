@@ -4,14 +4,15 @@ import pytest
 
 from cloudmail import TransientRelayError
 from tests.dispatch.rig import PATIENCE, Relay
+from tests.stores.rig import Held
 from tests.support.dispatchers import DispatcherProcess
 from tests.support.script import Gate
 from tests.support.waiting import wait_until
 
 
 def take(rig):
-    [lease] = wait_until(lambda: rig.store.receive("normal", 1, 600).leases, PATIENCE, 0.1)
-    return lease
+    [lease] = wait_until(lambda: rig.store.waiting.receive("normal", 1, 600).leases, PATIENCE, 0.1)
+    return Held(rig.store, lease)
 
 
 def after_crashes(rig, count, alone=0):
@@ -51,7 +52,7 @@ def test_an_outage_that_lapses_the_lease_of_a_mail_handled_alone(any_rig, link, 
         dispatcher = any_rig.start(relay, url=link.url, visibility_timeout=1, retry_delay=0.1)
         gate.wait_for_arrival()
         link.cut()
-        wait_until(lambda: dispatcher._runtime.scheduler.running()[0].mail.share_left < 0)
+        wait_until(lambda: dispatcher._runtime.scheduler.jobs()[0].mails[0].share_left < 0)
     wait_until(lambda: "the store is unavailable" in caplog.text, PATIENCE)
     link.restore()
     any_rig.wait_for("sent", mail_id)

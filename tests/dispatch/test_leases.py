@@ -15,7 +15,7 @@ LEASE = 3
 def assert_hidden_for_longer_than_a_lease(rig):
     until = time.monotonic() + 1.3 * LEASE
     while time.monotonic() < until:
-        assert not rig.store.receive("normal", 32, LEASE).leases
+        assert not rig.store.waiting.receive("normal", 32, LEASE).leases
         time.sleep(0.1)
 
 
@@ -75,7 +75,7 @@ def test_no_relay_call_starts_on_a_lease_that_lapsed_while_the_mail_was_loading(
     slow = azure_rig.start(relay, url=azure_proxy.connection_string, visibility_timeout=1)
     gate.wait_for_arrival()
     azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "queue")
-    [lease] = wait_until(lambda: azure_rig.store.receive("normal", 1, 600).leases)
+    [lease] = wait_until(lambda: azure_rig.store.waiting.receive("normal", 1, 600).leases)
     assert lease.header.id == mail_id
 
     azure_proxy.heal()

@@ -12,7 +12,7 @@ from cloudmail import (
     SmtpRelay,
     TransientRelayError,
 )
-from cloudmail.dispatch import breaker
+from cloudmail.dispatch.options import Timings
 from tests.dispatch.rig import ANN, PATIENCE, Relay, about, logged, wait_for_line
 from tests.support.resend import error
 from tests.support.smtp import SmtpServer
@@ -95,13 +95,11 @@ def test_suspicion_outlives_the_process_and_an_acceptance_clears_it(any_rig, rel
     assert logged(caplog) == []
 
 
-def test_urgent_mail_that_was_never_tried_does_not_wait_for_the_next_probe(rig, relay, monkeypatch):
-    monkeypatch.setattr(breaker, "_FIRST_WAIT", 3600)
-    monkeypatch.setattr(breaker, "_LONGEST_WAIT", 3600)
+def test_urgent_mail_that_was_never_tried_does_not_wait_for_the_next_probe(rig, relay):
     down = relay.on(RelayUnavailableError("down"))
     tried = rig.send_many(2, priority="high")
     waiting = rig.send()
-    rig.start(relay, threads=1, retry_delay=0)
+    rig.start(relay, threads=1, retry_delay=0, _timings=Timings(probe_waits=(3600, 3600)))
     wait_until(lambda: all(rig.record(mail_id).last_error for mail_id in tried))
     down.cancel()
     rig.wait_for("sent", rig.send("Reset", priority="high"), waiting)

@@ -46,7 +46,7 @@ def assert_failed(rig, relay, reason):
     rig.send_many(3, "Good")
     assert rig.drain(relay) == DrainResult(sent=3, failed=1)
     assert relay.subjects == ["Good"] * 3
-    [record] = rig.store.records(Query(state=MailState.FAILED))
+    [record] = rig.store.records.find(Query(state=MailState.FAILED))
     assert reason in record.last_error
     assert rig.waiting() == 0
 
@@ -112,7 +112,7 @@ def test_a_newer_format_is_left_for_a_newer_dispatcher(any_rig, store_kind, requ
         execute(any_rig.url, f"UPDATE cloudmail_outbox SET format = {FORMAT + 1}")
     any_rig.send("Good")
     assert any_rig.drain(relay) == DrainResult(sent=1)
-    assert (any_rig.waiting(), any_rig.store.count_failed()) == (1, 0)
+    assert (any_rig.waiting(), any_rig.store.records.count_failed()) == (1, 0)
     assert all("newer" in line for line in logged(caplog))
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudmail.dispatch import policy
-from cloudmail.dispatch.answers import Answer, Kind
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.rounds import Round, Verdict, after_call
+from cloudmail.dispatch.rules import policy
+from cloudmail.dispatch.rules.answers import Answer, Kind
+from cloudmail.dispatch.rules.failover import Failover, Verdict, after_call
 from cloudmail.model.header import Header
 from cloudmail.model.progress import Progress
 
@@ -21,8 +21,8 @@ def header(outcomes="p", expires_at=None, **progress):
 
 def after(mail, answer, *, counts=True, drops_repeats=False, now=NOW, jitter=0, **options):
     verdict = Verdict(0, counts, drops_repeats=drops_repeats)
-    ended, progress = after_call(Round(), mail.progress, answer, verdict, relays=1)
-    return policy.after_round(mail.with_progress(progress), ended, Options(**options), now, jitter)
+    ended, progress = after_call(Failover(), mail.progress, answer, verdict, relays=1)
+    return policy.after_failover(mail.with_progress(progress), ended, Options(**options), now, jitter)
 
 
 def attempt(mail, jitter=0, **options):

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from cloudmail.dispatch.polling import PollSchedule
+from cloudmail.dispatch.rules.polling import PollSchedule
 from cloudmail.model.header import PRIORITIES
 
 
@@ -23,16 +23,16 @@ def longest_gap(made, priority, after):
 
 def test_an_idle_hour_stays_under_the_budget_even_just_after_a_start():
     documents_of_three_relays = 3 * 60
-    assert len(polls(PollSchedule(0), until=3600)) + documents_of_three_relays <= 10_800
+    assert len(polls(PollSchedule(0, 5), until=3600)) + documents_of_three_relays <= 10_800
 
 
 def test_a_busy_lane_is_asked_often_and_the_high_one_keeps_up():
-    made = polls(PollSchedule(0), until=60, has_mail=lambda priority, _: priority == "low")
+    made = polls(PollSchedule(0, 5), until=60, has_mail=lambda priority, _: priority == "low")
     assert [longest_gap(made, priority, after=30) for priority in PRIORITIES] == [0.25, 1, 0.05]
 
 
 def test_a_peek_brings_a_poll_forward_unless_that_lane_keeps_failing():
-    schedule = PollSchedule(0)
+    schedule = PollSchedule(0, 5)
     schedule.polled("high", 10, found_mail=False, expects_more=False)
     schedule.polled("low", 10, found_mail=False, expects_more=False)
     schedule.failed("normal", 10)

@@ -24,7 +24,7 @@ BROKEN_ACCOUNTS = pytest.mark.parametrize(
 
 def until_none_waits(rig):
     wait_until(lambda: not rig.waiting(), PATIENCE, 0.1)
-    assert rig.store.count_failed() == 0
+    assert rig.store.records.count_failed() == 0
 
 
 @BROKEN_ACCOUNTS

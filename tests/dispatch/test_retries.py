@@ -49,7 +49,7 @@ def test_a_mail_fails_when_its_attempts_run_out_and_can_be_retried(any_rig, rela
     assert any_rig.drain(relay, retry_delay=0, max_attempts=3) == DrainResult(deferred=2, failed=1)
     record = any_rig.record(mail_id)
     assert (record.state, record.attempts, record.last_error) == ("failed", 3, "OSError: no route")
-    assert any_rig.store.retry(mail_id)
+    assert any_rig.store.records.retry(mail_id)
     assert any_rig.drain(relay) == DrainResult(sent=1)
     assert relay.calls[-1].mail.as_bytes() == relay.calls[0].mail.as_bytes()
 

@@ -16,8 +16,8 @@ def test_mail_accepted_during_an_outage_is_recorded_afterwards_and_not_sent_agai
     link.cut()
     gate.open()
     wait_for_line(caplog, "the store is unavailable")
-    running = dispatcher._runtime.scheduler.running
-    wait_until(lambda: all(attempt.mail.share_left < 0 for attempt in running()), what="the leases to lapse")
+    running = dispatcher._runtime.scheduler.jobs
+    wait_until(lambda: all(job.mails[0].share_left < 0 for job in running()), what="the leases to lapse")
 
     link.restore()
     assert {record.attempts for record in any_rig.wait_for("sent", *ids)} == {1}

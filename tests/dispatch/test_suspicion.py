@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.dispatch.routing.suspicion import Suspicion
 
 HOUR = 3600
 

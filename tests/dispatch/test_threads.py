@@ -1,6 +1,7 @@
 """No thread dies silently, and none is held for ever."""
 
 import logging
+from operator import attrgetter
 
 import pytest
 
@@ -45,11 +46,15 @@ def break_once(monkeypatch, owner, name):
 
 @pytest.mark.parametrize(
     ("thread", "part", "method"),
-    [("intake", "_store", "receive"), ("worker", "_unrecorded", "added_to"), ("housekeeping", "_store", "purge")],
+    [
+        ("intake", "_store.waiting", "receive"),
+        ("worker", "_unrecorded", "added_to"),
+        ("housekeeping", "_store.maintenance", "purge"),
+    ],
 )
 def test_a_thread_that_meets_a_bug_says_so_and_carries_on(rig, relay, caplog, monkeypatch, thread, part, method):
     dispatcher = rig.dispatcher(relay, threads=1, visibility_timeout=1, retention=2)
-    break_once(monkeypatch, getattr(dispatcher, part), method)
+    break_once(monkeypatch, attrgetter(part)(dispatcher), method)
     rig.send()
     dispatcher.start()
     wait_for_line(caplog, f"cloudmail-{thread} met an unexpected RuntimeError")
@@ -86,6 +91,6 @@ def test_a_relay_that_cannot_be_closed_does_not_spoil_the_stop(rig, relay, caplo
 
 
 def test_a_drain_ends_when_receiving_keeps_meeting_a_bug(rig, relay, monkeypatch):
-    monkeypatch.setattr(type(rig.store), "receive", lambda *_: 1 / 0)
+    monkeypatch.setattr(type(rig.store.waiting), "receive", lambda *_: 1 / 0)
     with pytest.raises(StoreError, match="ZeroDivisionError"):
         rig.drain(relay)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cloudmail import DrainResult, RelayUnavailableError, TransientRelayError
-from cloudmail.dispatch import polling
+from cloudmail.dispatch.options import Timings
 from tests.dispatch.rig import PATIENCE, logged
 from tests.support.waiting import wait_until
 
@@ -120,9 +120,8 @@ def test_an_idle_dispatcher_writes_only_its_report_to_azure(azure_rig, azure_pro
 
 
 @pytest.mark.parametrize("store_kind", ["sqlite", "postgres"])
-def test_an_idle_dispatcher_notices_mail_without_its_polls(any_rig, relay, monkeypatch):
-    monkeypatch.setattr(polling, "_SAFETY_NET", 3600)
-    dispatcher = any_rig.start(relay)
+def test_an_idle_dispatcher_notices_mail_without_its_polls(any_rig, relay):
+    dispatcher = any_rig.start(relay, _timings=Timings(poll_despite_peeks=3600))
     wait_until(lambda: dispatcher._runtime.health.has_ever_answered)
     for priority in ("high", "normal", "low", "high"):
         any_rig.wait_for("sent", any_rig.send(priority=priority))
@@ -130,7 +129,7 @@ def test_an_idle_dispatcher_notices_mail_without_its_polls(any_rig, relay, monke
 
 def test_the_polls_carry_on_where_the_peek_fails(rig, relay, caplog):
     dispatcher = rig.dispatcher(relay)
-    dispatcher._store._due_priorities_query = "SELECT no_such_column"
+    dispatcher._store.waiting._due_priorities_query = "SELECT no_such_column"
     dispatcher.start()
     for _ in range(2):
         rig.wait_for("sent", rig.send())

@@ -185,7 +185,7 @@ def test_a_notice_needs_the_whole_message_id_and_reaches_every_queue(any_rig, st
         assert admin.report_bounce(complaint(record.message_id)) == admin.report_bounce(b"\0junk") == []
         assert list(admin.suppressions()) == []
         for _ in range(2):
-            sum(any_rig.store.index_new())
+            sum(any_rig.store.maintenance.index_new())
             assert tuple(admin.report_bounce(dsn(record.message_id))) == any_rig.record(record.id).events != ()
         assert [each.address for each in admin.suppressions()] == [ANN]
 

@@ -38,10 +38,10 @@ def test_a_suppression_stops_mail_that_was_already_queued(any_rig, admin, relay)
 
 
 def test_a_running_worker_follows_the_list(rig, sqlite_admin, relay):
-    gates = rig.start(relay)._runtime.gates
+    orders = rig.start(relay)._runtime.orders
     for change, state in ((sqlite_admin.suppress, "cancelled"), (sqlite_admin.unsuppress, "sent")):
         change(ANN)
-        wait_until(lambda: not gates.is_fresh)
+        wait_until(lambda: not orders.is_fresh)
         rig.wait_for(state, rig.send())
     assert len(relay.calls) == 1
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from cloudmail import Address, Attachment, MailMessage
-from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.dispatch.routing.suspicion import Suspicion
 from cloudmail.features.controls import Rule
 from cloudmail.features.limits import Usage
 from cloudmail.features.workers import Heartbeat, RelayReport

@@ -32,7 +32,7 @@ NOW = mails.NOW.timestamp()
 
 def put(rig, mail_id):
     options = Options("normal", mails.SEND_AT, mails.EXPIRES_AT, "dispatch")
-    rig.store.put([pack(mails.MAILS[mail_id], mail_id, options, NOW, 2**20, {"traceparent": "00-golden"})])
+    rig.store.waiting.put([pack(mails.MAILS[mail_id], mail_id, options, NOW, 2**20, {"traceparent": "00-golden"})])
 
 
 def fill(rig):
@@ -58,7 +58,7 @@ def fill(rig):
     workers.add_counts(rig.store.documents, mails.QUEUE, NOW // 3600 * 3600, {"sent": 1}, "0123456789abcdef.0")
     write(rig.store.documents, limits.key_of(mails.LIMITS), mails.USAGE)
     reports.record_by_id([rig.store], mails.SENT_ID, mails.BOUNCE, NOW)
-    sum(rig.store.index_new())
+    sum(rig.store.maintenance.index_new())
 
 
 def fill_campaign(url):

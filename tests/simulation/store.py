@@ -52,6 +52,7 @@ class MemoryStore:
     def __init__(self, clock):
         self.rows = {}
         self.documents = MemoryDocuments()
+        self.waiting = self
         self.clock = clock
         self._lanes = {priority: [] for priority in PRIORITIES}
         self._places = itertools.count(1)
@@ -84,6 +85,9 @@ class MemoryStore:
             leases.append(row.holder)
         return Received(leases, is_full=len(leases) == limit)
 
+    def settle(self, settlements):
+        return [each.lease.settle(Status(each.state, each.progress), each.seconds) for each in settlements]
+
 
 class MemoryLease:
     is_early = False
@@ -100,19 +104,15 @@ class MemoryLease:
     def load(self):
         return self._row.payload
 
-    def renew(self, seconds, progress=None):
-        self._settle(Status(MailState.PROCESSING, progress or self._row.header.progress), seconds)
+    def renew(self, seconds):
+        if not self.settle(self._row.status, seconds):
+            raise LeaseLostError
 
-    def release(self, progress, delay):
-        self._settle(Status(MailState.PENDING, progress), delay)
-
-    def finish(self, state, progress, summary=None):
-        self._settle(Status(state, progress), 0)
-
-    def _settle(self, wanted, seconds):
+    def settle(self, wanted, seconds):
         row, now = self._row, self._store.clock.now
         if row.holder is not self or row.state is not MailState.PROCESSING:
-            raise LeaseLostError
+            return False
         row.state, progress = transitions.settle(row.status, wanted)
         row.header, row.finished_at = row.header.with_progress(progress), now if row.state in FINAL else None
         self._store.show_at(row, now + seconds if seconds else row.header.due_at)
+        return True

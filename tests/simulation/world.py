@@ -8,11 +8,11 @@ from random import Random
 from msgspec.structs import replace
 
 from cloudmail import MailMessage, RelayUnavailableError
-from cloudmail.dispatch.attempt import Attempt
+from cloudmail.dispatch.job import Job
 from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.recorder import Unrecorded
 from cloudmail.dispatch.report import Reporter
 from cloudmail.dispatch.runtime import Runtime
-from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import NoAnswerError
 from cloudmail.model.header import PRIORITIES
 from cloudmail.payload import packing
@@ -137,8 +137,8 @@ class World:
         """Let the worker do all that it can now, and return when it may have more."""
         worker.intake.step()
         handled = 0
-        while isinstance(found := worker.scheduler.poll(), Attempt):
-            worker.worker.handle(found)
+        while isinstance(found := worker.scheduler.poll(), Job):
+            worker.carry_out(found)
             handled += 1
         now, router = self.clock.now, worker.router
         due = {priority: self.store.next_due(priority) for priority in PRIORITIES}

@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 from azure.storage.queue import ResourceTypes, generate_account_sas
 
 from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage, MailState
+from cloudmail.errors import LeaseLostError
 from cloudmail.model.query import Query
 from cloudmail.payload.frames import open_payload
+from cloudmail.stores.base import Settlement
 
 ANN, BOB, EVA = "ann@example.com", "bob@example.com", "eva@example.com"
 HOUR, DAY = 3600, 86400
@@ -24,6 +26,30 @@ def noise(size, seed=0):
 def large_mail(size=100_000, seed=0, **fields):
     """By default too large for a queue message, and for a row of the SQL outbox."""
     return mail(attachments=[Attachment("noise.bin", noise(size, seed))], **fields)
+
+
+class Held:
+    """A lease, with a method for each kind of settlement. Those raise if it is not stored."""
+
+    def __init__(self, store, lease):
+        self._store, self._lease = store, lease
+
+    def __getattr__(self, name):
+        return getattr(self._lease, name)
+
+    def renew(self, seconds, progress=None):
+        self._settle(MailState.PROCESSING, progress, seconds) if progress else self._lease.renew(seconds)
+
+    def release(self, progress, delay):
+        self._settle(MailState.PENDING, progress, delay)
+
+    def finish(self, state, progress, summary=None):
+        self._settle(state, progress, 0, summary)
+
+    def _settle(self, *fields):
+        [result] = self._store.waiting.settle([Settlement(self._lease, *fields)])
+        if result is not True:
+            raise result or LeaseLostError
 
 
 def opened(lease):
@@ -78,10 +104,10 @@ class Rig:
         return self.client.send(message or mail(), **options)
 
     def due(self, priority="normal", limit=32):
-        batch = self.store.receive(priority, limit, 600)
+        batch = self.store.waiting.receive(priority, limit, 600)
         if batch.error:
             raise batch.error
-        return list(batch.leases)
+        return [Held(self.store, lease) for lease in batch.leases]
 
     def take(self, priority="normal"):
         [lease] = self.due(priority, limit=1)
@@ -92,16 +118,16 @@ class Rig:
         return record and record.state
 
     def listed(self, **filters):
-        return [record.id for record in self.store.records(Query(**{"limit": 100, **filters}))]
+        return [record.id for record in self.store.records.find(Query(**{"limit": 100, **filters}))]
 
     def failed_ids(self):
-        return [record.id for record in self.store.records(Query(state=MailState.FAILED))]
+        return [record.id for record in self.store.records.find(Query(state=MailState.FAILED))]
 
     def waiting(self):
-        return sum(self.store.backlog().waiting.values())
+        return sum(self.store.records.backlog().waiting.values())
 
     def purge(self, older_than=0, *, failed=False, outwait_leases=lambda: True):
-        return list(self.store.purge(older_than, failed=failed, outwait_leases=outwait_leases))
+        return list(self.store.maintenance.purge(older_than, failed=failed, outwait_leases=outwait_leases))
 
     def drain(self, relay, **options):
         return EmailDispatcher(self.url, relay, queue=self.queue, **options).drain(timeout=120)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from cloudmail import ConfigurationError, EmailDispatcher, StoreError
-from cloudmail.stores.azure import blobs, housekeeping, listing
+from cloudmail.stores.azure import blobs, listing, maintenance
 from tests.stores.rig import DAY, deliver, fail, is_creation, large_mail, mail, opened
 from tests.support.proxy import FORBIDDEN
 from tests.support.web import Response
@@ -117,7 +117,7 @@ def test_a_scan_has_the_newest_first_even_if_memory_should_not_hold_it(direct, m
 
 def test_listings_and_purges_go_on_past_their_first_page(direct, monkeypatch, leftovers):
     monkeypatch.setattr(blobs, "_PAGE", 2)
-    monkeypatch.setattr(housekeeping, "MAX_TRANSACTION", 2)
+    monkeypatch.setattr(maintenance, "MAX_TRANSACTION", 2)
     ids = direct.client.send_many([mail()] * 5)
     for lease in direct.due():
         fail(lease)

@@ -62,7 +62,7 @@ def test_forty_megabytes_arrive_whole_after_a_failure_and_a_retry(direct, smtp, 
     smtp.on("rcpt", "450 Later", times=1)
     assert direct.drain(smtp.url, max_attempts=1).failed == 1
     assert leftovers() == (0, [f"failed/{mail_id}"])
-    direct.store.retry(mail_id)
+    direct.store.records.retry(mail_id)
     assert (direct.drain(smtp.url).sent, leftovers()) == (1, (0, []))
     encoded = smtp.mails[0].raw.partition(b"noise.bin")[2].partition(b"\r\n\r\n")[2].partition(b"\r\n--")[0]
     is_whole = base64.b64decode(encoded) == noise(size)

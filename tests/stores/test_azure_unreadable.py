@@ -22,9 +22,9 @@ def test_a_foreign_message_fails_and_its_batch_flows_on(direct, raw_queue, azuri
     raw_queue.send_message(text)
     direct.send()
     result = direct.drain(smtp.url)
-    [record] = direct.store.records(Query(state=MailState.FAILED))
+    [record] = direct.store.records.find(Query(state=MailState.FAILED))
     assert (result.sent, result.failed, "foreign" in record.last_error) == (1, 1, True)
-    assert not direct.store.retry(record.id)
+    assert not direct.store.records.retry(record.id)
     with azurite.blobs() as blobs:
         assert blobs.get_blob_client(direct.queue, f"failed/{record.id}").download_blob().readall() == text.encode()
 
@@ -78,7 +78,7 @@ def test_a_bad_row_holds_up_its_own_mail_alone_and_is_no_outage(direct, azurite,
     lease.release(lease.header.progress, 0)
     edit_row(azurite, direct, bad, BAD_ROWS[damage])
     other = direct.send()
-    batch = direct.store.receive("normal", 32, 600)
+    batch = direct.store.waiting.receive("normal", 32, 600)
     assert ([lease.header.id for lease in batch.leases], batch.error, direct.waiting()) == ([other], None, 2)
     assert f"{bad} stays queued" in caplog.text
     assert direct.listed() == [other]
@@ -93,7 +93,7 @@ def test_a_row_that_azure_refuses_holds_up_its_own_mail_alone(azure, azure_proxy
     azure_proxy.inject(
         too_large, when=lambda call: call.service == "table" and call.method != "GET" and next(writes) in (3, 4)
     )
-    batch = azure.store.receive("normal", 32, 600)
+    batch = azure.store.waiting.receive("normal", 32, 600)
     assert (len(batch.leases), batch.error, azure.waiting()) == (1, None, 2)
 
 

@@ -17,15 +17,15 @@ def test_mail_without_the_ledger_fails_and_is_listed_retried_and_purged_with_no_
     with smtp.on("rcpt", "550 5.1.1 Žádný takový"):
         assert no_ledger.drain(smtp.url).failed == 2
     assert no_ledger.listed() == no_ledger.listed(state=MailState.FAILED) == [large, small]
-    [record] = no_ledger.store.records(Query(tags={"kind": "large"}))
+    [record] = no_ledger.store.records.find(Query(tags={"kind": "large"}))
     assert (record.subject, "Žádný takový" in record.last_error) == ("Hello", True)
 
-    assert [no_ledger.store.retry(large), no_ledger.store.retry(large)] == [True, False]
+    assert [no_ledger.store.records.retry(large), no_ledger.store.records.retry(large)] == [True, False]
     no_ledger.skip_ahead(9 * DAY)
     assert sum(purged.blobs for purged in no_ledger.purge(failed=True)) == 1
     assert no_ledger.drain(smtp.url).sent == 1
     assert (attachment(smtp.mails[0]), no_ledger.listed()) == (noise(100_000), [])
-    for check in no_ledger.store.checks():
+    for check in no_ledger.store.maintenance.checks():
         check.run()
     assert {call.method for call in azure_proxy.calls if call.service == "table"} == {"GET"}  # The relay's state.
 
@@ -56,14 +56,14 @@ def test_a_missing_blob_never_overwrites_the_failed_copy(no_ledger, azure_proxy)
     first, second = no_ledger.due()
     fail(first)
     fail(second, "its blob is missing")
-    no_ledger.store.retry(mail_id)
+    no_ledger.store.records.retry(mail_id)
     assert opened(no_ledger.take()) == large_mail()
 
 
 def test_ledger_mail_stays_queued_while_the_table_is_out_of_reach(azure, no_ledger, azure_proxy):
     tracked, untracked = azure.send(), no_ledger.send()
     with azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "table"):
-        batch = azure.store.receive("normal", 32, 600)
+        batch = azure.store.waiting.receive("normal", 32, 600)
     assert ([lease.header.id for lease in batch.leases], "table" in str(batch.error)) == ([untracked], True)
     [lease] = wait_until(azure.due)
     assert (lease.header.id, lease.header.progress.crashes) == (tracked, 0)
@@ -82,5 +82,5 @@ def test_a_mail_remembers_who_has_had_it(no_ledger):
     lease = no_ledger.take()
     lease.release(tried(lease, "sp"), 0)
     fail(no_ledger.take())
-    no_ledger.store.retry(mail_id)
+    no_ledger.store.records.retry(mail_id)
     assert no_ledger.take().header.progress.outcomes == "sp"

@@ -52,10 +52,10 @@ def purge(rig, is_azure):
 
 
 def test_a_store_that_was_never_used_is_empty(rig):
-    rig.store.ping()
-    assert (rig.waiting(), rig.store.count_failed(), rig.listed(), rig.due()) == (0, 0, [], [])
+    rig.store.waiting.ping()
+    assert (rig.waiting(), rig.store.records.count_failed(), rig.listed(), rig.due()) == (0, 0, [], [])
     assert rig.client.status("0" * 32) is None
-    assert not rig.store.retry("0" * 32)
+    assert not rig.store.records.retry("0" * 32)
     assert not any(purged.records or purged.blobs for purged in rig.purge(failed=True))
 
 
@@ -63,7 +63,7 @@ def test_setup_may_be_repeated_and_the_doctor_leaves_mail_as_it_was(rig):
     rig.client.setup()
     mail_id = rig.send()
     rig.client.setup()
-    for check in rig.store.checks():
+    for check in rig.store.maintenance.checks():
         check.run()
     lease = rig.take()
     assert (lease.header.progress.crashes, rig.waiting(), rig.listed()) == (0, 1, [mail_id])
@@ -108,7 +108,7 @@ def test_a_record_tells_the_whole_story(rig):
     assert (record.send_at, record.expires_at, record.next_attempt_at) == (send_at, expires_at, None)
     assert mail_id in record.message_id
     assert began < record.created_at < record.finished_at
-    assert list(rig.store.records(Query())) == [record]
+    assert list(rig.store.records.find(Query())) == [record]
 
 
 def test_the_largest_record_is_kept_in_any_alphabet(rig):
@@ -117,18 +117,18 @@ def test_the_largest_record_is_kept_in_any_alphabet(rig):
     subject, reason = "Žluťoučký 件名 🙂 'x' \"y\" \\ " * 20 + "!", scrub("拒否  🙂 'ne' \\ " * 100)
     mail_id = rig.send(mail(to=(), bcc=people, subject=subject, tags=tags))
     fail(rig.take(), reason)
-    for record in (rig.client.status(mail_id), *rig.store.records(Query(state=MailState.FAILED))):
+    for record in (rig.client.status(mail_id), *rig.store.records.find(Query(state=MailState.FAILED))):
         assert (list(record.recipients), record.subject, record.tags) == (people, subject, tags)
         assert record.last_error == reason
     assert rig.listed(to=people[-1], tags=tags) == [mail_id]
-    assert rig.store.retry(mail_id)
+    assert rig.store.records.retry(mail_id)
     deliver(rig.take())
     assert set(rig.client.status(mail_id).recipients.values()) == {"sent"}
 
 
 def test_a_batch_keeps_to_its_limit(rig):
     ids = rig.client.send_many([mail()] * 5)
-    first, second = rig.store.receive("normal", 3, 600), rig.store.receive("normal", 3, 600)
+    first, second = rig.store.waiting.receive("normal", 3, 600), rig.store.waiting.receive("normal", 3, 600)
     assert (len(first.leases), first.is_full, second.is_full) == (3, True, False)
     assert sorted(lease.header.id for lease in (*first.leases, *second.leases)) == sorted(ids)
 
@@ -162,7 +162,12 @@ def test_queues_are_kept_apart(rig, make_rig, is_azure, purge, request):
     theirs = other.send(idempotency_key="same")
     assert (rig.due(), rig.waiting()) == ([], 0)
     fail(other.take())
-    assert (rig.state(theirs), rig.listed(), rig.store.count_failed(), rig.store.retry(theirs)) == (None, [], 0, False)
+    assert (rig.state(theirs), rig.listed(), rig.store.records.count_failed(), rig.store.records.retry(theirs)) == (
+        None,
+        [],
+        0,
+        False,
+    )
     ours = rig.send(idempotency_key="same")
     deliver(rig.take())
     assert (purge(failed=True), rig.state(ours), other.state(theirs)) == (1, None, "failed")
@@ -170,7 +175,7 @@ def test_queues_are_kept_apart(rig, make_rig, is_azure, purge, request):
 
 def test_a_lease_ends_by_itself_unless_it_is_renewed(rig):
     rig.client.send_many([mail(), mail()])
-    renewed, forgotten = rig.store.receive("normal", 2, 1).leases
+    renewed, forgotten = rig.store.waiting.receive("normal", 2, 1).leases
     renewed.renew(600)
     assert [lease.header.id for lease in wait_until(rig.due)] == [forgotten.header.id]
     deliver(renewed)
@@ -231,7 +236,7 @@ def test_a_lost_lease_changes_nothing(rig, make):
     ):
         with pytest.raises(LeaseLostError):
             write()
-    assert (rig.state(mail_id), rig.due(), rig.store.count_failed()) == ("processing", [], 0)
+    assert (rig.state(mail_id), rig.due(), rig.store.records.count_failed()) == ("processing", [], 0)
     assert opened(current) == make()
     deliver(current)
 
@@ -251,7 +256,7 @@ def test_refusals_are_kept_until_the_mail_ends(rig):
     lease = rig.take()
     assert lease.header.progress.refusals == refusals
     fail(lease)
-    rig.store.retry(mail_id)
+    rig.store.records.retry(mail_id)
     assert rig.take().header.progress.refusals is None
 
 
@@ -267,7 +272,7 @@ def test_a_holder_that_outlived_its_lease_clears_the_mail_of_its_crash(rig):
 
 
 def test_a_probe_leaves_nothing_behind(rig, bodies):
-    rig.store.probe()
+    rig.store.maintenance.probe()
     assert (bodies(), rig.listed()) == (0, [])
 
 
@@ -301,7 +306,7 @@ def test_two_holders_who_each_reach_half_have_sent_the_mail(rig, bodies, make):
     with pytest.raises(LeaseLostError):
         stale.release(tried(stale, "sp"), 0)
     current.finish(MailState.FAILED, tried(current, "ps"))
-    assert (rig.state(mail_id), rig.store.count_failed(), bodies()) == ("sent", 0, 0)
+    assert (rig.state(mail_id), rig.store.records.count_failed(), bodies()) == ("sent", 0, 0)
 
 
 @either_size
@@ -394,9 +399,9 @@ def test_cancelling_a_failed_mail_erases_it(rig, bodies, is_retried):
     mail_id = rig.send(large_mail())
     fail(rig.take())
     if is_retried:
-        rig.store.retry(mail_id)
+        rig.store.records.retry(mail_id)
     assert rig.client.cancel(mail_id)
-    assert (rig.due(), rig.store.retry(mail_id), rig.state(mail_id), bodies()) == ([], False, "cancelled", 0)
+    assert (rig.due(), rig.store.records.retry(mail_id), rig.state(mail_id), bodies()) == ([], False, "cancelled", 0)
 
 
 @either_size
@@ -404,16 +409,16 @@ def test_a_retry_starts_afresh_for_those_who_have_not_had_the_mail(rig, bodies, 
     mail_id = rig.send(make(to=[ANN, BOB, EVA]), priority="low")
     lease = rig.take("low")
     lease.finish(MailState.FAILED, tried(lease, "srp"))
-    assert (list(rig.failed_ids()), rig.store.count_failed()) == ([mail_id], 1)
+    assert (list(rig.failed_ids()), rig.store.records.count_failed()) == ([mail_id], 1)
 
-    assert rig.store.retry(mail_id)
-    assert (list(rig.failed_ids()), rig.store.count_failed(), rig.waiting()) == ([], 0, 1)
+    assert rig.store.records.retry(mail_id)
+    assert (list(rig.failed_ids()), rig.store.records.count_failed(), rig.waiting()) == ([], 0, 1)
     lease = rig.take("low")
     assert (lease.header.id, lease.header.progress.outcomes, lease.header.progress.attempts) == (mail_id, "spp", 0)
     assert opened(lease) == make(to=[ANN, BOB, EVA])
-    assert not rig.store.retry(mail_id)
+    assert not rig.store.records.retry(mail_id)
     deliver(lease)
-    assert (rig.store.retry(mail_id), rig.state(mail_id), bodies()) == (False, "sent", 0)
+    assert (rig.store.records.retry(mail_id), rig.state(mail_id), bodies()) == (False, "sent", 0)
 
 
 @either_size
@@ -421,12 +426,12 @@ def test_a_mail_retried_twice_goes_once_and_may_fail_again(rig, make):
     mail_id = rig.send(make())
     fail(rig.take())
     for reason in ("second", "third"):
-        assert rig.store.retry(mail_id)
-        rig.store.retry(mail_id)
+        assert rig.store.records.retry(mail_id)
+        rig.store.records.retry(mail_id)
         [lease] = rig.due()
         assert (opened(lease), lease.header.progress.crashes) == (make(), 0)
         fail(lease, reason)
-        assert [record.last_error for record in rig.store.records(Query(state=MailState.FAILED))] == [reason]
+        assert [record.last_error for record in rig.store.records.find(Query(state=MailState.FAILED))] == [reason]
 
 
 def test_records_are_filtered_and_the_newest_come_first(rig):
@@ -461,11 +466,11 @@ def test_records_are_filtered_and_the_newest_come_first(rig):
 
 def test_the_backlog_counts_all_that_waits_and_ages_only_what_is_due(rig):
     rig.send(priority="low", send_at=timedelta(hours=1))
-    assert rig.store.backlog().oldest_due_seconds is None
+    assert rig.store.records.backlog().oldest_due_seconds is None
     began = time.time()
     rig.client.send_many([mail(), mail()], priority="high")
     rig.take("high")
-    backlog = rig.store.backlog()
+    backlog = rig.store.records.backlog()
     assert backlog.waiting == {"high": 2, "normal": 0, "low": 1}
     assert 0 <= backlog.oldest_due_seconds <= time.time() - began + 1
 
@@ -481,7 +486,7 @@ def test_a_purge_takes_old_endings_and_failed_mail_only_when_asked(rig, purge):
     rig.purge(older_than=DAY, failed=True)
     assert rig.listed() == [held, failed, sent]
     assert (purge(), rig.listed()) == (1, [held, failed])
-    assert (purge(failed=True), rig.listed(), rig.store.count_failed()) == (1, [held], 0)
+    assert (purge(failed=True), rig.listed(), rig.store.records.count_failed()) == (1, [held], 0)
     assert opened(lease) == large_mail()
 
 
@@ -501,7 +506,7 @@ def test_a_purge_never_takes_waiting_mail(rig, purge):
 def test_a_purge_spares_a_failed_mail_that_was_retried(rig, purge):
     mail_id = rig.send(large_mail())
     fail(rig.take())
-    rig.store.retry(mail_id)
+    rig.store.records.retry(mail_id)
     lease = rig.take()
     assert (purge(failed=True), opened(lease)) == (0, large_mail())
 
@@ -525,8 +530,10 @@ def test_azure_keeps_a_cancelled_body_until_a_dispatcher_meets_it(rig, is_azure,
 def test_azure_shows_a_retried_mail_as_failed_until_a_dispatcher_has_seen_it(rig, is_azure):
     mail_id = rig.send()
     fail(rig.take())
-    rig.store.retry(mail_id)
-    assert (rig.state(mail_id), rig.store.retry(mail_id)) == (("failed", True) if is_azure else ("pending", False))
+    rig.store.records.retry(mail_id)
+    assert (rig.state(mail_id), rig.store.records.retry(mail_id)) == (
+        ("failed", True) if is_azure else ("pending", False)
+    )
 
 
 def test_azure_keeps_records_for_eight_days_at_least(rig, is_azure):

@@ -76,4 +76,4 @@ def test_a_forbidden_table_means_no_documents_and_no_outage(azure, azure_proxy):
     azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "table")
     with pytest.raises(ConfigurationError, match="cloudmail setup"):
         azure.store.documents.get("key")
-    azure.store.probe()
+    azure.store.maintenance.probe()

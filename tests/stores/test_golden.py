@@ -11,7 +11,7 @@ import pytest
 from werkzeug.test import Client
 
 from cloudmail import EmailDispatcher, MailState
-from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.dispatch.routing.suspicion import Suspicion
 from cloudmail.features import controls, documents, events, limits, suppressions
 from cloudmail.features.campaigns import batches, registry
 from cloudmail.features.campaigns.files import FileCache
@@ -89,9 +89,9 @@ def test_a_record_is_still_read(restored):
 
 @every_release
 def test_failed_mail_is_still_listed_and_retried(restored):
-    [record] = restored.store.records(Query(state=MailState.FAILED))
+    [record] = restored.store.records.find(Query(state=MailState.FAILED))
     assert record.recipients == {ANN: "sent", BOB: "refused", EVA: "pending"}
-    assert restored.store.retry(mails.FAILED_ID)
+    assert restored.store.records.retry(mails.FAILED_ID)
     [lease] = [lease for lease in restored.due() if lease.header.id == mails.FAILED_ID]
     assert lease.header.progress.but(retried_at=None) == Progress(
         "spp", last_error=mails.REASON, provider_id="Q2", may_have_arrived=True
@@ -186,7 +186,7 @@ def test_a_linked_file_is_still_sent_served_and_deleted(folder, sqlite_url):
     golden, rig, relay = json.loads(read(folder, "links.json")), Rig(sqlite_url, mails.QUEUE), Relay()
     ticket, payload = tickets.decode(golden["message"])
     contents = {name: bytes.fromhex(data) for name, data in golden["contents"].items()}
-    rig.store.put([stored.StoredMail(ticket.header, stored.read_summary(payload), payload, contents)])
+    rig.store.waiting.put([stored.StoredMail(ticket.header, stored.read_summary(payload), payload, contents)])
     EmailDispatcher(sqlite_url, relay, queue=mails.QUEUE).drain()
     paths, web = (
         re.findall(r"/files/\S+", relay.calls[0].mail.message.text),

@@ -129,9 +129,9 @@ def test_4_a_retry_whose_put_failed_strands_nothing(azure, azure_proxy):
     mail_id = azure.send()
     fail(azure.take())
     with azure_proxy.inject(FORBIDDEN, when=is_put), pytest.raises(StoreError):
-        azure.store.retry(mail_id)
+        azure.store.records.retry(mail_id)
     assert (azure.state(mail_id), list(azure.failed_ids())) == ("failed", [mail_id])
-    assert azure.store.retry(mail_id)
+    assert azure.store.records.retry(mail_id)
     assert opened(azure.take()) == mail()
 
 
@@ -139,7 +139,7 @@ def test_4_only_a_higher_round_takes_over_a_failed_row(azure, azure_proxy):
     mail_id = azure.send()
     fail(azure.take())
     with azure_proxy.inject(LOSE_REPLY, when=is_put, times=1):
-        azure.store.retry(mail_id)
+        azure.store.records.retry(mail_id)
     fail(azure.take())
     assert azure.waiting() == 1
     assert (azure.due(), azure.state(mail_id)) == ([], "failed")
@@ -149,7 +149,7 @@ def test_4_the_failed_copy_outlives_a_duplicate_of_the_retry(azure, azure_proxy,
     mail_id = azure.send()
     fail(azure.take())
     with azure_proxy.inject(LOSE_REPLY, when=is_put, times=1):
-        azure.store.retry(mail_id)
+        azure.store.records.retry(mail_id)
     [owner] = azure.due()
     assert (opened(owner), blobs()) == (mail(), [f"failed/{mail_id}"])
     deliver(owner)
@@ -238,7 +238,7 @@ def test_6_a_failed_row_stays_as_long_as_its_copy(azure):
     mail_id = azure.send(mail(to=[ANN, BOB]))
     lease = azure.take()
     lease.finish(MailState.FAILED, tried(lease, "sp"))
-    azure.store.retry(mail_id)
+    azure.store.records.retry(mail_id)
     azure.store.resources.queues["normal"].receive(1, 600)
     azure.skip_ahead(90 * DAY)
     azure.purge(failed=True)

@@ -170,7 +170,7 @@ def test_a_named_schema_holds_everything_and_the_callers_search_path_is_left_alo
     engine.dispose()
     rig.send()
     assert schemas_with_mail(postgres_url) == {"public": 1, name: 2}
-    assert wait_until(rig.store.due_priorities) == ["normal"]
+    assert wait_until(rig.store.waiting.due_priorities) == ["normal"]
     assert (rig.drain(smtp.url).sent, rig.store.documents.put([DocumentWrite("key", "text", None)])) == (2, True)
     assert "warn" not in cloudmail("doctor", "--store", rig.url).stdout
 

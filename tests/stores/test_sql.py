@@ -149,7 +149,7 @@ def test_the_doctor_names_a_missing_privilege_and_the_documented_ones_suffice(po
     owner, role = make_rig(postgres_url), queue.replace("-", "_")
     owner.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'hunter2'")
     rig = make_rig(make_url(postgres_url).set(username=role, password="hunter2").render_as_string(False))
-    connect, insert, *others = rig.store.checks()
+    connect, insert, *others = rig.store.maintenance.checks()
     with pytest.raises(StoreError, match="GRANT SELECT ON cloudmail_schema"):
         connect.run()
     owner.execute(f"GRANT SELECT ON cloudmail_schema TO {role}")
@@ -218,7 +218,7 @@ def test_sizes_on_both_sides_of_a_row_arrive_whole_after_a_refusal(sql, smtp):
     assert 0 < len(sql.execute("SELECT id FROM cloudmail_payloads")) < len(sizes)
     with smtp.on("rcpt", "550 5.1.1 No"):
         assert sql.drain(smtp.url).failed == len(sizes)
-    assert all(map(sql.store.retry, sql.failed_ids()))
+    assert all(map(sql.store.records.retry, sql.failed_ids()))
     sql.drain(smtp.url)
     assert sorted(map(attachment, smtp.mails), key=len) == [noise(size) for size in sizes]
     assert sql.execute("SELECT id FROM cloudmail_payloads") == []
@@ -229,11 +229,11 @@ def test_the_peek_names_the_priorities_with_mail_that_is_due(sql, make_rig, own_
     sql.client.setup()
     engine = create_engine(sql.store._database.engine.url, pool_size=1, max_overflow=0)
     rig = make_rig(engine) if own_engine else sql
-    assert rig.store.due_priorities() == []
+    assert rig.store.waiting.due_priorities() == []
     rig.send(priority="low"), rig.send(priority="high", send_at=timedelta(days=1)), make_rig(sql.url, "other").send()
-    assert wait_until(rig.store.due_priorities) == ["low"]
+    assert wait_until(rig.store.waiting.due_priorities) == ["low"]
     rig.take("low")
-    assert rig.store.due_priorities() == []
+    assert rig.store.waiting.due_priorities() == []
     engine.dispose()
 
 

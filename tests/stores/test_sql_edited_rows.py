@@ -44,7 +44,7 @@ def test_a_row_with_an_impossible_value_fails_with_the_reason_and_its_batch_flow
     assert (len(sql.listed()), sql.waiting()) == (3, 3)
     result = sql.drain(smtp.url)
     assert (result.sent, result.failed, sql.waiting()) == (2, 1, 0)
-    [record] = sql.store.records(Query(state=MailState.FAILED))
+    [record] = sql.store.records.find(Query(state=MailState.FAILED))
     assert change.rpartition(", ")[2].split()[0] in record.last_error
     assert "unavailable" not in caplog.text
 

@@ -112,7 +112,7 @@ def test_a_claim_and_an_ending_use_indexes(big, is_analysed):
 
 
 def test_a_listing_reads_a_page_at_a_time_in_the_order_of_an_index(big):
-    assert peak_memory_of(lambda: big.store.records(Query()), 5000) < 2_000_000
+    assert peak_memory_of(lambda: big.store.records.find(Query()), 5000) < 2_000_000
     plans = plans_of(big, lambda: big.listed(limit=600))
     assert ["cloudmail_outbox_created" in plan and not re.search("Sort|B-TREE", plan) for plan in plans] == [True] * 2
 
@@ -120,7 +120,7 @@ def test_a_listing_reads_a_page_at_a_time_in_the_order_of_an_index(big):
 @pytest.mark.parametrize("search", [{"to": ANN}, {"tags": {"order": "7"}}], ids=["recipient", "tag"])
 def test_a_lookup_reads_its_index_and_the_rows_that_are_not_yet_in_it(big, search):
     indexed = big.client.send(mail(tags={"order": "7"}), send_at=timedelta(days=2))
-    sum(big.store.index_new())
+    sum(big.store.maintenance.index_new())
     new = big.client.send(mail(tags={"order": "7"}), send_at=timedelta(days=2))
     assert big.listed(**search, limit=2) == [new, indexed]
     *_, plan = plans_of(big, lambda: big.listed(**search, limit=2))
@@ -132,7 +132,7 @@ def test_a_lookup_reads_its_index_and_the_rows_that_are_not_yet_in_it(big, searc
 
 def test_a_purge_deletes_a_small_batch_at_a_time(big):
     def purge():
-        return big.store.purge(DAY, failed=False, outwait_leases=lambda: True)
+        return big.store.maintenance.purge(DAY, failed=False, outwait_leases=lambda: True)
 
     assert peak_memory_of(purge, 10) < 2_000_000
     assert big.execute(f"SELECT count(*) FROM cloudmail_outbox WHERE finished_at < {2 * FINISHED}") == [

@@ -53,7 +53,7 @@ def bounces(
     require_ledger("bounces", has_ledger())
     tally = _Tally()
     with closing(open_named_store(store, queue)) as opened, closing(Queues(opened)) as queues:
-        opened.require_existing()
+        opened.maintenance.require_existing()
         for mail in _over_imap(url, opened) if url else _in_paths(paths or []):
             outcome = Outcome((), mail.problem, True) if mail.problem else record_notice(queues, mail.data, time.time())
             tally.mails += 1

@@ -58,10 +58,10 @@ def _findings(store: str | None, queue: str | None, urls: list[str] | None, imap
 
 def _of_store(store: base.Store) -> Iterator[Finding]:
     """The first check shows whether the store answers. If it does not, the others would only repeat that, slowly."""
-    first, *others = store.checks()
+    first, *others = store.maintenance.checks()
     try:
         first.run()
-        description = store.describe()
+        description = store.maintenance.describe()
     except CloudMailError as error:
         yield Finding(f"{first.name} ({store.name})", False, str(error))
         yield Finding("permissions", None, "fix the store first")

@@ -81,7 +81,7 @@ def cancel(
         if ids:
             _each(_distinct(ids), partial(_cancel, admin), partial(_why_not_cancelled, admin), "cancelled", as_json)
             return
-        is_exact = bool(_known(store, queue, campaign)) or open_named_store(store, queue).records_all_waiting_mail
+        is_exact = bool(_known(store, queue, campaign)) or not open_named_store(store, queue).records.count_unrecorded()
         about = "" if is_exact else "at least "
         if not yes:
             confirm(f"Cancel {about}{_describe_matches(admin, address, tags, campaign)}?", yes=yes)
@@ -209,7 +209,7 @@ def _cancel(admin: EmailAdmin, mail_id: str) -> str | None:
 
 
 def _why_not_retried(store: base.Store, mail_id: str) -> str:
-    record = store.status(mail_id) if is_id(mail_id) else None
+    record = store.records.get(mail_id) if is_id(mail_id) else None
     if is_id(mail_id) and not is_tracked(mail_id) and not (record and record.recipients):
         return f"{mail_id} is not a failed mail: it is waiting, has gone, or is a foreign message with nothing to send."
     if record is None:

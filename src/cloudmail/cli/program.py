@@ -120,7 +120,7 @@ def has_ledger() -> bool:
 
 def existing_admin(store: str | None, queue: str | None) -> EmailAdmin:
     """Open the store for a command that is about mail already in it, and must not create one under a mistyped path."""
-    open_named_store(store, queue).require_existing()
+    open_named_store(store, queue).maintenance.require_existing()
     return EmailAdmin(store, queue=queue)
 
 

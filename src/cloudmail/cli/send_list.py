@@ -112,13 +112,14 @@ class ListSender:
             return f"{key}:{message.to[0].email.lower()}"
 
         done, repeats, messages = 0, 0, mailing.messages()
-        can_tell = key is None or self.store.records_all_waiting_mail
+        can_tell = True
         try:
             with progress_bar("Queueing", mailing.mails) as advance:
                 while some := list(islice(messages, _AT_A_TIME)):
+                    can_tell = can_tell and (key is None or not self.store.records.count_unrecorded())
                     if key is not None and can_tell:
                         mail_ids = {ids.keyed_id(self.store.queue, key_of(message)) for message in some}
-                        repeats += len(some) - sum(self.store.status(mail_id) is None for mail_id in mail_ids)
+                        repeats += len(some) - sum(self.store.records.get(mail_id) is None for mail_id in mail_ids)
                     done += len(client.send_many(some, idempotency_key=None if key is None else key_of, **self.options))
                     advance(len(some))
         except (StoreError, KeyboardInterrupt) as error:

@@ -63,7 +63,7 @@ def console(
     password, token = given_or_environment("console_password", None), secrets.token_urlsafe(32)
     if password is None and not login.is_loopback(host):
         raise ConfigurationError(f"--host {host} is open to others: set CLOUDMAIL_CONSOLE_PASSWORD")
-    open_named_store(store, queue).require_existing()
+    open_named_store(store, queue).maintenance.require_existing()
     app = console_app(
         store, queue=queue, authorize=lambda _: True, read_only=read_only or None, show_bodies=show_bodies or None
     )

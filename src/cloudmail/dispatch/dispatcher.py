@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import threading
 import time
@@ -11,13 +12,12 @@ from random import Random
 from typing import TYPE_CHECKING, Self
 
 from cloudmail import settings
-from cloudmail.dispatch.inner_limits import InnerLimits
-from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.options import Options, Timings
+from cloudmail.dispatch.recorder import Unrecorded
 from cloudmail.dispatch.report import DrainResult, Reporter
+from cloudmail.dispatch.routing.inner_limits import InnerLimits
 from cloudmail.dispatch.runtime import Runtime
-from cloudmail.dispatch.unrecorded import Unrecorded
 from cloudmail.errors import ConfigurationError, StoreError
-from cloudmail.features.links import cleanup as links
 from cloudmail.mail.address import AddressesLike
 from cloudmail.misspellings import check_spelling
 from cloudmail.relays.base import IEmailRelay
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
     from sqlalchemy import Engine
 
-    from cloudmail.dispatch.health import HealthServer
+    from cloudmail.dispatch.monitoring import HealthServer
 
 logger = logging.getLogger("cloudmail")
 
@@ -70,9 +70,10 @@ class EmailDispatcher:
         redirect_to: AddressesLike | None = None,
         health_port: int | None = None,
         health_host: str | None = None,
+        _timings: Timings | None = None,
     ) -> None:
         check_spelling(locals(), variables_in_urls(relay))
-        self._options = Options.resolve(locals())
+        self._options = Options.resolve(locals(), _timings or Timings())
         self._queue = setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE)
         named = named_relays(relay, is_store_set=given_or_environment("store", store) is not None)
         self._relays = to_relays(named)
@@ -121,8 +122,7 @@ class EmailDispatcher:
             if not runtime.drain(began_at, limit):
                 patience = _AFTER_A_TIMED_OUT_DRAIN
             elif not runtime.shutdown.has_begun:
-                self._delete_expired_bodies()
-                links.try_to_clean_up(self._store)
+                runtime.housekeeping.run_once(math.inf if limit is None else began_at + limit)
         finally:
             self._leave(this_drain, patience)
         return DrainResult(**self._reporter.counts() - before)
@@ -152,7 +152,7 @@ class EmailDispatcher:
                 random=Random(),
             )
             if self._options.health_port is not None:
-                from cloudmail.dispatch.health import HealthServer
+                from cloudmail.dispatch.monitoring import HealthServer
 
                 self._health = HealthServer(self._options.health_host, self._options.health_port, runtime)
                 self._reporter.metrics = self._health.metrics
@@ -169,17 +169,9 @@ class EmailDispatcher:
         self._users.add(user)
         return self._runtime
 
-    def _delete_expired_bodies(self) -> None:
-        try:
-            sum(self._store.contents.delete_expired(time.time()))
-        except StoreError as error:
-            logger.log(
-                logging.WARNING if self._options.keep_bodies else logging.DEBUG, "no body was deleted: %s", error
-            )
-
     def _describe_store(self) -> Description:
         try:
-            return self._store.describe()
+            return self._store.maintenance.describe()
         except StoreError:  # The dispatcher outlasts an outage, and reports it.
             return Description(self._store.name)
 

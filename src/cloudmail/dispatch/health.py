@@ -1,87 +1,92 @@
-"""`/healthz`, `/readyz` and `/metrics`, and nothing else."""
+"""Whether the store is in trouble, for the log, for `/readyz`, and for a drain that must not wait for ever."""
 
-import socket
+import logging
+import math
 import threading
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from dataclasses import dataclass
 
-from prometheus_client import generate_latest
+from cloudmail.clock import Clock
+from cloudmail.errors import ConfigurationError, StoreError
 
-from cloudmail.dispatch.metrics import Metrics
-from cloudmail.dispatch.runtime import Runtime
-from cloudmail.dispatch.store_monitor import StoreMonitor
-from cloudmail.errors import ConfigurationError
+logger = logging.getLogger("cloudmail")
 
+STORE_ERRORS = (StoreError, ConfigurationError)
+"""Errors that count as a store outage. A newer schema is one of them."""
 
-class HealthServer(ThreadingTCPServer):
-    """`HTTPServer` adds only a lookup of this machine's name, which can take seconds."""
-
-    allow_reuse_address = True
-    daemon_threads = True
-    block_on_close = False
-
-    def __init__(self, host: str, port: int, runtime: Runtime) -> None:
-        self.runtime = runtime
-        self._store = StoreMonitor(runtime.store, runtime.health)
-        self.metrics = Metrics(self._store, runtime.router, runtime.gates)
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            super().__init__((host, port), _Handler)
-        except OSError as error:
-            raise ConfigurationError(
-                f"cannot serve health checks on {host}:{port}: {error.strerror}. Change --health-port or --health-host"
-            ) from None
-        self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="cloudmail-health", daemon=True)
-        self._thread.start()
-
-    def why_not_ready(self) -> str | None:
-        if self.runtime.shutdown.has_begun:
-            return "stopping"
-        if not self._store.is_up():
-            return "the store is unavailable"
-        if self.runtime.gates.is_behind:
-            return "the pauses and suppressions cannot be read in time"
-        return "every relay is paused" if self.runtime.router.are_all_paused else None
-
-    def close(self) -> None:
-        self.shutdown()
-        self._thread.join()
-        self.server_close()
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        """A prober that hangs up early is not worth a traceback."""
+_FORGOTTEN_AFTER = 30
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: HealthServer
-    timeout = 10
-    server_version, sys_version = "cloudmail", ""
+@dataclass(frozen=True)
+class Trouble:
+    error: Exception
+    since: float
+    last_seen: float
 
-    def do_GET(self) -> None:
-        match self.path.partition("?")[0]:
-            case "/healthz":
-                self._verdict(self.server.runtime.why_not_alive())
-            case "/readyz":
-                self._verdict(self.server.why_not_ready())
-            case "/metrics":
-                self._reply(HTTPStatus.OK, generate_latest(self.server.metrics.registry), "; version=0.0.4")
-            case _:
-                self._reply(HTTPStatus.NOT_FOUND, b"not found\n")
+    def lasted(self, counting_from: float) -> float:
+        return self.last_seen - max(self.since, counting_from)
 
-    def do_HEAD(self) -> None:
-        self.do_GET()
 
-    def log_message(self, format: str, *args: object) -> None:
-        """Probes come every few seconds, and would drown the log."""
+class StoreHealth:
+    """Kinds of call are followed apart, because Azure's queues can be up while its table or blobs are down."""
 
-    def _verdict(self, problem: str | None) -> None:
-        self._reply(HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK, f"{problem or 'ok'}\n".encode())
+    def __init__(self, visibility_timeout: float, clock: Clock) -> None:
+        self._clock = clock
+        self.leases_may_have_lapsed = threading.Event()
+        """Set when the store has answered nothing for longer than a lease is sure to last."""
+        self._safe_silence = visibility_timeout / 2
+        self._troubles: dict[str, Trouble] = {}
+        self._answered_at = -math.inf
+        self._silent_since = math.inf
+        self._lock = threading.Lock()
 
-    def _reply(self, status: HTTPStatus, body: bytes, version: str = "") -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", f"text/plain{version}; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+    @property
+    def has_ever_answered(self) -> bool:
+        return self._answered_at > -math.inf
+
+    @property
+    def is_silent(self) -> bool:
+        return self._silent_since < math.inf
+
+    def failed(self, activity: str, error: Exception, started_at: float) -> None:
+        self.unanswered(started_at)
+        with self._lock:
+            self._forget_old()
+            if not self._troubles:
+                logger.warning("the store is unavailable, and the dispatcher keeps trying: %s", error)
+            since = self._troubles[activity].since if activity in self._troubles else started_at
+            self._troubles[activity] = Trouble(error, since, self._clock.monotonic())
+
+    def worked(self, activity: str) -> None:
+        self.answered()
+        self.ended(activity)
+
+    def ended(self, activity: str) -> None:
+        if activity in self._troubles:
+            with self._lock:
+                if self._troubles.pop(activity, None) and not self._troubles:
+                    logger.info("the store works again")
+
+    def unanswered(self, asked_at: float) -> None:
+        with self._lock:
+            self._silent_since = min(self._silent_since, max(asked_at, self._answered_at))
+            self._weigh_silence()
+
+    def answered(self) -> None:
+        with self._lock:
+            self._weigh_silence()
+            self._answered_at, self._silent_since = self._clock.monotonic(), math.inf
+
+    def worst(self, since: float = -math.inf) -> Trouble | None:
+        """Return the longest of the troubles that have shown themselves after `since`."""
+        with self._lock:
+            self._forget_old()
+            recent = (trouble for trouble in self._troubles.values() if trouble.last_seen >= since)
+            return max(recent, key=lambda trouble: trouble.lasted(since), default=None)
+
+    def _weigh_silence(self) -> None:
+        if self.has_ever_answered and self._clock.monotonic() - self._silent_since > self._safe_silence:
+            self.leases_may_have_lapsed.set()
+
+    def _forget_old(self) -> None:
+        horizon = self._clock.monotonic() - _FORGOTTEN_AFTER
+        self._troubles = {name: trouble for name, trouble in self._troubles.items() if trouble.last_seen > horizon}

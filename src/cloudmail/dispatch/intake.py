@@ -1,22 +1,21 @@
 """Receiving mail from the store, and giving back what will not be started."""
 
 import math
-from collections.abc import Iterable
 from contextlib import suppress
 
-from cloudmail.dispatch.clock import Clock
-from cloudmail.dispatch.gates import Gates
-from cloudmail.dispatch.leased import LeasedMail
-from cloudmail.dispatch.limit_sync import LimitSync
+from cloudmail.clock import Clock
+from cloudmail.dispatch.health import STORE_ERRORS, StoreHealth
+from cloudmail.dispatch.leases import LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.polling import PollSchedule
+from cloudmail.dispatch.orders import Orders
+from cloudmail.dispatch.recorder import Recorder
+from cloudmail.dispatch.rules.polling import PollSchedule
 from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.dispatch.shutdown import Shutdown
-from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
-from cloudmail.dispatch.suspicion_sync import SuspicionSync
-from cloudmail.errors import LeaseLostError, SingleMailError, StoreError
+from cloudmail.dispatch.sharing import LimitSync, SuspicionSync
+from cloudmail.dispatch.threads import Shutdown
+from cloudmail.errors import StoreError
 from cloudmail.model.header import PRIORITIES, Priority
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Queue
 
 _LONGEST_SLEEP = 0.25
 _PING_INTERVAL = 1.0
@@ -28,10 +27,11 @@ class Intake:
 
     def __init__(
         self,
-        store: Store,
+        queue: Queue,
         options: Options,
         scheduler: Scheduler,
-        gates: Gates,
+        recorder: Recorder,
+        orders: Orders,
         limits: LimitSync,
         suspicions: SuspicionSync,
         health: StoreHealth,
@@ -43,30 +43,31 @@ class Intake:
         self.quiet_at = -math.inf
         """When a step last began that found nothing held and nothing due."""
         self.heartbeat = clock.monotonic()
-        self._store = store
+        self._queue = queue
+        self._recorder = recorder
         self._options = options
         self._scheduler = scheduler
-        self._gates = gates
+        self._orders = orders
         self._limits = limits
         self._suspicions = suspicions
         self._health = health
         self._shutdown = shutdown
         self._clock = clock
-        self._schedule = PollSchedule(clock.monotonic())
+        self._schedule = PollSchedule(clock.monotonic(), options.timings.poll_despite_peeks)
 
     def run(self) -> None:
         while not self._shutdown.has_begun:
             self._scheduler.wants_mail.clear()
             self._scheduler.wants_mail.wait(self.step())
-        self.give_back(self._scheduler.evict())
+        self._recorder.give_back(self._scheduler.evict())
 
     def step(self) -> float:
         """Poll each lane that has room and whose time has come. Returns how long to sleep."""
         self.heartbeat = began_at = self._clock.monotonic()
         is_quiet = is_last_look = bool(self.drains) and self._scheduler.is_empty
         # A drain must not end on a pause that was lifted before it began.
-        self._refresh_gates(at_once=is_last_look and self._gates.has_pauses)
-        if self._gates.is_unreadable:  # Mail that could not go would only be kept from other workers.
+        self._refresh_orders(at_once=is_last_look and self._orders.has_pauses)
+        if self._orders.is_unreadable:  # Mail that could not go would only be kept from other workers.
             return _LONGEST_SLEEP
         self._limits.sync_if_due()
         if not self._health.is_silent:
@@ -91,29 +92,23 @@ class Intake:
             self.quiet_at = began_at
         return max(wake_at - self._clock.monotonic(), 0)
 
-    def give_back(self, mails: Iterable[LeasedMail]) -> None:
-        with suppress(*STORE_ERRORS):  # What cannot be given back returns when its lease ends.
-            for mail in mails:
-                with suppress(LeaseLostError, SingleMailError):
-                    mail.lease.release(mail.header.progress, 0)
-
-    def _refresh_gates(self, *, at_once: bool = False) -> None:
-        if self._gates.refresh_if_due(is_needed=not self._scheduler.is_empty, at_once=at_once):
+    def _refresh_orders(self, *, at_once: bool = False) -> None:
+        if self._orders.refresh_if_due(is_needed=not self._scheduler.is_empty, at_once=at_once):
             self._scheduler.look_again()
 
     def _peek_if_due(self) -> None:
         if self._clock.monotonic() >= self._schedule.peek_at:
             due = None
             with suppress(*STORE_ERRORS):  # The polls take over, and report what is wrong.
-                due = self._store.due_priorities()
+                due = self._queue.due_priorities()
             self._schedule.peeked(due, self._clock.monotonic())
 
     def _poll(self, priority: Priority, limit: int) -> bool:
-        """Receive a batch. True if the lane is known to have nothing more that is due."""
+        """Receive once. True if the lane is known to have nothing more that is due."""
         timeout, asked_at = self._options.visibility_timeout, self._clock.monotonic()
         try:
-            controls = self._gates.controls
-            batch = self._store.receive(priority, limit, timeout, controls.last_rule_at, controls.paused_campaigns)
+            controls = self._orders.controls
+            received = self._queue.receive(priority, limit, timeout, controls.last_rule_at, controls.paused_campaigns)
         except STORE_ERRORS as error:
             self._health.failed(f"receive {priority}", error, asked_at)
             self._schedule.failed(priority, self._clock.monotonic())
@@ -121,19 +116,19 @@ class Intake:
         except Exception as error:  # A drain must not wait for ever on a fault that nobody foresaw.
             self._health.failed(f"receive {priority}", StoreError(f"it raised {type(error).__name__}"), asked_at)
             raise
-        expects_more = batch.is_full and batch.error is None
-        mails = [LeasedMail(lease, lease.header, self._clock, timeout, asked_at) for lease in batch.leases]
+        expects_more = received.is_full and received.error is None
+        mails = [LeasedMail(lease, lease.header, self._clock, timeout, asked_at) for lease in received.leases]
         self._scheduler.add(priority, mails, expects_more=expects_more)
         self._health.worked(f"receive {priority}")
-        self._refresh_gates()
-        if batch.error is not None:
-            self._health.failed("claim", batch.error, asked_at)
-        elif batch.leases:
+        self._refresh_orders()
+        if received.error is not None:
+            self._health.failed("claim", received.error, asked_at)
+        elif received.leases:
             self._health.worked("claim")
         self._schedule.polled(
-            priority, self._clock.monotonic(), found_mail=bool(batch.leases), expects_more=expects_more
+            priority, self._clock.monotonic(), found_mail=bool(received.leases), expects_more=expects_more
         )
-        return not batch.leases and not batch.is_full
+        return not received.leases and not received.is_full
 
     def _let_outcomes_in_first(self) -> None:
         """Leases lapse in a long outage. Other dispatchers get a moment to record that mail before we take it."""
@@ -142,7 +137,7 @@ class Intake:
         while self._health.leases_may_have_lapsed.is_set() and not self._shutdown.has_begun:
             self.heartbeat = asked_at = self._clock.monotonic()
             try:
-                self._store.ping()
+                self._queue.ping()
             except STORE_ERRORS as error:
                 self._health.failed("receive normal", error, asked_at)
                 self._shutdown.begins_within(_PING_INTERVAL)

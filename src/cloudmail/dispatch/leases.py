@@ -1,44 +1,114 @@
-"""Keeping the leases of all mail in hand alive, and the relay calls within their time."""
+"""The mail in this process's hands, and keeping its leases alive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 
-from cloudmail.dispatch.attempt import Attempt
-from cloudmail.dispatch.clock import Clock
-from cloudmail.dispatch.leased import LeasedMail
-from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.dispatch.shutdown import Shutdown
-from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
+from cloudmail.clock import Clock
+from cloudmail.dispatch.health import STORE_ERRORS, StoreHealth
+from cloudmail.dispatch.rules import policy
+from cloudmail.dispatch.rules.failover import Failover
+from cloudmail.dispatch.threads import Shutdown
 from cloudmail.errors import LeaseLostError, SingleMailError
+from cloudmail.model.header import Header, Summary
+from cloudmail.model.progress import PENDING, Progress
+from cloudmail.stores.base import Lease
+
+_NO_CALLS = Failover()
+_LARGEST_IN_A_BATCH = 200_000
 
 
-def keep_leases(
-    scheduler: Scheduler,
-    options: Options,
-    health: StoreHealth,
-    on_abandoned: Callable[[Attempt], None],
-    shutdown: Shutdown,
-    clock: Clock,
-) -> None:
-    while not shutdown.ends_within(min(options.visibility_timeout / 8, options.time_limit() / 2, 1)):
-        for attempt in scheduler.running():
-            if attempt.enforce_deadline(clock.monotonic()):
-                on_abandoned(attempt)
-        asked: set[LeasedMail] = set()
-        while not shutdown.is_over and (mail := _next_to_renew(scheduler, asked)):
-            asked.add(mail)
-            asked_at = clock.monotonic()
-            try:
-                with suppress(LeaseLostError, SingleMailError):
-                    mail.renew()
-                health.answered()
-            except STORE_ERRORS:
-                health.unanswered(asked_at)
-                break
+@dataclass(eq=False)
+class LeasedMail:
+    """One thread at a time works on it. The lease keeper only renews it."""
+
+    lease: Lease
+    header: Header
+    """As it was received, with the answers of its failover so far."""
+    clock: Clock
+    timeout: float
+    renewed_at: float
+    """By the monotonic clock, and from before the store was asked, so the lease lasts at least as long as we think."""
+    failover: Failover = _NO_CALLS
+    summary: Summary | None = None
+    """Once the mail is loaded. It has what the record may lack, such as a subject that was rendered only now."""
+    recipients: tuple[str, ...] | None = None
+    """Once it is screened or loaded."""
+    screened: str | None = None
+    """The revision of the rules that have been applied to it."""
+    obeys_opt_outs: bool = False
+    """Once it is loaded: it is a copy of a campaign's mail."""
+    suppressed: str | None = None
+    """Names the recipients who are on the suppression list, once the mail is loaded."""
+    is_lost: bool = False
+    is_marked_alone: bool = False
+    """The store may say that it is handled alone, which counts against it unless we store otherwise."""
+
+    @property
+    def is_first_try(self) -> bool:
+        return policy.is_first_try(self.header.progress)
+
+    @property
+    def may_join_a_batch(self) -> bool:
+        """One that may have arrived keeps the key of its own, under which the provider drops a repeat."""
+        header, progress = self.header, self.header.progress
+        is_plain = not (self.failover.takes_no_batch or progress.may_have_arrived or progress.batch or progress.crashes)
+        return header.campaign is not None and header.size <= _LARGEST_IN_A_BATCH and is_plain
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether it is a campaign's, and the store may say that its relay call has begun."""
+        return self.header.campaign is not None and not self.header.progress.only_held
+
+    @property
+    def domains(self) -> str:
+        """Those of the recipients who have not had it, as far as they are known."""
+        outcomes = zip(self.recipients or (), self.header.progress.outcomes, strict=False)
+        return " ".join(sorted({each.rpartition("@")[2].lower() for each, outcome in outcomes if outcome == PENDING}))
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether it is `high` mail that has met no relay before this failover."""
+        return self.header.priority == "high" and self.lease.header.progress.last_error is None
+
+    @property
+    def share_left(self) -> float:
+        return 1 - (self.clock.monotonic() - self.renewed_at) / self.timeout
+
+    def update(self, progress: Progress) -> None:
+        self.header = self.header.with_progress(progress)
+
+    def renew(self) -> None:
+        asked_at = self.clock.monotonic()
+        try:
+            self.lease.renew(self.timeout)
+        except LeaseLostError:
+            self.is_lost = True
+            raise
+        self.renewed_at = asked_at
+
+    def confirm(self) -> None:
+        """Raise `LeaseLostError` unless the lease will last until its next renewal. Every relay call needs that."""
+        if not self.is_lost and self.share_left < 1 / 3:
+            self.renew()
+        if self.is_lost or self.share_left <= 0:
+            raise LeaseLostError
 
 
-def _next_to_renew(scheduler: Scheduler, asked: set[LeasedMail]) -> LeasedMail | None:
-    """Mail in a relay call always comes first: only there does a lapsed lease mean a second copy."""
-    mails = (*(attempt.mail for attempt in scheduler.running()), *scheduler.waiting())
-    return next((mail for mail in mails if mail.share_left < 2 / 3 and not mail.is_lost and mail not in asked), None)
+def renew_due(held: Callable[[], Iterable[LeasedMail]], health: StoreHealth, shutdown: Shutdown) -> None:
+    """Renew each lease that has run for a third of its time, always the first in `held` next."""
+    asked: set[LeasedMail] = set()
+
+    def next_due() -> LeasedMail | None:
+        return next((mail for mail in held() if mail.share_left < 2 / 3 and not (mail.is_lost or mail in asked)), None)
+
+    while not shutdown.is_over and (mail := next_due()):
+        asked.add(mail)
+        asked_at = mail.clock.monotonic()
+        try:
+            with suppress(LeaseLostError, SingleMailError):
+                mail.renew()
+            health.answered()
+        except STORE_ERRORS:
+            health.unanswered(asked_at)
+            return

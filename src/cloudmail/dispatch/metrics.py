@@ -1,22 +1,37 @@
 """Prometheus metrics, in a registry of their own so that they never clash with the application's."""
 
+from __future__ import annotations
+
+import math
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Generic, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cloudmail.dispatch.gates import Gates
-from cloudmail.dispatch.router import Router
-from cloudmail.dispatch.store_monitor import StoreMonitor
+from cloudmail.dispatch.health import StoreHealth
+from cloudmail.dispatch.orders import Orders
+from cloudmail.dispatch.routing.router import Router
+from cloudmail.errors import CloudMailError
+from cloudmail.features import events
+from cloudmail.model.events import EventKind
 from cloudmail.model.header import PRIORITIES
+from cloudmail.stores.base import Backlog, Store
+
+T = TypeVar("T")
+
+_FRESH_FOR = 2
+_WAIT_FOR_STORE = 2
 
 
 class Metrics:
-    def __init__(self, store: StoreMonitor, router: Router, gates: Gates) -> None:
+    def __init__(self, store: StoreMonitor, router: Router, orders: Orders) -> None:
         self.registry = CollectorRegistry()
-        self.registry.register(_Gauges(store, router, gates))
+        self.registry.register(_Gauges(store, router, orders))
         self._mails = Counter("cloudmail_mails", "Mails by outcome.", ["outcome"], registry=self.registry)
         for outcome in ("sent", "deferred", "failed", "expired", "cancelled"):
             self._mails.labels(outcome)  # A counter that appears at 1 shows no increase.
@@ -44,10 +59,10 @@ class Metrics:
 class _Gauges(Collector):
     """What is read at each scrape."""
 
-    def __init__(self, store: StoreMonitor, router: Router, gates: Gates) -> None:
+    def __init__(self, store: StoreMonitor, router: Router, orders: Orders) -> None:
         self._store = store
         self._router = router
-        self._gates = gates
+        self._orders = orders
 
     def collect(self) -> Iterator[Metric]:
         paused = GaugeMetricFamily(
@@ -60,7 +75,7 @@ class _Gauges(Collector):
 
         held = GaugeMetricFamily("cloudmail_paused", "1 while an operator has paused this mail.", labels=["priority"])
         for priority in PRIORITIES:
-            held.add_metric([priority], priority in self._gates.controls.pauses)
+            held.add_metric([priority], priority in self._orders.controls.pauses)
         yield held
 
         backlog = self._store.backlog()
@@ -88,3 +103,58 @@ class _Gauges(Collector):
                 quota.add_metric(values, route.limiter.limits.quota)
                 used.add_metric(values, route.limiter.used(time.time()))
         yield from (quota, used)
+
+
+class StoreMonitor:
+    """What health checks and metrics ask the store. It is asked only when they are, so nobody watching costs nothing.
+
+    It joins what the dispatcher's own calls have met with a probe, since an idle worker writes nothing.
+    """
+
+    def __init__(self, store: Store, health: StoreHealth) -> None:
+        def probe() -> bool:
+            store.maintenance.probe()
+            return True
+
+        self._health = health
+        self._probe = _Question(probe)
+        self._backlog = _Question(store.records.backlog)
+        self._event_totals = _Question(partial(events.totals, store))
+
+    def is_up(self) -> bool:
+        return self._health.has_ever_answered and not self._health.worst() and bool(self._probe.answer())
+
+    def backlog(self) -> Backlog | None:
+        return self._backlog.answer()
+
+    def event_totals(self) -> Mapping[EventKind, int]:
+        return self._event_totals.answer() or {}
+
+
+class _Question(Generic[T]):
+    """A call to the store whose answer is kept for a moment. It is None after an error."""
+
+    def __init__(self, ask: Callable[[], T]) -> None:
+        self._ask = ask
+        self._answer: T | None = None
+        self._asked_at = -math.inf
+        self._asking: threading.Thread | None = None
+        self._lock = threading.Lock()  # Guards the two above.
+
+    def answer(self) -> T | None:
+        """A scrape must answer during an outage too, so a slow store is left to finish in the background."""
+        with self._lock:
+            if not (self._asking and self._asking.is_alive()) and time.monotonic() - self._asked_at >= _FRESH_FOR:
+                self._asked_at = time.monotonic()
+                self._asking = threading.Thread(target=self._run, name="cloudmail-metrics", daemon=True)
+                self._asking.start()
+            asking = self._asking
+        if asking:
+            asking.join(_WAIT_FOR_STORE)
+        return self._answer
+
+    def _run(self) -> None:
+        try:
+            self._answer = self._ask()
+        except CloudMailError:
+            self._answer = None

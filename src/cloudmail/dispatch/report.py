@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cloudmail.dispatch.policy import Decision
+from cloudmail.dispatch.rules.policy import Decision
 from cloudmail.model.header import Header
 from cloudmail.model.progress import REFUSED
 from cloudmail.model.record import MailState

@@ -8,31 +8,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
-from cloudmail.dispatch.attempt import Attempt
-from cloudmail.dispatch.batching import Batcher
-from cloudmail.dispatch.bodies import Bodies
-from cloudmail.dispatch.bounced import BouncedAddresses
-from cloudmail.dispatch.calling import Caller
-from cloudmail.dispatch.clock import Clock
-from cloudmail.dispatch.gates import Gates
-from cloudmail.dispatch.housekeeping import Housekeeping
+from cloudmail.clock import Clock
+from cloudmail.dispatch.chores import Housekeeping, Upkeep
+from cloudmail.dispatch.delivery import Delivery
+from cloudmail.dispatch.health import StoreHealth
 from cloudmail.dispatch.intake import Intake
-from cloudmail.dispatch.leases import keep_leases
-from cloudmail.dispatch.limit_sync import LimitSync
-from cloudmail.dispatch.loading import Loader
+from cloudmail.dispatch.job import Job, Next
+from cloudmail.dispatch.leases import renew_due
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.recorder import Recorder
+from cloudmail.dispatch.orders import Orders
+from cloudmail.dispatch.recorder import Recorder, Unrecorded
 from cloudmail.dispatch.report import Reporter
-from cloudmail.dispatch.router import Router
+from cloudmail.dispatch.routing.router import Router
 from cloudmail.dispatch.scheduler import Scheduler
-from cloudmail.dispatch.settling import Settler
-from cloudmail.dispatch.shutdown import Shutdown
-from cloudmail.dispatch.store_health import StoreHealth
-from cloudmail.dispatch.supervise import supervise, survive
-from cloudmail.dispatch.suspicion_sync import SuspicionSync
-from cloudmail.dispatch.unrecorded import Unrecorded
-from cloudmail.dispatch.upkeep import Upkeep
-from cloudmail.dispatch.worker import Worker
+from cloudmail.dispatch.sharing import LimitSync, SuspicionSync
+from cloudmail.dispatch.threads import Shutdown, supervise, survive
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.features.campaigns.files import FileCache
 from cloudmail.relays.base import IEmailRelay
@@ -41,7 +31,6 @@ from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")
 
-_STUCK_AFTER = 300
 _DRAIN_OUTLASTS = 4.0
 _POLL_INTERVAL = 0.01
 _LAST_WRITES_TIMEOUT = 8.0
@@ -65,42 +54,67 @@ class Runtime:
         self.store = store
         self.shutdown = shutdown = Shutdown()
         self.health = health = StoreHealth(options.visibility_timeout, clock)
-        self.router = router = Router(relays, clock, random)
-        self.gates = gates = Gates(store, options, health, clock)
-        self.scheduler = scheduler = Scheduler(options, router, gates, shutdown, clock)
-        self.limits = LimitSync(store.documents, router, scheduler, health, clock)
-        self.suspicions = SuspicionSync(store.documents, store.queue, router, clock)
-        self.intake = Intake(store, options, scheduler, gates, self.limits, self.suspicions, health, shutdown, clock)
-        self._recorder = recorder = Recorder(store, health, unrecorded, shutdown, clock)
-        bodies = Bodies(store, gates, min(options.keep_bodies, options.retention), clock)
-        bounced = BouncedAddresses(store.documents, clock)
-        settler = Settler(options, router, gates, bodies, recorder, reporter, clock, random)
-        files = FileCache(store.contents)
-        loader = Loader(store.queue, options, gates, files, renderer, settler, recorder, health, clock)
-        caller = Caller(options, router, scheduler, reporter, clock)
-        batcher = Batcher(store, gates, loader, caller, settler, clock)
-        self.worker = Worker(scheduler, router, loader, caller, settler, batcher, bodies, bounced, recorder, clock)
-        self._upkeep = Upkeep(store, router, gates, bodies, bounced, reporter, clock)
+        self.router = router = Router(relays, options.timings, clock, random)
+        self.orders = orders = Orders(store, options, health, clock)
+        self.scheduler = scheduler = Scheduler(options, router, orders, shutdown, clock)
+        self._recorder = recorder = Recorder(store, orders, health, unrecorded, reporter, shutdown, clock)
+        self._limits = limits = LimitSync(store.documents, router, scheduler, health, clock)
+        self._suspicions = suspicions = SuspicionSync(store.documents, store.queue, router, clock)
+        self.intake = Intake(
+            store.waiting, options, scheduler, recorder, orders, limits, suspicions, health, shutdown, clock
+        )
+        self.housekeeping = Housekeeping(store, options, shutdown, clock)
+        self._upkeep = Upkeep(store, router, orders, recorder, reporter, clock)
+        self._delivery = partial(
+            Delivery,
+            options=options,
+            store=store,
+            orders=orders,
+            router=router,
+            scheduler=scheduler,
+            recorder=recorder,
+            reporter=reporter,
+            health=health,
+            files=FileCache(store.contents),
+            renderer=renderer,
+            note_bounces=self._upkeep.note_bounces,
+            clock=clock,
+            random=random,
+        )
         self._options = options
         self._clock = clock
         self._intake_thread: threading.Thread | None = None
+        self._last_writers: list[threading.Thread] = []
+        """The threads that still have something to store once the mail has stopped."""
         self._threads: list[threading.Thread] = []
         self._threads_lock = threading.Lock()
 
     def start(self) -> None:
         self._intake_thread = self._spawn("intake", self.intake.run)
-        parts = (self.scheduler, self._options, self.health, self._replace_thread, self.shutdown, self._clock)
-        self._spawn("leases", partial(keep_leases, *parts))
-        self._spawn("upkeep", self._keep_up)
+        self._spawn("leases", self._keep_leases)
+        self._last_writers.append(self._spawn("upkeep", self._keep_up))
         for _ in range(self._options.threads):
-            self._spawn("worker", self.worker.work)
+            self._spawn("worker", self._work)
 
     def start_housekeeping(self) -> None:
-        self._spawn("housekeeping", Housekeeping(self.store, self._options, self._upkeep.worker_id, self.shutdown).run)
+        self._spawn("housekeeping", self.housekeeping.run)
+
+    def carry_out(self, job: Job) -> bool:
+        """Do the job, and any that it hands on to. False if this thread hung meanwhile, and has been replaced."""
+        while True:
+            following = Next()
+            try:
+                following = self._delivery(job).run()
+            finally:
+                if not job.time_limit.is_abandoned:
+                    self.scheduler.done(job, following)
+            if following.job is None:
+                return not job.time_limit.is_abandoned
+            job = following.job
 
     def why_not_alive(self) -> str | None:
         """Name what only a restart would fix."""
-        if self._clock.monotonic() - self.intake.heartbeat >= _STUCK_AFTER:
+        if self._clock.monotonic() - self.intake.heartbeat >= self._options.timings.loop_stuck_after:
             return "the loop is stuck"
         return "every relay is stuck in calls" if all(route.is_stuck for route in self.router.routes) else None
 
@@ -135,46 +149,64 @@ class Runtime:
         deadline = self._clock.monotonic() + timeout
         self.shutdown.begin()
         self.scheduler.wake_all()
-        for attempt in self.scheduler.running():
-            if attempt.mail.is_marked_alone:
-                self._spawn("stop", partial(self._recorder.unmark_alone, attempt.mail))
+        for mail in self.scheduler.held():
+            if mail.is_marked_alone:
+                self._spawn("stop", partial(self._recorder.unmark_alone, mail))
         while self._is_working() and self._clock.monotonic() < deadline:
             time.sleep(_POLL_INTERVAL)
         self.shutdown.end()
-        self.intake.give_back(self.scheduler.evict())
-        if running := self.scheduler.running():
-            for attempt in running:
-                attempt.cancellation.cancel()  # Its lease is renewed no more.
-            logger.warning(
-                "stopped with %d mails unfinished; they return to the queue when their leases end", len(running)
-            )
+        self._recorder.give_back(self.scheduler.evict())
+        if jobs := self.scheduler.jobs():
+            for job in jobs:
+                job.time_limit.cancellation.cancel()  # Its leases are renewed no more.
+            count = sum(len(job.mails) for job in jobs)
+            logger.warning("stopped with %d mails unfinished; they return to the queue when their leases end", count)
             return
         if not self.health.is_silent:
             if self.router.used_at > -math.inf:
-                self._spawn("stop", self.suspicions.sync)
-                self._spawn("stop", self.limits.give_back)
-            self._join(min(deadline, self._clock.monotonic() + _LAST_WRITES_TIMEOUT), "stop", "upkeep")
-        self._join(min(deadline, self._clock.monotonic() + _JOIN_TIMEOUT), "")
+                last_writes = (self._suspicions.sync, self._limits.give_back)
+                self._last_writers += (self._spawn("stop", each) for each in last_writes)
+            self._join(self._last_writers, min(deadline, self._clock.monotonic() + _LAST_WRITES_TIMEOUT))
+        self._join(self._threads, min(deadline, self._clock.monotonic() + _JOIN_TIMEOUT))
+
+    def _work(self) -> None:
+        while (job := self.scheduler.take()) and self.carry_out(job):
+            pass
+
+    def _keep_leases(self) -> None:
+        """Keep the relay calls within their time, and the leases of all mail in hand alive."""
+        options = self._options
+        while not self.shutdown.ends_within(min(options.visibility_timeout / 8, options.time_limit() / 2, 1)):
+            for job in self.scheduler.jobs():
+                if take_over := job.time_limit.enforce(self._clock.monotonic()):
+                    self._replace_thread(job, take_over)
+            renew_due(self.scheduler.held, self.health, self.shutdown)
 
     def _keep_up(self) -> None:
-        self._upkeep.run(self.shutdown)
+        self._upkeep.run(self.shutdown, self._options.timings.tick)
         if not self.health.is_silent:
             self._upkeep.finish()
 
-    def _join(self, deadline: float, *names: str) -> None:
-        for thread in reversed(self._threads):
-            if thread.name.removeprefix("cloudmail-").startswith(names):
-                thread.join(max(deadline - self._clock.monotonic(), 0))
+    def _replace_thread(self, job: Job, take_over: Callable[[], Next]) -> None:
+        def conclude() -> None:
+            following = Next()
+            try:
+                following = take_over()
+            finally:
+                self.scheduler.done(job, following)
+
+        def work() -> None:
+            survive(conclude)
+            supervise(self._work)
+
+        self._spawn("worker", work)
 
     def _is_working(self) -> bool:
-        return bool(self.scheduler.running()) or bool(self._intake_thread and self._intake_thread.is_alive())
+        return bool(self.scheduler.jobs()) or bool(self._intake_thread and self._intake_thread.is_alive())
 
-    def _replace_thread(self, attempt: Attempt) -> None:
-        def take_over() -> None:
-            survive(partial(self.worker.take_over, attempt))
-            supervise(self.worker.work)
-
-        self._spawn("worker", take_over)
+    def _join(self, threads: Sequence[threading.Thread], deadline: float) -> None:
+        for thread in reversed(threads):
+            thread.join(max(deadline - self._clock.monotonic(), 0))
 
     def _spawn(self, name: str, work: Callable[[], None]) -> threading.Thread:
         """The threads are daemons, so that one hung in a relay cannot keep the process from exiting."""

@@ -21,5 +21,5 @@ def why_missing(mail_id: str) -> str:
 
 
 def open_mail(store: Store, mail_id: str, now: float) -> OpenedMail | None:
-    packed = store.contents.get(mail_id, now) or store.payload(mail_id)
+    packed = store.contents.get(mail_id, now) or store.records.payload(mail_id)
     return None if packed is None else unpack(packed, FileCache(store.contents).load)

@@ -100,7 +100,7 @@ def read_pauses(store: Store) -> Mapping[Priority, float]:
 
 def has_caught_up(store: Store) -> bool:
     """Tell whether no pause or backlog can be hiding old mail from the workers."""
-    return not read_pauses(store) and (store.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE
+    return not read_pauses(store) and (store.records.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE
 
 
 def read_campaign_gates(store: Store) -> Mapping[str, CampaignGate]:
@@ -168,9 +168,9 @@ def resume(store: Store, priorities: Iterable[Priority]) -> None:
 def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], campaign: str | None) -> int:
     """Cancel the waiting mail that has a record, and leave a rule for what is held or unseen. Returns the count."""
     query = Query(is_waiting=True, to=to, tags=tags, campaign=campaign)
-    add_rule(store, Rule(store.cutoff(), tuple(terms_of([to] if to else [], tags, campaign)), store.queue))
-    mail_ids = [record.id for record in store.records(query)]
-    store.cancel_all(mail_ids)
+    add_rule(store, Rule(store.records.cutoff(), tuple(terms_of([to] if to else [], tags, campaign)), store.queue))
+    mail_ids = [record.id for record in store.records.find(query)]
+    store.records.cancel_all(mail_ids)
     return len(mail_ids)
 
 

@@ -56,7 +56,7 @@ def erase(store: Store, address: str) -> EraseResult:
         sweep.run(queue)
         if batches.delete_unneeded_requests(queue):
             waiting.append(f"a batch in flight in queue {queue.queue} may name them: its request goes within a day")
-        if not queue.records_all_waiting_mail and (count := sum(queue.backlog().waiting.values())):
+        if count := queue.records.count_unrecorded():
             waiting.append(
                 f"queue {queue.queue} has about {count:,} messages that only a worker can search. "
                 "It erases this person's as it meets them, which takes up to 7 days for scheduled mail"
@@ -66,7 +66,7 @@ def erase(store: Store, address: str) -> EraseResult:
             f"{sweep.held:,} of the mails are held or have others to reach: a worker erases each as it ends, "
             "and any linked file when its link expires"
         )
-    if note := store.wipe_free_space():
+    if note := store.maintenance.wipe_free_space():
         waiting.append(note)
     return EraseResult(mails=sweep.erased, waiting=tuple(waiting))
 
@@ -74,15 +74,15 @@ def erase(store: Store, address: str) -> EraseResult:
 def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
     """Erase one mail. False if that must wait. The record goes last, so that a repeat still finds it."""
     store.contents.delete(mail_id)
-    if is_tracked(mail_id) and (record := store.status(mail_id)):
+    if is_tracked(mail_id) and (record := store.records.get(mail_id)):
         events.erase_of(store, record)
         links.before_erasing(store, record, erasure)
-    return store.erase(mail_id, erasure)
+    return store.records.erase(mail_id, erasure)
 
 
 def _concerned(store: Store, erasure: Erasure) -> Iterator[str]:
     unrecorded = set(filter(is_id, store.contents.ids()))  # Of mail without the ledger, or whose record was purged.
-    for record in store.scan():
+    for record in store.records.scan():
         unrecorded.discard(record.id)
         if erasure.concerns(record.created_at.timestamp(), summary_of(record), record.last_error):
             yield record.id

@@ -75,7 +75,7 @@ def mails_by_kind(store: Store, id_prefix: str, first_queued_at: float, last_que
 
 
 def status(store: Store, mail_id: str) -> MailRecord | None:
-    record = store.status(mail_id)
+    record = store.records.get(mail_id)
     return record and next(attached(store, [record]))
 
 
@@ -105,7 +105,7 @@ def purge(store: Store, queued_before: float) -> Iterator[None]:
     """Delete the events of old mail whose record has gone, a small batch for each item yielded."""
     for page in store.documents.between(f"event:{store.queue}:", _prefix_at(store.queue, queued_before) + "~"):
         times = [_queued_at(key) for key in page]
-        left = store.records(Query(since=min(times) - 1, until=max(times) + 2))
+        left = store.records.find(Query(since=min(times) - 1, until=max(times) + 2))
         prefixes = {_prefix_of(store.queue, record) for record in left}
         store.documents.delete([key for key in page if _prefix_in(key) not in prefixes])
         yield

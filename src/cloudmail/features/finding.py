@@ -24,17 +24,17 @@ class Cause:
 def records(store: Store, query: Query) -> Iterator[MailRecord]:
     """Yield the newest first. A Message-ID of our own making is in no index, since it names its mail."""
     if query.message_id and (mail_id := id_in_message_id(query.message_id)) and is_tracked(mail_id):
-        record = store.status(mail_id)
+        record = store.records.get(mail_id)
         if record and has_message_id(record, query.message_id):
             return filter(query.matches, [record])
-    return store.records(query)
+    return store.records.find(query)
 
 
 def causes(store: Store, *, has_ledger: bool) -> list[Cause]:
     """Group failed and retrying mail, the commonest cause first. Without the ledger only failed mail is known."""
     found: dict[str, Cause] = {}
     for state in (MailState.FAILED, MailState.PENDING) if has_ledger else (MailState.FAILED,):
-        for record in store.records(Query(state=state, error="")):
+        for record in store.records.find(Query(state=state, error="")):
             if record.last_error:
                 text = cause_of(record.last_error)
                 found[text] = _with(found.get(text, Cause(text)), record)

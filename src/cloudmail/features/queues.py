@@ -42,7 +42,7 @@ class Queues:
 
 def queue_names(store: Store) -> list[str]:
     """Name this queue, and every other that has records or has had a worker."""
-    names = {store.queue, *store.queue_names()}
+    names = {store.queue, *store.records.queue_names()}
     names |= workers.served_queues(store.documents)
     return sorted(names)
 
@@ -55,7 +55,7 @@ def register(store: Store) -> None:
 def require_known(store: Store) -> None:
     """Refuse an order for a queue whose name looks mistyped, since it would stop nothing."""
     name = store.queue
-    if name == DEFAULT_QUEUE or store.documents.get(_KNOWN + name) or store.has_had_mail():
+    if name == DEFAULT_QUEUE or store.documents.get(_KNOWN + name) or store.records.has_had_mail():
         return
     if name not in workers.served_queues(store.documents) and not controls.read_pauses(store):
         others = ", ".join(each for each in queue_names(store) if each != name)

@@ -32,7 +32,7 @@ def record_by_id(queues: Iterable[Store], mail_id: str, report: Report, now: flo
         if not is_tracked(mail_id):
             _suppress(store, report, now)
             break
-        if record := store.status(mail_id):
+        if record := store.records.get(mail_id):
             return record_on(store, record, report, now)
     return None
 

@@ -23,10 +23,10 @@ _NAMED = 5
 
 
 def retry(store: Store, mail_id: str, now: float) -> bool:
-    record = store.status(mail_id)
+    record = store.records.get(mail_id)
     if record is None or record.state is not MailState.FAILED or why_not_retried(store, record, now):
         return False
-    return store.retry(mail_id)
+    return store.records.retry(mail_id)
 
 
 def why_not_retried(store: Store, record: MailRecord, now: float) -> str | None:
@@ -67,7 +67,7 @@ def resend(
         raise NotResentError(f"the files that {mail_id} links to are deleted, so a new mail's links would be dead")
     mail = pack(message, new_id, options, now, sys.maxsize, {})
     claims = {name: claim for link in message._links for name, claim in claim_of(link, mail).items()}
-    store.put([replace(mail, contents=claims)])
+    store.waiting.put([replace(mail, contents=claims)])
     return new_id
 
 

@@ -58,12 +58,12 @@ class QueueStats:
 
 
 def read_stats(store: Store, now: float) -> QueueStats:
-    backlog = store.backlog()
+    backlog = store.records.backlog()
     hours = workers.hourly_counts(store.documents, store.queue, now)
     return QueueStats(
         waiting=backlog.waiting,
         oldest_due_seconds=backlog.oldest_due_seconds,
-        failed=store.count_failed(),
+        failed=store.records.count_failed(),
         workers=tuple(map(_worker, workers.alive(store.documents, store.queue, now))),
         pauses={priority: _time(since) for priority, since in controls.read_pauses(store).items()},
         paused_campaigns=tuple(name for name, gate in controls.read_campaign_gates(store).items() if gate.paused_at),

@@ -92,7 +92,7 @@ def take_housekeeping_turn(store: Documents, queue: str, worker: str, now: float
     """Take or extend the turn for `seconds`. False if it is another worker's."""
 
     def change(turn: tuple[str, float] | None) -> tuple[str, float]:
-        is_taken = turn is not None and turn[0] != worker and now < turn[1] <= now + DAY
+        is_taken = turn is not None and turn[0] != worker and now < turn[1] <= now + 2 * seconds
         return turn if turn and is_taken else (worker, now + seconds)
 
     return documents.update(store, f"housekeeping:{queue}", tuple[str, float], change)[0] == worker

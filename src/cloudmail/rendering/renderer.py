@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import threading
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cloudmail.mail.frozen import FrozenMap
@@ -12,6 +16,14 @@ from cloudmail.settings import given_or_environment
 
 if TYPE_CHECKING:
     from cloudmail.rendering.templates import Templates
+
+
+class RenderTimeoutError(Exception):
+    """A template did not finish rendering."""
+
+
+class _StopRendering(BaseException):
+    """Raised inside a thread whose render was given up. No `except Exception` on its way can swallow it."""
 
 
 class Renderer:
@@ -36,6 +48,28 @@ class Renderer:
             context=FrozenMap({}),
             language=None,
         )
+
+    def render_within(self, seconds: float, message: MailMessage) -> MailMessage:
+        """Render in a thread of its own, which is ended if it overruns: an endless loop would take a core for ever."""
+        rendered: Future[MailMessage] = Future()
+
+        def render() -> None:
+            with suppress(_StopRendering):
+                try:
+                    rendered.set_result(self.render(message))
+                except Exception as error:
+                    rendered.set_exception(error)
+
+        self.load()  # An import is not safe to interrupt.
+        thread = threading.Thread(target=render, name="cloudmail-render", daemon=True)
+        thread.start()
+        if wait([rendered], seconds).not_done:
+            stop = ctypes.pythonapi.PyThreadState_SetAsyncExc
+            stop(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_StopRendering))
+            raise RenderTimeoutError(
+                f"the template {message.template} did not finish rendering within {seconds:g} seconds"
+            )
+        return rendered.result()
 
     def load(self) -> Templates:
         if self._templates is None:

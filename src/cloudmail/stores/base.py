@@ -1,4 +1,4 @@
-"""The private protocol of a store. A store keeps mail and records; the dispatcher decides what happens to them.
+"""The private protocols of a store. A store keeps mail and records; the dispatcher decides what happens to them.
 
 Any call may raise `StoreError`, with its effect unknown, and may then be made again.
 """
@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
+from cloudmail.errors import SingleMailError
 from cloudmail.model.campaign import Member, purged_key
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Header, Priority, Summary
@@ -35,17 +36,14 @@ def patiently() -> Iterator[None]:
 
 
 class Lease(Protocol):
-    """One dispatcher's hold on one mail.
-
-    A write raises `LeaseLostError` if the mail has passed to someone else. Acceptances are recorded even so.
-    """
+    """One dispatcher's hold on one mail. What becomes of the mail is stored through `Queue.settle`."""
 
     @property
     def header(self) -> Header: ...
 
     @property
     def stored_at(self) -> float:
-        """When the mail was sent or last retried, by the clock of `Store.cutoff`."""
+        """When the mail was sent or last retried, by the clock of `Records.cutoff`."""
 
     @property
     def is_early(self) -> bool:
@@ -57,14 +55,8 @@ class Lease(Protocol):
     def load(self) -> bytes:
         """The payload. Raises `UnreadableMailError` if it is missing or altered."""
 
-    def renew(self, seconds: float, progress: Progress | None = None) -> None:
-        """Keep the mail hidden for `seconds` from now, and store the `progress` that its next holder would see."""
-
-    def release(self, progress: Progress, delay: float) -> None:
-        """Give the mail back, hidden for `delay` seconds."""
-
-    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
-        """Store an ending, and only then take the mail off the queue. `summary` is of the mail as it was relayed."""
+    def renew(self, seconds: float) -> None:
+        """Keep the mail hidden for `seconds` from now. Raises `LeaseLostError` if it has passed to someone else."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +119,7 @@ class Members(Protocol):
         """Yield in the order of the ids."""
 
     def cancel(self, mail_ids: Sequence[str]) -> None:
-        """Do as `Store.cancel_all`, for up to 100 that lie close together."""
+        """Do as `Records.cancel_all`, for up to 100 that lie close together."""
 
     def park(self, campaign: str) -> None:
         """Put a paused campaign's due mail out of the workers' way, where it need not be received for that."""
@@ -138,12 +130,22 @@ class Members(Protocol):
 
 @dataclass(frozen=True)
 class Settlement:
-    """What is about to be written through a lease. `seconds` is the delay, or for `PROCESSING` the lease's length."""
+    """What has become of a leased mail.
+
+    With `PROCESSING` the lease goes on for `seconds`, with `PENDING` the mail is hidden for so long, and an ending is
+    stored before the mail leaves the queue.
+    """
 
     lease: Lease
     state: MailState
     progress: Progress
-    seconds: float
+    seconds: float = 0
+    summary: Summary | None = None
+    """Of an ending: the mail as it was relayed."""
+
+
+Settled = bool | SingleMailError
+"""False if the lease was lost. Even then the recipients who accepted are recorded."""
 
 
 @dataclass(frozen=True)
@@ -186,61 +188,14 @@ class Check:
     run: Callable[[], object]
 
 
-@runtime_checkable
-class Store(Protocol):
-    """One queue's mail and records."""
+class Queue(Protocol):
+    """The mail that waits, as senders and workers meet it."""
 
-    name: str
-    """For people, and free of secrets."""
-    queue: str
-    records_all_waiting_mail: bool
-    """False where mail has no record until a worker has seen it."""
     put_size: int
     """How many mails are worth storing in one call."""
 
-    @property
-    def documents(self) -> Documents: ...
-
-    @property
-    def contents(self) -> Contents: ...
-
-    @property
-    def members(self) -> Members: ...
-
-    def queue_names(self) -> set[str]:
-        """Name every queue that has a record here."""
-
-    def for_queue(self, queue: str) -> "Store":
-        """Open another queue of the same store. It shares this one's connections, and leaves closing them to it."""
-
-    def describe(self) -> Description:
-        """Say exactly where the store is. Raises `ConfigurationError` if it can never work here."""
-
-    def require_existing(self) -> None:
-        """Raise `ConfigurationError` if looking into the store would create it, as under a mistyped path.
-
-        If it goes later, it is unavailable and is not created anew.
-        """
-
-    def setup(self) -> None:
-        """Create what is missing, and migrate what is old."""
-
-    def ping(self) -> None:
-        """Raise unless the store answers. It leases nothing."""
-
-    def probe(self) -> None:
-        """Raise unless the store could record an outcome now. It costs more than `ping`, and changes nothing."""
-
-    def close(self) -> None:
-        """Let go of connections. The next call opens new ones."""
-
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
-        """Store every mail and its `contents`, ignoring one whose id is taken."""
-
-    def cutoff(self) -> float:
-        """Give a time, by the store's own clock, that parts the mail stored before this call from that stored after."""
-
-    def has_had_mail(self) -> bool: ...
+        """Store every mail and its `contents`, ignoring one whose id is taken and whose key is not free."""
 
     def due_priorities(self) -> Collection[Priority] | None:
         """Tell where mail is due, cheaply enough to be asked many times a second. None if the store cannot."""
@@ -254,13 +209,41 @@ class Store(Protocol):
         the `paused` campaigns is parked instead, unless it is in flight.
         """
 
-    def write_ahead(self, settlements: Sequence[Settlement]) -> Collection[Lease]:
-        """Store the first of these, as many as it can, in one commit. Returns the leases that it has written through.
+    def settle(self, settlements: Sequence[Settlement]) -> Sequence[Settled]:
+        """Store these in their order, in as few commits as can be. Threads that call at once share a commit too."""
 
-        An ending or a release still needs the lease's own call, which then finds the record written.
-        """
+    def ping(self) -> None:
+        """Raise unless the store answers. It leases nothing."""
 
-    def status(self, mail_id: str) -> MailRecord | None: ...
+
+class Records(Protocol):
+    """What is known of each mail, and what can be done to one without a lease."""
+
+    def get(self, mail_id: str) -> MailRecord | None: ...
+
+    def find(self, query: Query) -> Iterator[MailRecord]:
+        """Yield the newest first."""
+
+    def scan(self) -> Iterator[MailRecord]:
+        """Read every record, in any order and relying on no index."""
+
+    def payload(self, mail_id: str) -> Packed | None:
+        """Return the content of a waiting or failed mail, if it can be read without taking the mail."""
+
+    def backlog(self) -> Backlog: ...
+
+    def count_failed(self) -> int: ...
+
+    def count_unrecorded(self) -> int:
+        """Count, from above, the waiting mail that has no record because no worker has seen it."""
+
+    def has_had_mail(self) -> bool: ...
+
+    def queue_names(self) -> set[str]:
+        """Name every queue of the store that has a record."""
+
+    def cutoff(self) -> float:
+        """Give a time, by the store's own clock, that parts the mail stored before this call from that stored after."""
 
     def cancel(self, mail_id: str, *, frees_key: bool = False, transaction: object = None) -> bool:
         """Stop a mail. True if nobody has it or will. With `frees_key`, a later mail may then take its id."""
@@ -268,23 +251,29 @@ class Store(Protocol):
     def cancel_all(self, mail_ids: Sequence[str]) -> None:
         """Cancel those of these mails that `cancel` would."""
 
-    def erase(self, mail_id: str, erasure: Erasure) -> bool:
-        """Redact the mail's record, and delete its payload and index entries. False if that must wait."""
-
-    def wipe_free_space(self) -> str | None:
-        """Overwrite what was erased, where it can be. Otherwise say what remains, and for how long."""
-
-    def payload(self, mail_id: str) -> Packed | None:
-        """Return the content of a waiting or failed mail, if it can be read without taking the mail."""
-
     def retry(self, mail_id: str) -> bool:
         """Queue a failed mail again. False if there is no such failed mail."""
 
-    def records(self, query: Query) -> Iterator[MailRecord]:
-        """The newest first."""
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        """Redact the mail's record, and delete its payload and index entries. False if that must wait."""
 
-    def scan(self) -> Iterator[MailRecord]:
-        """Read every record, in any order and relying on no index."""
+
+class Maintenance(Protocol):
+    """Setting the store up, checking it, and keeping it small."""
+
+    def describe(self) -> Description:
+        """Say exactly where the store is. Raises `ConfigurationError` if it can never work here."""
+
+    def require_existing(self) -> None:
+        """Raise `ConfigurationError` if looking into the store would create it, as under a mistyped path."""
+
+    def setup(self) -> None:
+        """Create what is missing, and migrate what is old."""
+
+    def probe(self) -> None:
+        """Raise unless the store could record an outcome now. It costs more than a ping, and changes nothing."""
+
+    def checks(self) -> Iterator[Check]: ...
 
     def index_new(self) -> Iterator[int]:
         """Index what senders have added, a small batch for each count yielded. Workers call it every few seconds."""
@@ -292,18 +281,36 @@ class Store(Protocol):
     def index_all(self) -> Iterator[int]:
         """Index what earlier releases wrote, too. It may read every record."""
 
-    def backlog(self) -> Backlog: ...
-
-    def count_failed(self) -> int: ...
-
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
         """Delete what ended long ago, a small batch for each item yielded.
 
-        Before the first record of a campaign goes, it calls `note_purged`.
-        `outwait_leases` waits for one visibility timeout, and gives False if it was interrupted.
+        Before the first record of a campaign goes, it calls `note_purged`. `outwait_leases` waits for one visibility
+        timeout, and gives False if it was interrupted.
         """
 
-    def checks(self) -> Iterator[Check]: ...
+    def wipe_free_space(self) -> str | None:
+        """Overwrite what was erased, where it can be. Otherwise say what remains, and for how long."""
+
+
+@runtime_checkable
+class Store(Protocol):
+    """The parts of one queue of a store."""
+
+    name: str
+    """For people, and free of secrets."""
+    queue: str
+    waiting: Queue
+    records: Records
+    members: Members
+    contents: Contents
+    documents: Documents
+    maintenance: Maintenance
+
+    def for_queue(self, queue: str) -> "Store":
+        """Open another queue of the same store, on the same connections. The caller closes it."""
+
+    def close(self) -> None:
+        """Let go of connections. The next call opens new ones."""
 
 
 def note_purged(documents: Documents, queue: str, campaigns: Collection[str | None]) -> None:

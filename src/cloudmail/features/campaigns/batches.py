@@ -23,7 +23,7 @@ from cloudmail.stores.base import Store
 
 PREFIX = "batch-"
 
-_REPEATABLE_FOR = DAY - 600
+REPEATABLE_FOR = DAY - 600
 """The provider forgets a key after a day."""
 _KEPT_FOR = 8 * DAY
 
@@ -45,8 +45,8 @@ def is_of(key: str, account: str) -> bool:
     return key.split("-")[1:2] == [_digest(account)]
 
 
-def is_too_old(key: str, now: float) -> bool:
-    return key < f"{int(now - _REPEATABLE_FOR):012d}"
+def is_too_old(key: str, now: float, repeatable_for: float = REPEATABLE_FOR) -> bool:
+    return key < f"{int(now - repeatable_for):012d}"
 
 
 def begin(store: Store, key: str, mail_ids: Sequence[str], request: bytes, now: float) -> bool:
@@ -94,7 +94,7 @@ def delete_unneeded_requests(store: Store) -> int:
     needed = 0
     for name in [name for name in store.contents.ids() if name.startswith(PREFIX)]:
         batch = documents.read(store.documents, _key(store, name.removeprefix(PREFIX)), Batch)
-        if batch and all(record.state in FINAL for record in map(store.status, batch.mail_ids) if record):
+        if batch and all(record.state in FINAL for record in map(store.records.get, batch.mail_ids) if record):
             store.contents.delete(name)
         else:
             needed += 1

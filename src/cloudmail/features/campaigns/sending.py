@@ -14,7 +14,7 @@ from itertools import groupby
 
 from msgspec import structs
 
-from cloudmail.dispatch.clock import Clock
+from cloudmail.clock import Clock
 from cloudmail.errors import CampaignError, StoreError
 from cloudmail.features import controls
 from cloudmail.features.campaigns import batches, files, registry, steering

@@ -68,7 +68,7 @@ def cancel(store: Store, mail_id: str, *, frees_key: bool = False) -> bool:
     claims: list[str] = []
     with suppress(CloudMailError):
         claims = [name for name in _all_claims(store) if files.is_of(name, mail_id)]
-    is_cancelled = store.cancel(mail_id, frees_key=frees_key)
+    is_cancelled = store.records.cancel(mail_id, frees_key=frees_key)
     if is_cancelled and claims:
         try_to_clean_up(store, mail_id=mail_id, dropped=claims)
     return is_cancelled
@@ -93,9 +93,9 @@ def claims_with_records(store: Store) -> set[str]:
 
 
 def _record_of(store: Store, claim: Claim) -> MailRecord | None:
-    """Where a mail has no record until a worker sees it, a cancelled one with its id may be an earlier mail's."""
-    record = store.status(claim.mail_id)
-    if record and record.state in (MailState.CANCELLED, MailState.EXPIRED) and not store.records_all_waiting_mail:
+    """Find the claim's record. A cancelled one with its id may be that of an earlier mail with the same key."""
+    record = store.records.get(claim.mail_id)
+    if record and record.state in (MailState.CANCELLED, MailState.EXPIRED) and record.campaign is None:
         return record if abs(record.created_at.timestamp() - claim.created_at) < 1e-4 else None
     return record
 
@@ -142,13 +142,13 @@ class _Judge:
         """Where a mail has none until a worker sees it, age alone proves nothing: workers may have been off."""
         if self.now - claim.created_at < _SENDER_LIVES:
             return True
-        if self.store.records_all_waiting_mail or self._is_empty:
+        if not self._has_unrecorded_mail:
             return False
         return self.now - claim.due_at < controls.SEEN_WITHIN or not self._is_served
 
     @cached_property
-    def _is_empty(self) -> bool:
-        return not any(self.store.backlog().waiting.values())
+    def _has_unrecorded_mail(self) -> bool:
+        return bool(self.store.records.count_unrecorded())
 
     @cached_property
     def _is_served(self) -> bool:

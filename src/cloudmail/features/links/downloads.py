@@ -41,10 +41,10 @@ def is_available(store: Store, download: Download, now: float) -> bool:
     link = download.link
     if not files.is_whole(store.contents, link):
         return False
-    if needs_file(store.status(link.mail_id), download.fingerprint, link, now):
+    if needs_file(store.records.get(link.mail_id), download.fingerprint, link, now):
         return True
     others = (claim for claim in files.claims_on(store.contents, link.file) if claim.link == link)
-    return any(needs_file(store.status(claim.mail_id), claim.fingerprint, link, now) for claim in others)
+    return any(needs_file(store.records.get(claim.mail_id), claim.fingerprint, link, now) for claim in others)
 
 
 def needs_file(record: MailRecord | None, fingerprint: str, link: Link, now: float) -> bool:

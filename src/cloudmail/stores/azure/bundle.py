@@ -16,7 +16,6 @@ from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.model.header import Summary
 from cloudmail.model.progress import Progress
 from cloudmail.model.record import ERASED, MailState
-from cloudmail.model.transitions import Status
 from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
@@ -25,6 +24,7 @@ from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import Queue, QueueMessage
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
+from cloudmail.stores.base import Settlement
 
 PARKED_FOR = 290
 
@@ -162,33 +162,32 @@ class MemberLease:
     def load(self) -> bytes:
         return load_content(self._resources, self._blob, self._content)
 
-    def renew(self, seconds: float, progress: Progress | None = None) -> None:
-        if progress is not None and self._record(MailState.PROCESSING, progress, 0) is not MailState.PROCESSING:
-            self._clean_up()
-            raise LeaseLostError
+    def renew(self, seconds: float) -> None:
         self._bundle.renew(seconds)
 
-    def release(self, progress: Progress, delay: float) -> None:
-        if self._record(MailState.PENDING, progress, delay) in ERASED:
-            self._clean_up()
+    def settle(self, settlement: Settlement) -> None:
+        """Write the row, and then tell the bundle."""
+        if settlement.state is MailState.FAILED and settlement.progress != self._copied:
+            self._copy(settlement.progress)
+        state = self.row.record(settlement)
+        if state is MailState.PROCESSING:
+            self._bundle.renew(settlement.seconds)
+        elif state is MailState.PENDING:
+            self._bundle.let_go(self.header.id, self._resources.clock() + settlement.seconds)
         else:
-            self._bundle.let_go(self.header.id, self._resources.clock() + delay)
+            self._clean_up()
+            if settlement.state is MailState.PROCESSING:
+                raise LeaseLostError
 
-    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
+    def _copy(self, progress: Progress) -> None:
         """A mail that fails leaves the bundle, for a copy like any other's."""
-        if state is MailState.FAILED and progress != self._copied:
-            self._bundle.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
-            pointer = None
-            with suppress(UnreadableMailError):
-                pointer = _pointer(self._content) if self._blob else None
-            ticket = Ticket(self.header.with_progress(progress.but(batch=None)), ledger=True, blob=pointer)
-            self._resources.failed.keep(ticket, self._content)
-            self._copied = progress
-        self._record(state, progress, 0)
-        self._clean_up()
-
-    def _record(self, state: MailState, progress: Progress, delay: float) -> MailState:
-        return self.row.record(Status(state, progress), delay)
+        self._bundle.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
+        pointer = None
+        with suppress(UnreadableMailError):
+            pointer = _pointer(self._content) if self._blob else None
+        ticket = Ticket(self.header.with_progress(progress.but(batch=None)), ledger=True, blob=pointer)
+        self._resources.failed.keep(ticket, self._content)
+        self._copied = progress
 
     def _clean_up(self) -> None:
         if self._blob:

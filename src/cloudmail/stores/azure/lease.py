@@ -9,7 +9,6 @@ from cloudmail.model.header import Header, Summary
 from cloudmail.model.ids import UNTRACKED, keyed_id
 from cloudmail.model.progress import Progress
 from cloudmail.model.record import ERASED, MailState
-from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import read_summary
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
@@ -19,6 +18,7 @@ from cloudmail.stores.azure.queues import Queue, QueueMessage
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.rules import Row
 from cloudmail.stores.azure.ticket import OVERFLOW, Ticket
+from cloudmail.stores.base import Settlement
 
 _TIME_TO_COPY = 60
 
@@ -90,26 +90,26 @@ class AzureLease:
             raise UnreadableMailError(self._problem)
         return self._payload if self.ticket.blob is None else self._resources.blobs.load(self.ticket.blob)
 
-    def renew(self, seconds: float, progress: Progress | None = None) -> None:
-        if progress is not None:
-            self._record(MailState.PROCESSING, progress, 0)
+    def renew(self, seconds: float, ticket: Ticket | None = None) -> None:
         with self._lock:
             if not self._is_given_up:
-                self._update(seconds, None if progress is None else self.ticket.with_progress(progress))
+                self._update(seconds, ticket)
 
-    def release(self, progress: Progress, delay: float) -> None:
-        if self._record(MailState.PENDING, progress, delay) in ERASED:
-            self.clean_up()
-        else:
-            self.put_back(progress, delay)
-
-    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
-        if state is MailState.FAILED and progress != self._copied:  # A second copy could undo a retry made meanwhile.
+    def settle(self, settlement: Settlement) -> None:
+        """Write the row, if the mail has one, and then update or delete the message."""
+        wanted, progress = settlement.state, settlement.progress
+        if wanted is MailState.FAILED and progress != self._copied:  # A second copy could undo a retry made meanwhile.
             if time.monotonic() > self._ours_until:
                 self.renew(_TIME_TO_COPY)  # Whoever else has it by now may yet deliver it.
             self._resources.failed.keep(self.ticket.with_progress(progress), self._payload)
             self._copied = progress
-        self.clean_up(self._record(state, progress, 0, summary))
+        state = wanted if self._row is None else self._row.record(settlement)
+        if wanted is MailState.PROCESSING:
+            self.renew(settlement.seconds, self.ticket.with_progress(progress))
+        elif state is MailState.PENDING:
+            self.put_back(progress, settlement.seconds)
+        else:
+            self.clean_up(state)
 
     def put_back(self, progress: Progress, delay: float) -> None:
         """An orderly release of the message alone, which therefore counts as no crash."""
@@ -135,10 +135,6 @@ class AzureLease:
                 self._resources.failed.delete(self.header.id)
         if not is_gone:
             raise LeaseLostError
-
-    def _record(self, state: MailState, progress: Progress, delay: float, summary: Summary | None = None) -> MailState:
-        """Write the row, and return the state that it is in."""
-        return state if self._row is None else self._row.record(Status(state, progress), delay, summary)
 
     def _update(self, seconds: float, ticket: Ticket | None) -> None:
         if ticket is not None and ticket.header.progress.relay:  # A ticket of format 1 has left no room for it.

@@ -103,11 +103,11 @@ class DjangoOutbox:
             cursor.create_outbox()
         else:
             with self._store_apart(db.connections[self._alias]) as store:
-                store.ping()
+                store.waiting.ping()
 
     def _put_apart(self, connection: Any, mail: StoredMail) -> None:
         with self._store_apart(connection) as store:
-            store.put([mail])
+            store.waiting.put([mail])
 
     def _put_once_unlocked(self, connection: Any, mail: StoredMail) -> None:
         """Outwait the transaction, which may hold SQLite's one lock. Django tells nobody of a rollback."""

@@ -1,7 +1,7 @@
 """A claimed row. Every write checks the claim's token."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,15 @@ from sqlalchemy import Connection, Row, update
 from cloudmail.errors import LeaseLostError, UnreadableMailError
 from cloudmail.model import transitions
 from cloudmail.model.header import Summary
-from cloudmail.model.progress import Progress
 from cloudmail.model.record import ERASED, FINAL, MailState
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import read_summary
+from cloudmail.stores.base import Settlement
 from cloudmail.stores.group_commit import GroupCommit
 from cloudmail.stores.sql import rows
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.schema import outbox
-from cloudmail.stores.sql.statements import Statements
+from cloudmail.stores.sql.statements import Statements, statements_for
 from cloudmail.stores.sql.writing import write_rows
 
 Write = Callable[[Connection], bool]
@@ -26,12 +26,28 @@ Write = Callable[[Connection], bool]
 
 @dataclass(frozen=True)
 class Outbox:
-    """What the leases of one queue share."""
+    """What the parts and the leases of one queue share."""
 
     queue: str
     database: Database
     sql: Statements
-    commits: GroupCommit[Write, bool]
+    commits: GroupCommit[list[Write], list[bool]]
+
+    @classmethod
+    def of(cls, database: Database, queue: str) -> "Outbox":
+        def commit(groups: list[list[Write]]) -> list[list[bool]]:
+            with database.begin() as connection:
+                return [[write(connection) for write in group] for group in groups]
+
+        return cls(queue, database, statements_for(database.dialect), GroupCommit(commit, limit=100))
+
+    def begin(self, transaction: object = None) -> AbstractContextManager[Connection]:
+        """Open a transaction, or join the caller's."""
+        if transaction is None:
+            return self.database.begin()
+        from cloudmail.stores.sql.transaction import joined  # The ORM is slow to import.
+
+        return joined(transaction, self.database)
 
 
 class SqlLease:
@@ -47,8 +63,6 @@ class SqlLease:
         self._payload = row.payload
         self.header, self._bad_columns = rows.read_header(row)
         self.stored_at = rows.read_stored_at(row) or self.header.queued_at
-        self.written_ahead: Status | None = None
-        """What is stored already, and is about to be asked for."""
 
     def summary(self) -> Summary:
         if isinstance(self._payload, bytes):
@@ -70,29 +84,19 @@ class SqlLease:
             raise UnreadableMailError("the stored mail's payload is missing")
         return payload
 
-    def renew(self, seconds: float, progress: Progress | None = None) -> None:
-        if progress is None:
-            values = {**self._key, "token": self._token, "known_outcomes": None, "seconds": seconds}
-            self._commit(lambda connection: bool(write_rows(connection, self._sql.hide, [values])))
-        else:
-            self._settle(Status(MailState.PROCESSING, progress), seconds)
+    def renew(self, seconds: float) -> None:
+        values = {**self._key, "token": self._token, "known_outcomes": None, "seconds": seconds}
+        [is_ours] = self._shared.commits.submit([lambda to: bool(write_rows(to, self._sql.hide, [values]))])
+        if not is_ours:
+            raise LeaseLostError
 
-    def release(self, progress: Progress, delay: float) -> None:
-        self._settle(Status(MailState.PENDING, progress), delay)
-
-    def finish(self, state: MailState, progress: Progress, summary: Summary | None = None) -> None:
-        """Only a summary that is given has a subject that the row may lack."""
-        details = rows.origin_values(summary or self.summary())
-        self._settle(Status(state, progress), 0, details | ({"subject": summary.subject} if summary else {}))
-
-    def _settle(self, wanted: Status, seconds: float, details: dict[str, Any] | None = None) -> None:
-        is_written, self.written_ahead = wanted == self.written_ahead, None
-        if not is_written:
-            self._commit(self.write_of(wanted, seconds, details))
-
-    def write_of(self, wanted: Status, seconds: float, details: dict[str, Any] | None = None) -> Write:
+    def write_of(self, settlement: Settlement) -> Write:
         """Try one statement that expects the row as it was claimed. Only if that misses is the row locked and read."""
         claimed = Status(MailState.PROCESSING, self.header.progress)
+        wanted, seconds, details = Status(settlement.state, settlement.progress), settlement.seconds, None
+        if wanted.state in FINAL:  # Only a summary that is given has a subject that the row may lack.
+            summary = settlement.summary
+            details = rows.origin_values(summary or self.summary()) | ({"subject": summary.subject} if summary else {})
 
         def write(connection: Connection) -> bool:
             if self._update(connection, transitions.settle(claimed, wanted), seconds, details, claimed):
@@ -109,10 +113,6 @@ class SqlLease:
             return False
 
         return write
-
-    def _commit(self, write: Write) -> None:
-        if not self._shared.commits.submit(write):
-            raise LeaseLostError
 
     def _update(
         self,

@@ -84,7 +84,7 @@ def console_app(
     is_read_only, home = setting("read_only", read_only, truth, False), setting("queue", queue, queue_name, "cloudmail")
     opened = open_store(store, home, credential, ledger=setting("ledger", None, truth, True), read_only=is_read_only)
     with suppress(ConfigurationError):  # The app that mounts the console may be about to create it.
-        opened.require_existing()
+        opened.maintenance.require_existing()
     console = Console(
         lambda name: EmailAdmin(opened, queue=name or home),
         read_only=is_read_only,

@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
-_FIRST_WAIT = 0.25
-_LONGEST_WAIT = 60
 _ENOUGH_MAILS = 16
 _FOR_OTHER_DOMAINS = 1, 5
 """The shortest and the longest time between probes with mail for a domain that has not been refused."""
 _A_BLIP = 2
+_FIRST_DOMAIN_WAIT, _LONGEST_DOMAIN_WAIT = 0.25, 60
 _LONGEST_POSTPONEMENT = 300
 _FORGOTTEN_AFTER = 2 * _LONGEST_POSTPONEMENT
 _MOST_DOMAINS = 1000
@@ -20,7 +19,9 @@ class CircuitBreaker:
     If the refusal may concern one domain alone, mail for other domains is worth a probe every second or so.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, first_wait: float, longest_wait: float) -> None:
+        self._first_wait = first_wait
+        self._longest_wait = longest_wait
         self.reason: str | None = None
         """Why the circuit is open, or None if it is closed."""
         self.is_throttled = False
@@ -85,7 +86,7 @@ class CircuitBreaker:
         elif is_probe:
             # One mail that fails again and again is weak evidence, and must not keep the next mail waiting a minute.
             doublings = min(self.failed_probes, len(self._mails))
-            self._probe_at = now + min(_FIRST_WAIT * 2**doublings, _LONGEST_WAIT)
+            self._probe_at = now + min(self._first_wait * 2**doublings, self._longest_wait)
             shortest, longest = _FOR_OTHER_DOMAINS
             self._other_domain_at = now + min(max(self.failed_probes / 60, shortest), longest)
             self.failed_probes += 1
@@ -106,7 +107,7 @@ class RefusedDomain:
     probe_at: float
 
     def probed(self, now: float) -> None:
-        self.probe_at = now + min(max((now - self.since) / 2, _FIRST_WAIT), _LONGEST_WAIT)
+        self.probe_at = now + min(max((now - self.since) / 2, _FIRST_DOMAIN_WAIT), _LONGEST_DOMAIN_WAIT)
 
     def postponement(self, now: float) -> float:
         """Hide mail for longer than the refusals have lasted, so that a worker gets past all of it."""

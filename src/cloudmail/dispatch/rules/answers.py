@@ -1,13 +1,13 @@
-"""Calling a relay, and reducing whatever it does to an answer that is safe to log and to store."""
+"""Reducing whatever a relay does to an answer that is safe to log and to store."""
 
 import math
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cloudmail.dispatch.masking import Masker
+from cloudmail.dispatch.rules.masking import Masker
 from cloudmail.errors import (
     CannotCarryError,
     CloudMailError,
@@ -19,11 +19,10 @@ from cloudmail.errors import (
     ThrottledError,
 )
 from cloudmail.model.diagnosis import proves_no_such_address
-from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult, mail_in_relay
+from cloudmail.relays.base import OutgoingMail, RelayResult
 from cloudmail.relays.profile import Profile
 from cloudmail.scrub import scrub
 from cloudmail.settings import DAY, seconds
-from cloudmail.tracing import relay_span
 
 
 class Kind(Enum):
@@ -70,21 +69,6 @@ class Answer(Struct, frozen=True):
     """The recipients whom the relay refused in words that prove that they do not exist."""
 
 
-def call(relay: IEmailRelay, profile: Profile, mail: OutgoingMail, trace: dict[str, str]) -> Answer:
-    before = mail_in_relay.set(mail)
-    try:
-        with relay_span(mail.id, trace):
-            result: object = relay.relay(mail)
-            if isinstance(result, Coroutine):  # Nothing has been sent, though the call has returned.
-                result.close()
-                raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
-    except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
-        return _of_error(error, mail, profile)
-    finally:
-        mail_in_relay.reset(before)
-    return _of_result(result, mail, profile)
-
-
 def timed_out(limit: float, late: Answer | None = None) -> Answer:
     """Give the answer for a call that was given up. `late` is what it said when its socket was shut, if it returned."""
     reason = f"the relay did not answer within {limit:g} seconds"
@@ -112,7 +96,7 @@ def _kind_of(error: type[BaseException]) -> Kind:
     return next((kind for base, kind in _KINDS_OF_ERROR if issubclass(error, base)), Kind.UNCLEAR)
 
 
-def _of_error(error: BaseException, mail: OutgoingMail, profile: Profile) -> Answer:
+def of_error(error: BaseException, mail: OutgoingMail, profile: Profile) -> Answer:
     name, text, kind = type(error).__name__, _text(error), _kind_of(type(error))
     text = (text if isinstance(error, CloudMailError) else f"{name}: {text}") if text else name
     is_unknown = len(mail.recipients) == 1 and _proves_unknown(kind, text, mail.recipients[0], profile)
@@ -127,7 +111,7 @@ def _of_error(error: BaseException, mail: OutgoingMail, profile: Profile) -> Ans
     )
 
 
-def _of_result(result: object, mail: OutgoingMail, profile: Profile) -> Answer:
+def of_result(result: object, mail: OutgoingMail, profile: Profile) -> Answer:
     """Returning means accepted, so nothing about the result may turn it into an error, and the mail into two."""
     if not isinstance(result, RelayResult):
         return Answer(Kind.ACCEPTED)

@@ -1,4 +1,4 @@
-"""Keeping a thread alive through a fault that nobody foresaw."""
+"""Keeping a dispatcher's threads alive through faults that nobody foresaw, and telling them to stop."""
 
 import logging
 import threading
@@ -9,6 +9,35 @@ from collections.abc import Callable
 logger = logging.getLogger("cloudmail")
 
 _PAUSE = 0.5
+
+
+class Shutdown:
+    """Once it has begun, no more mail starts. Once it is over, even the work under way is left."""
+
+    def __init__(self) -> None:
+        self._begun = threading.Event()
+        self._over = threading.Event()
+
+    @property
+    def has_begun(self) -> bool:
+        return self._begun.is_set()
+
+    @property
+    def is_over(self) -> bool:
+        return self._over.is_set()
+
+    def begin(self) -> None:
+        self._begun.set()
+
+    def end(self) -> None:
+        self._begun.set()
+        self._over.set()
+
+    def begins_within(self, seconds: float) -> bool:
+        return self._begun.wait(seconds)
+
+    def ends_within(self, seconds: float) -> bool:
+        return self._over.wait(seconds)
 
 
 def supervise(work: Callable[[], None]) -> None:

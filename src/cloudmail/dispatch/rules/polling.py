@@ -8,7 +8,6 @@ from cloudmail.model.header import PRIORITIES, Priority
 PEEK_INTERVAL = 0.05
 """Where the store can tell cheaply what is due, new mail waits half of this on average."""
 
-_SAFETY_NET = 5.0
 _AFTER_AN_ERROR = 1.0
 _BUSY = 0.05
 _HIGH_WHILE_OTHERS_ARE_BUSY = 0.25
@@ -19,8 +18,9 @@ _IDLE: dict[Priority, float] = {"high": 1.0, "normal": 1.0, "low": 1.25}
 class PollSchedule:
     """Follows the store's peek if it has one. Otherwise a lane waits a tenth of the time since its last mail."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, safety_net: float) -> None:
         self.peek_at = now
+        self._safety_net = safety_net
         self._has_peek = False
         self._polled_at = dict.fromkeys(PRIORITIES, -math.inf)
         self._mail_at = dict.fromkeys(PRIORITIES, now)
@@ -31,7 +31,7 @@ class PollSchedule:
         if priority in self._failing:
             return polled_at + _AFTER_AN_ERROR
         if self._has_peek:
-            return polled_at + _SAFETY_NET
+            return polled_at + self._safety_net
         interval = (polled_at - self._mail_at[priority]) / 10
         if priority == "high":
             interval = min(interval, max((polled_at - max(self._mail_at.values())) / 10, _HIGH_WHILE_OTHERS_ARE_BUSY))

@@ -1,26 +1,99 @@
-"""From a batch of queue messages to the leases worth handing out: claimed, due, and no duplicates."""
+"""The queues as senders and workers meet them. A receive gives the leases worth having: claimed, due and no repeats."""
 
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import takewhile
+from typing import cast
 
-from cloudmail.errors import LeaseLostError, NewerFormatError, SingleMailError, StoreError
+from cloudmail.errors import ConfigurationError, LeaseLostError, NewerFormatError, SingleMailError, StoreError
+from cloudmail.model.header import Priority
+from cloudmail.model.ids import is_tracked
+from cloudmail.model.progress import LAST_TIME
+from cloudmail.model.record import MailState
+from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.azure import rules
+from cloudmail.stores.azure import ticket as tickets
+from cloudmail.stores.azure.blobs import overflow_name
 from cloudmail.stores.azure.bundle import PARKED_FOR, Bundle, MemberLease
 from cloudmail.stores.azure.lease import AzureLease
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
 from cloudmail.stores.azure.resources import Resources
-from cloudmail.stores.base import Received
+from cloudmail.stores.azure.ticket import Pointer, Ticket
+from cloudmail.stores.base import Contents, Received, Settled, Settlement
 
 logger = logging.getLogger("cloudmail")
 
 _WAIT_FOR_LEDGER = 1
 
 
-def receive(
+class AzureQueues:
+    put_size = 1
+
+    def __init__(self, resources: Resources, contents: Contents) -> None:
+        self._resources = resources
+        self._contents = contents
+
+    def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
+        """The ledger is not written here, so that no half-written pair of row and message can lose a mail."""
+        refuse_transaction(transaction)
+        for mail in mails:
+            for name, data in mail.contents.items():
+                self._contents.put(name, Packed(len(data), bytes(data)), LAST_TIME)
+            ticket, payload = Ticket(mail.header, ledger=is_tracked(mail.header.id)), mail.payload
+            if not tickets.fits(ticket, payload):
+                # The blob stays even if the put fails, since a put whose answer was lost may have been stored.
+                pointer = Pointer.to(overflow_name(mail.header.id), payload)
+                self._resources.blobs.write(pointer.name, payload)
+                ticket, payload = ticket.but(blob=pointer), b""
+            self._resources.queues[mail.header.priority].put(tickets.encode(ticket, payload))
+
+    def due_priorities(self) -> None:
+        """Every request is billed, and a peek costs as much as a receive."""
+
+    def receive(
+        self, priority: Priority, limit: int, seconds: float, screen_before: float = 0, paused: Collection[str] = ()
+    ) -> Received:
+        return _receive(self._resources, self._resources.queues[priority], limit, seconds, screen_before, paused)
+
+    def settle(self, settlements: Sequence[Settlement]) -> list[Settled]:
+        """Write the rows of a campaign's mails in one transaction first. Each lease then does what is left."""
+        ahead = list(takewhile(_can_be_written_ahead, settlements))
+        rows = [cast("MemberLease", each.lease).row for each in ahead]
+        wanted = [row.settled(each) for row, each in zip(rows, ahead, strict=True)]
+        for row, written in zip(rows, self._resources.ledger.write_bundled(wanted), strict=True):
+            if isinstance(written, Entry):
+                row.entry = written
+        return [_settle(each) for each in settlements]
+
+    def ping(self) -> None:
+        self._resources.queues["normal"].count()
+
+
+def refuse_transaction(transaction: object) -> None:
+    if transaction is not None:
+        raise ConfigurationError("transaction needs a SQL store: Azure Storage cannot join a database's transaction")
+
+
+def _can_be_written_ahead(settlement: Settlement) -> bool:
+    """A mail that fails is copied before its row says so."""
+    return isinstance(settlement.lease, MemberLease) and settlement.state is not MailState.FAILED
+
+
+def _settle(settlement: Settlement) -> Settled:
+    try:
+        cast("AzureLease | MemberLease", settlement.lease).settle(settlement)
+    except LeaseLostError:
+        return False
+    except SingleMailError as error:
+        return error
+    return True
+
+
+def _receive(
     resources: Resources, queue: Queue, limit: int, seconds: float, screen_before: float, paused: Collection[str]
 ) -> Received:
     asked = 1 if queue.has_bundles else min(limit, MAX_BATCH)
@@ -92,7 +165,9 @@ def _due(
         elif claim is not None and not lease.adopt(claim):
             chores.append(partial(lease.clean_up))
         elif lease.header.campaign in paused and lease.header.progress.batch is None:  # One that was retried by hand.
-            chores.append(partial(lease.release, lease.header.progress, PARKED_FOR))
+            chores.append(
+                partial(lease.settle, Settlement(lease, MailState.PENDING, lease.header.progress, PARKED_FOR))
+            )
         elif (wait := (lease.header.send_at or 0) - now) > 0 and not lease.is_early:
             chores.append(partial(lease.put_back, lease.header.progress, wait))  # At most 7 days, then another hop.
         else:

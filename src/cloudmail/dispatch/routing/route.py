@@ -4,21 +4,18 @@ import logging
 import math
 from dataclasses import dataclass, field
 
-from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.breaker import CircuitBreaker, RefusedDomain, RefusedDomains
-from cloudmail.dispatch.leased import LeasedMail
-from cloudmail.dispatch.limiter import Limiter, Need
-from cloudmail.dispatch.rounds import Verdict
-from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.dispatch.leases import LeasedMail
+from cloudmail.dispatch.routing.breaker import CircuitBreaker, RefusedDomain, RefusedDomains
+from cloudmail.dispatch.routing.limiter import Limiter, Need
+from cloudmail.dispatch.routing.suspicion import Suspicion
+from cloudmail.dispatch.rules.answers import Answer, Kind
+from cloudmail.dispatch.rules.failover import Verdict
 from cloudmail.model.causes import without_addresses
 from cloudmail.model.progress import PENDING
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.profile import Profile
 
 logger = logging.getLogger("cloudmail")
-
-MAX_STUCK_CALLS = 16
-"""Python cannot end a thread, so a relay that keeps this many for ever gets no more."""
 
 _WAIT_WHILE_STUCK = 60
 _QUIET_BETWEEN_PAUSE_LINES = 60
@@ -34,8 +31,9 @@ class Route:
     position: int
     relay: IEmailRelay
     profile: Profile
-    limiter: Limiter | None = None
-    breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
+    limiter: Limiter | None
+    breaker: CircuitBreaker
+    most_stuck_calls: int
     refused: RefusedDomains = field(default_factory=RefusedDomains)
     suspicion: Suspicion = field(default_factory=Suspicion)
     calls: int = 0
@@ -49,7 +47,7 @@ class Route:
 
     @property
     def is_stuck(self) -> bool:
-        return self.stuck_calls >= MAX_STUCK_CALLS
+        return self.stuck_calls >= self.most_stuck_calls
 
     @property
     def is_unavailable(self) -> bool:

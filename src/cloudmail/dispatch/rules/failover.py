@@ -1,11 +1,11 @@
-"""A round: the relay calls that a mail gets between its receipt and its return to the store. It is a pure value."""
+"""A failover: the relay calls that a mail gets between its receipt and its return to the store. It is a pure value."""
 
 from collections import Counter
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from cloudmail.dispatch.answers import Answer, Kind
+from cloudmail.dispatch.rules.answers import Answer, Kind
 from cloudmail.model.progress import PENDING, REFUSED, SENT, Progress
 
 SHORT_WAIT = 5.0
@@ -30,14 +30,16 @@ class Verdict(Struct, frozen=True):
     """Its name."""
 
 
-class Round(Struct, frozen=True):
-    """However many relays a round tries, it counts as one attempt at most."""
+class Failover(Struct, frozen=True):
+    """However many relays it tries, it counts as one attempt at most."""
 
     calls: int = 0
     tried: frozenset[int] = frozenset()
     """The positions of the relays that are not to be called again."""
     goes_on: bool = False
     """Another relay is worth trying at once."""
+    takes_no_batch: bool = False
+    """A provider's batch cannot carry the mail, or has not taken it."""
     counts: bool = False
     is_final: bool = False
     """The whole mail was refused for good."""
@@ -51,13 +53,13 @@ class Round(Struct, frozen=True):
 
 
 def after_call(
-    so_far: Round, progress: Progress, answer: Answer, verdict: Verdict, relays: int
-) -> tuple[Round, Progress]:
-    """Add one relay's answer to the round, and to the mail's outcomes."""
+    so_far: Failover, progress: Progress, answer: Answer, verdict: Verdict, relays: int
+) -> tuple[Failover, Progress]:
+    """Add one relay's answer to the failover, and to the mail's outcomes."""
     if answer.kind is Kind.ACCEPTED and answer.by_recipient is None:
         outcomes, provider_id = progress.outcomes.replace(PENDING, SENT), answer.provider_id or progress.provider_id
         progress = progress.but(outcomes=outcomes, provider_id=provider_id, relay=verdict.relay)
-        return Round(calls=so_far.calls + 1, counts=True), progress
+        return Failover(calls=so_far.calls + 1, counts=True), progress
     remaining = [index for index, outcome in enumerate(progress.outcomes) if outcome == PENDING]
     kinds = dict(zip(remaining, answer.by_recipient or [answer.kind] * len(remaining), strict=True))
     unsupported = so_far.unsupported

@@ -3,10 +3,10 @@
 import logging
 import math
 
-from cloudmail.dispatch.clock import Clock
-from cloudmail.dispatch.leased import LeasedMail
+from cloudmail.clock import Clock
+from cloudmail.dispatch.health import STORE_ERRORS, StoreHealth
+from cloudmail.dispatch.leases import LeasedMail
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.store_health import STORE_ERRORS, StoreHealth
 from cloudmail.features.controls import Controls, read_controls
 from cloudmail.features.suppressions import Blocklist, Reason, why_stopped
 from cloudmail.model.header import PRIORITIES
@@ -20,14 +20,17 @@ _WHILE_IDLE = 60.0
 _AFTER_AN_ERROR = 0.5
 
 
-class Gates:
+class Orders:
     """The intake's thread refreshes it. Others only read, and each view is replaced whole before its time is."""
 
     def __init__(self, store: Store, options: Options, health: StoreHealth, clock: Clock) -> None:
         self.controls = Controls()
         self.blocklist = Blocklist()
         self.resumed: set[str] = set()
-        """The campaigns whose mail this worker may have parked after it was woken. The upkeep takes them out."""
+        """The campaigns whose mail this worker may have parked after it was woken.
+
+        The intake adds them and the chores take them out, each by single operations, which need no lock.
+        """
         self.is_behind = False
         """The last read took so long that it was stale when it ended."""
         self._suppress_bounces = options.suppress_bounces
@@ -75,10 +78,10 @@ class Gates:
             self._adopt(read_controls(self._store, self.controls))
             before, self.blocklist = self.blocklist, self.blocklist.refreshed(self._store.documents, self.controls)
         except STORE_ERRORS as error:
-            self._health.failed("gates", error, began_at)
+            self._health.failed("orders", error, began_at)
             self._not_before = self._clock.monotonic() + _AFTER_AN_ERROR
             return False
-        self._health.ended("gates")
+        self._health.ended("orders")
         if self.blocklist is not before:  # Changes must not pile up, for the next urgent mail to wait for.
             self._list_changed_at = began_at
         self._read_at = began_at

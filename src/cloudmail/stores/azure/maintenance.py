@@ -1,4 +1,4 @@
-"""Deleting old rows and orphaned blobs, without ever reviving or stranding a mail."""
+"""Setting an account up, and deleting old rows and orphaned blobs without ever reviving or stranding a mail."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from cloudmail.model.record import ERASED, MailState
 from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure.blobs import mail_id_of
+from cloudmail.stores.azure.doctor import azure_checks
 from cloudmail.stores.azure.documents import AzureDocuments
 from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.index import reference_to
@@ -17,7 +18,7 @@ from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.table import MAX_TRANSACTION
 from cloudmail.stores.azure.ticket import OVERFLOW
-from cloudmail.stores.base import Purged, note_purged
+from cloudmail.stores.base import Check, Description, Documents, Purged, note_purged
 
 MIN_AGE = 8 * DAY
 """Longer than a message can be hidden. One that outlived its row would be taken for new mail, and sent again."""
@@ -26,7 +27,48 @@ _LOOKS = 10
 _GROUPS_AT_ONCE = 30
 
 
-def purge(
+class AzureMaintenance:
+    def __init__(self, resources: Resources, documents: Documents, *, has_ledger: bool) -> None:
+        self._resources = resources
+        self._documents = documents
+        self._has_ledger = has_ledger
+
+    def describe(self) -> Description:
+        return Description(self._resources.api.url)
+
+    def require_existing(self) -> None:
+        """Reading creates nothing here."""
+
+    def setup(self) -> None:
+        for queue in self._resources.queues.values():
+            queue.create()
+        self._resources.blobs.create()
+        if self._has_ledger:
+            self._resources.ledger.create()
+
+    def probe(self) -> None:
+        """Read the queue and the table, which are separate services."""
+        self._resources.queues["normal"].count()
+        self._documents.get("probe")
+
+    def checks(self) -> Iterator[Check]:
+        return azure_checks(self._resources, ledger=self._has_ledger)
+
+    def index_new(self) -> Iterator[int]:
+        """A worker indexes each mail as it claims it."""
+        return iter(())
+
+    def index_all(self) -> Iterator[int]:
+        return self._resources.index.add_missing() if self._has_ledger else iter(())
+
+    def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
+        return _purge(self._resources, older_than, outwait_leases, failed=failed, ledger=self._has_ledger)
+
+    def wipe_free_space(self) -> None:
+        """Azure reuses its space by itself."""
+
+
+def _purge(
     resources: Resources, older_than: float, outwait_leases: Callable[[], bool], *, failed: bool, ledger: bool
 ) -> Iterator[Purged]:
     if older_than < MIN_AGE:

@@ -1,11 +1,11 @@
-"""What becomes of a mail, as pure functions of the mail, its round of relay calls, and the time."""
+"""What becomes of a mail, as pure functions of the mail, its relay calls, and the time."""
 
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
 from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.rounds import Round
+from cloudmail.dispatch.rules.failover import Failover
 from cloudmail.features.controls import Controls
 from cloudmail.model import transitions
 from cloudmail.model.header import Header, Summary
@@ -115,8 +115,8 @@ def failed(progress: Progress, reason: str) -> Decision:
     return Decision(MailState.FAILED, progress.but(last_error=scrub(reason)))
 
 
-def after_round(header: Header, ended: Round, options: Options, now: float, jitter: float) -> Decision:
-    """Decide on a mail whose progress has the answers of this round. `jitter` is from -1 to 1."""
+def after_failover(header: Header, ended: Failover, options: Options, now: float, jitter: float) -> Decision:
+    """Decide on a mail whose progress has the answers of this failover. `jitter` is from -1 to 1."""
     is_plainly_unavailable = ended.was_unavailable and ended.retry_after is None
     progress = header.progress.but(unavailable_at=now if is_plainly_unavailable else None)
     if not (ended.counts or ended.was_refused):
@@ -159,13 +159,13 @@ def backoff(tries: int, first_delay: float) -> float:
     return min(first_delay * 2.0 ** min(tries - 1, 64), max(first_delay, _LONGEST_DELAY))
 
 
-def _with_refusal(before: Refusals | None, ended: Round, now: float) -> Refusals:
+def _with_refusal(before: Refusals | None, ended: Failover, now: float) -> Refusals:
     before = before or Refusals(now, now)
     uncounted, unanswered = before.uncounted + (not ended.counts), before.unanswered + ended.may_have_added_a_copy
     return Refusals(before.first_at, now, uncounted, unanswered)
 
 
-def _wait_for_a_relay(ended: Round, options: Options) -> float:
+def _wait_for_a_relay(ended: Failover, options: Options) -> float:
     if ended.retry_after is not None:
         return ended.retry_after
     # A relay that cannot carry the mail has no breaker to slow its calls.

@@ -1,4 +1,4 @@
-"""The dispatcher's view of time, which a simulation can replace."""
+"""A view of time, which a simulation can replace."""
 
 from typing import Protocol
 

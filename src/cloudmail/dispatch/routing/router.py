@@ -7,18 +7,18 @@ from random import Random
 
 from msgspec import Struct
 
-from cloudmail.dispatch import policy
-from cloudmail.dispatch.answers import Answer, Kind
-from cloudmail.dispatch.breaker import RefusedDomain
-from cloudmail.dispatch.clock import Clock
-from cloudmail.dispatch.leased import LeasedMail
-from cloudmail.dispatch.limiter import Limiter, Need, Receipt
-from cloudmail.dispatch.options import Options
-from cloudmail.dispatch.rounds import SHORT_WAIT, Verdict
-from cloudmail.dispatch.route import Route
-from cloudmail.dispatch.suspicion import Suspicion
+from cloudmail.clock import Clock
+from cloudmail.dispatch.leases import LeasedMail
+from cloudmail.dispatch.options import Options, Timings
+from cloudmail.dispatch.routing.breaker import CircuitBreaker, RefusedDomain
+from cloudmail.dispatch.routing.limiter import Limiter, Need, Receipt
+from cloudmail.dispatch.routing.route import Route
+from cloudmail.dispatch.routing.suspicion import Suspicion
+from cloudmail.dispatch.rules import policy
+from cloudmail.dispatch.rules.answers import Answer, Kind
+from cloudmail.dispatch.rules.failover import SHORT_WAIT, Verdict
 from cloudmail.features.campaigns import batches
-from cloudmail.model.header import Priority
+from cloudmail.model.header import Header, Priority
 from cloudmail.relays.base import IEmailRelay
 from cloudmail.relays.profile import profile_of
 
@@ -47,14 +47,18 @@ class Call(Struct, frozen=True):
 class Router:
     """Prefers sound relays to suspect ones, and calls an unavailable one only to probe it. It is thread-safe."""
 
-    def __init__(self, relays: Sequence[IEmailRelay], clock: Clock, random: Random) -> None:
-        self.routes = [_route(position, relay) for position, relay in enumerate(relays)]
+    def __init__(self, relays: Sequence[IEmailRelay], timings: Timings, clock: Clock, random: Random) -> None:
+        self.routes = [_route(position, relay, timings) for position, relay in enumerate(relays)]
         self._is_limited = any(route.limiter for route in self.routes)
         self.used_at = -math.inf
         """When a mail last needed a relay, by the monotonic clock."""
         self._clock = clock
         self._random = random
         self._lock = threading.Lock()
+
+    def routes_for(self, header: Header) -> Sequence[Route]:
+        """Name the relays that may carry this mail, in order of preference. Every choice for a mail starts here."""
+        return self.routes
 
     @property
     def are_all_unavailable(self) -> bool:
@@ -95,9 +99,10 @@ class Router:
 
     def why_too_large(self, mail: LeasedMail) -> str | None:
         """Say so if the mail has more recipients than any relay's quota ever allows it."""
-        if any(route.limiter is None or route.limiter.can_ever_take(route.need_of(mail)) for route in self.routes):
+        routes = self.routes_for(mail.header)
+        if any(route.limiter is None or route.limiter.can_ever_take(route.need_of(mail)) for route in routes):
             return None
-        need = self.routes[0].need_of(mail)
+        need = routes[0].need_of(mail)
         return f"the mail has {need.recipients} recipients, more than ?quota= allows {mail.header.priority} mail"
 
     def is_paused(self, route: Route) -> bool:
@@ -115,15 +120,15 @@ class Router:
 
     def rank_as_a_probe(self, mail: LeasedMail) -> int:
         """Put first the mail that takes no call now, then that for new domains, and last that for refused ones."""
-        now = self._clock.monotonic()
-        if mail.recipients is None or all(route.puts_back(mail, now) for route in self.routes):
+        now, routes = self._clock.monotonic(), self.routes_for(mail.header)
+        if mail.recipients is None or all(route.puts_back(mail, now) for route in routes):
             return 0
-        return 1 + all(route.refusal_of(mail) for route in self.routes)
+        return 1 + all(route.refusal_of(mail) for route in routes)
 
     def refusal_of(self, mail: LeasedMail) -> RefusedDomain | None:
         """Find the refusal of the mail's domain for which a relay puts it back."""
-        now = self._clock.monotonic()
-        return next((route.refusal_of(mail) for route in self.routes if route.puts_back(mail, now)), None)
+        now, routes = self._clock.monotonic(), self.routes_for(mail.header)
+        return next((route.refusal_of(mail) for route in routes if route.puts_back(mail, now)), None)
 
     def choose(self, mail: LeasedMail) -> Choice | float | None:
         """Return the relay for the mail, or the seconds for which it is worth holding, or None if it should go back.
@@ -133,7 +138,8 @@ class Router:
         now, wall = self._clock.monotonic(), self._clock.time()
         with self._lock:
             self.used_at = now
-            routes = [route for route in self._in_turn(mail) if route.position not in mail.round.tried]
+            allowed = self.routes_for(mail.header)
+            routes = [route for route in _in_turn(allowed, mail) if route.position not in mail.failover.tried]
             routes = [route for route in routes if not route.quota_wait(mail, wall)]
             ready = [route for route in routes if route.wait_for(mail, now) == 0]
             if not ready and mail.is_urgent:
@@ -145,14 +151,16 @@ class Router:
                 return (route.limiter and route.limiter.wait(route.need_of(mail), wall)) or choice
             # A probe that is accepted lets the repeats go at once, so they wait a moment for its answer.
             waits = [began + SHORT_WAIT - now for route in ready if (began := route.probe_began_at) is not None]
-            if self.are_all_unavailable and (not mail.round.calls or mail.round.retry_after is not None):
+            is_worth_holding = not mail.failover.calls or mail.failover.retry_after is not None
+            if is_worth_holding and all(route.is_unavailable for route in allowed):
                 held = (route.wait_for(mail, now) for route in routes if not route.puts_back(mail, now))
                 waits += [wait for wait in held if wait <= SHORT_WAIT or wait == math.inf]
             return min((wait for wait in waits if wait > 0), default=None)
 
-    def route_of_batch(self, key: str) -> Route | None:
-        """Find the relay that a batch went to. None if none has that account's API key."""
-        able = (route for route in self.routes if route.profile.batching)
+    def route_of_batch(self, header: Header) -> Route | None:
+        """Find the relay that the mail's batch went to. None if none has that account's API key."""
+        able = (route for route in self.routes_for(header) if route.profile.batching)
+        key = header.progress.batch or ""
         return next((route for route in able if batches.is_of(key, route.profile.account)), None)
 
     def choose_for_repeat(self, mail: LeasedMail, own: Route) -> Choice | float | None:
@@ -162,18 +170,18 @@ class Router:
             return self.choose(mail)
         with self._lock:
             self.used_at = now
-            if own.position in mail.round.tried or SHORT_WAIT < (wait := own.wait(now)) < math.inf:
+            if own.position in mail.failover.tried or SHORT_WAIT < (wait := own.wait(now)) < math.inf:
                 return None
             return wait or (own.limiter and own.limiter.wait(own.need_of(mail, 0), wall)) or Choice(own)
 
     def postponement(self, mail: LeasedMail, options: Options) -> float:
         """Return how long a mail that no relay would take stays in the store."""
-        wall = self._clock.time()
-        suspects = [route for route in self.routes if not route.is_unavailable and route.suspicion.is_suspect(wall)]
+        wall, routes = self._clock.time(), self.routes_for(mail.header)
+        suspects = [route for route in routes if not route.is_unavailable and route.suspicion.is_suspect(wall)]
         if suspects:
             since = max(route.suspicion.since for route in suspects)
             return policy.postponement(mail.header, since, options, wall, self._random.uniform(-1, 1))
-        if waits := [wait for route in self.routes if (wait := route.quota_wait(mail, wall))]:
+        if waits := [wait for route in routes if (wait := route.quota_wait(mail, wall))]:
             # While nothing of its priority can go, nothing is received. Otherwise smaller mail must get past it.
             return 0 if self.is_over_quota(mail.header.priority) else min(max(min(waits), _TO_THE_BACK), _FOR_QUOTA)
         # The high lane is still read for urgent mail, so what else is in it must stay hidden until the next probe.
@@ -239,11 +247,6 @@ class Router:
         wall = self._clock.time()
         return "; ".join(f"{route.profile.name} is unavailable: {route.why_paused(wall)}" for route in self.routes)
 
-    def _in_turn(self, mail: LeasedMail) -> list[Route]:
-        """A mail that keeps failing takes the relays in turn, since a few mails alone never show that one is broken."""
-        turn = max(mail.header.progress.tries + 1 - _TRIES_ON_ONE_RELAY, 0) % len(self.routes)
-        return self.routes[turn:] + self.routes[:turn]
-
     def _free(self, call: Call, unreached: int) -> None:
         route = call.route
         if route.limiter:
@@ -256,9 +259,16 @@ class Router:
             route.suspicion = route.suspicion.after_probe(self._clock.time())
 
 
-def _route(position: int, relay: IEmailRelay) -> Route:
+def _route(position: int, relay: IEmailRelay, timings: Timings) -> Route:
     profile = profile_of(relay)
-    return Route(position, relay, profile, Limiter(profile.name, profile.limits) if profile.limits else None)
+    limiter = Limiter(profile.name, profile.limits) if profile.limits else None
+    return Route(position, relay, profile, limiter, CircuitBreaker(*timings.probe_waits), timings.most_stuck_calls)
+
+
+def _in_turn(routes: Sequence[Route], mail: LeasedMail) -> list[Route]:
+    """A mail that keeps failing takes the relays in turn, since a few mails alone never show that one is broken."""
+    turn = max(mail.header.progress.tries + 1 - _TRIES_ON_ONE_RELAY, 0) % len(routes)
+    return [*routes[turn:], *routes[:turn]]
 
 
 def _unreached(call: Call, answer: Answer) -> int:

@@ -1,0 +1,189 @@
+"""What a worker does beside sending mail. A chore that fails is left for the next time."""
+
+import logging
+import math
+import os
+import secrets
+import socket
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+from importlib import metadata
+
+from cloudmail.clock import Clock
+from cloudmail.dispatch.health import STORE_ERRORS
+from cloudmail.dispatch.options import Options
+from cloudmail.dispatch.orders import Orders
+from cloudmail.dispatch.recorder import Recorder
+from cloudmail.dispatch.report import Reporter
+from cloudmail.dispatch.routing.router import Router
+from cloudmail.dispatch.threads import Shutdown
+from cloudmail.features import queues, suppressions, workers
+from cloudmail.features.maintenance import Plan, run_chores
+from cloudmail.model.causes import without_addresses
+from cloudmail.stores.base import Store
+
+logger = logging.getLogger("cloudmail")
+
+_FIRST_TURN = 10
+_LONGEST_INTERVAL = 3600
+_BETWEEN_BATCHES = 0.1
+_INDEXING_IN_A_TICK = 1.0
+_MOST_BOUNCES = 100_000  # While the list is full, they would pile up.
+
+
+class Housekeeping:
+    """Runs the store's list of chores on a slow timer. One worker or drain at a time has the turn for its queue."""
+
+    def __init__(self, store: Store, options: Options, shutdown: Shutdown, clock: Clock) -> None:
+        self._store = store
+        self._options = options
+        self._shutdown = shutdown
+        self._clock = clock
+        self._id = secrets.token_hex(8)
+        self._interval = min(max(min(options.retention, options.keep_bodies or math.inf) / 2, 1), _LONGEST_INTERVAL)
+        self._noted: set[str] = set()
+
+    def run(self) -> None:
+        wait = min(self._interval, _FIRST_TURN)
+        while not self._shutdown.begins_within(wait):
+            wait = self._interval
+            try:
+                if warning := self._store.maintenance.describe().warning:  # A second outbox may have come since.
+                    logger.warning("%s", warning)
+                if self._take_turn():
+                    self._do(math.inf)
+            except STORE_ERRORS as error:
+                logger.info("housekeeping is deferred: %s", error)
+
+    def run_once(self, deadline: float) -> None:
+        """End a drain with the urgent chores, or with all if nobody has had the turn of late."""
+        try:
+            self._do(deadline, only_urgent=not self._take_turn())
+        except STORE_ERRORS as error:
+            logger.warning("housekeeping is deferred: %s", error)
+
+    def _take_turn(self) -> bool:
+        documents, queue = self._store.documents, self._store.queue
+        return workers.take_housekeeping_turn(documents, queue, self._id, self._clock.time(), 1.1 * self._interval)
+
+    def _do(self, deadline: float, *, only_urgent: bool = False) -> None:
+        def outwait_leases() -> bool:
+            seconds = self._options.visibility_timeout
+            return self._clock.monotonic() + seconds < deadline and not self._shutdown.begins_within(seconds)
+
+        retention, renewed_at, records, blobs = self._options.retention, self._clock.monotonic(), 0, 0
+        plan = Plan(now=self._clock.time(), retention=retention, outwait_leases=outwait_leases, only_urgent=only_urgent)
+        for purged in run_chores(self._store, plan):
+            records, blobs = records + purged.records, blobs + purged.blobs
+            if purged.note and purged.note not in self._noted:
+                self._noted.add(purged.note)
+                logger.info("housekeeping: %s", purged.note)
+            if (now := self._clock.monotonic()) - renewed_at > self._interval / 2:
+                renewed_at = now
+                self._take_turn()
+            pause = _BETWEEN_BATCHES if purged.records or purged.blobs else 0
+            if self._shutdown.begins_within(pause) or now > deadline:
+                break
+        if records or blobs:
+            logger.info("housekeeping deleted %d records and %d blobs", records, blobs)
+
+
+class Upkeep:
+    """Every few seconds, stores what only this worker knows, and indexes new mail. One thread runs it."""
+
+    def __init__(
+        self, store: Store, router: Router, orders: Orders, recorder: Recorder, reporter: Reporter, clock: Clock
+    ) -> None:
+        self._store = store
+        self._router = router
+        self._orders = orders
+        self._recorder = recorder
+        self._reporter = reporter
+        self._clock = clock
+        self._id = secrets.token_hex(8)
+        self._started_at = clock.time()
+        self._reported_at = -math.inf
+        self._were_paused: list[bool] = []
+        self._counted = reporter.counts()
+        self._has_reported = False
+        self._writes = 0
+        self._bounced: set[str] = set()
+        self._bounced_lock = threading.Lock()
+        self._steps = (self._wake, self._suppress_bounced, self._wipe, self._index)
+
+    def run(self, shutdown: Shutdown, tick: float) -> None:
+        self._try(self._report_if_due)
+        while not shutdown.ends_within(tick):
+            self._try(self._report_if_due, *self._steps)
+
+    def finish(self) -> None:
+        self._try(self._add_counts, self._sign_off, *self._steps)
+
+    def note_bounces(self, addresses: Iterable[str]) -> None:
+        """Take, from any thread, addresses that do not exist. They are stored together, so a run slows no mail."""
+        with self._bounced_lock:
+            if len(self._bounced) < _MOST_BOUNCES:
+                self._bounced.update(addresses)
+
+    def _try(self, *steps: Callable[[], None]) -> None:
+        try:
+            for step in steps:
+                step()
+        except STORE_ERRORS as error:
+            logger.debug("a chore is deferred: %s", error)
+
+    def _suppress_bounced(self) -> None:
+        with self._bounced_lock:
+            addresses = set(self._bounced)
+        suppressions.add(self._store.documents, addresses, "bounced", self._clock.time())
+        with self._bounced_lock:
+            self._bounced -= addresses
+
+    def _report_if_due(self) -> None:
+        now, wall = self._clock.monotonic(), self._clock.time()
+        pauses = [(route.profile.name, route.why_paused(wall)) for route in self._router.routes]
+        are_paused = [reason is not None for _, reason in pauses]
+        if now - self._reported_at < workers.REPORT_EVERY and are_paused == self._were_paused:
+            return
+        self._reported_at, self._were_paused = now, are_paused
+        relays = tuple(workers.RelayReport(name, reason and without_addresses(reason)) for name, reason in pauses)
+        version = metadata.version("cloudmail")
+        heartbeat = workers.Heartbeat(socket.gethostname(), os.getpid(), version, self._started_at, wall, relays)
+        workers.beat(self._store.documents, self._store.queue, self._id, heartbeat)
+        if not self._has_reported:
+            self._has_reported = True
+            queues.register(self._store)
+        self._add_counts()
+
+    def _add_counts(self) -> None:
+        total = self._reporter.counts()
+        if new := Counter(total - self._counted):
+            hour, write_id = self._clock.time() // workers.HOUR * workers.HOUR, f"{self._id}.{self._writes}"
+            workers.add_counts(self._store.documents, self._store.queue, hour, new, write_id)
+            self._counted, self._writes = total, self._writes + 1
+
+    def _sign_off(self) -> None:
+        if self._has_reported:
+            workers.sign_off(self._store.documents, self._store.queue, self._id)
+
+    def _wake(self) -> None:
+        for campaign in list(self._orders.resumed):
+            self._orders.resumed.discard(campaign)  # First, so that a resume during the wake gets a wake of its own.
+            try:
+                self._store.members.wake(campaign)
+            except STORE_ERRORS:
+                self._orders.resumed.add(campaign)
+                raise
+
+    def _wipe(self) -> None:
+        if self._recorder.has_erased:
+            self._recorder.has_erased = False
+            self._store.maintenance.wipe_free_space()
+
+    def _index(self) -> None:
+        """Take a fifth of the time at most. Lookups read what is left from the outbox itself."""
+        until = self._clock.monotonic() + _INDEXING_IN_A_TICK
+        for _ in self._store.maintenance.index_new():
+            if self._clock.monotonic() > until:
+                break

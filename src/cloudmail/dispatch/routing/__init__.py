@@ -1,0 +1,1 @@
+"""Which relay a mail gets, given what the relays have answered and what their limits allow."""

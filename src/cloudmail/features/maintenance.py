@@ -1,0 +1,118 @@
+"""The chores that keep a store small and its promises kept. A worker, a drain and a purge all run this one list."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec import structs
+
+from cloudmail.errors import SingleMailError
+from cloudmail.features import controls, documents, events, workers
+from cloudmail.features.campaigns import cleanup as campaigns
+from cloudmail.features.erasure import Sweep
+from cloudmail.features.links import cleanup as links
+from cloudmail.features.queues import every_queue
+from cloudmail.settings import DAY
+from cloudmail.stores.base import Purged, Store
+
+DEFAULT_RETENTION = 30 * DAY
+DEFAULT_VISIBILITY_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    now: float
+    retention: float
+    outwait_leases: Callable[[], bool]
+    """Waits for one visibility timeout, and gives False if it was interrupted."""
+    takes_failed_mail: bool = False
+    has_ledger: bool = True
+    only_urgent: bool = False
+
+
+class Chore(NamedTuple):
+    run: Callable[[Store, Plan], Iterator[Purged]]
+    """It yields after each small batch, so that its caller can pause or stop."""
+    is_urgent: bool = False
+    """It deletes content that is past its time, and is cheap enough for every drain."""
+    needs_ledger: bool = True
+
+
+def run_chores(store: Store, plan: Plan) -> Iterator[Purged]:
+    for chore in CHORES:
+        if (chore.is_urgent or not plan.only_urgent) and (plan.has_ledger or not chore.needs_ledger):
+            with suppress(SingleMailError):  # It holds up no other chore.
+                yield from chore.run(store, plan)
+
+
+def _delete_expired_bodies(store: Store, plan: Plan) -> Iterator[Purged]:
+    return (Purged(blobs=count) for count in store.contents.delete_expired(plan.now))
+
+
+def _delete_linked_files(store: Store, plan: Plan) -> Iterator[Purged]:
+    yield Purged(blobs=links.clean_up(store, plan.now, retention=plan.retention))
+
+
+def _purge_records(store: Store, plan: Plan) -> Iterator[Purged]:
+    """Delete old records, and then the linked files that only those kept."""
+    had_records = links.claims_with_records(store) if plan.has_ledger else set()
+    failed = plan.takes_failed_mail
+    yield from store.maintenance.purge(plan.retention, failed=failed, outwait_leases=plan.outwait_leases)
+    if had_records:
+        yield Purged(blobs=links.clean_up(store, plan.now, dropped=had_records))
+
+
+def _purge_events(store: Store, plan: Plan) -> Iterator[Purged]:
+    return (Purged() for _ in events.purge(store, plan.now - plan.retention))
+
+
+def _forget_workers(store: Store, plan: Plan) -> Iterator[Purged]:
+    workers.forget_old(store.documents, store.queue, plan.now)
+    yield Purged()
+
+
+def _forget_campaigns(store: Store, plan: Plan) -> Iterator[Purged]:
+    campaigns.clean_up(store, plan.now)
+    yield Purged()
+
+
+def _retire_rules(store: Store, plan: Plan) -> Iterator[Purged]:
+    retire_rules(store, plan.now)
+    yield Purged()
+
+
+def _index(store: Store, plan: Plan) -> Iterator[Purged]:
+    return (Purged() for _ in store.maintenance.index_new())
+
+
+CHORES = (
+    Chore(_delete_expired_bodies, is_urgent=True, needs_ledger=False),
+    Chore(_delete_linked_files, is_urgent=True),
+    Chore(_purge_records, needs_ledger=False),
+    Chore(_purge_events),
+    Chore(_forget_workers),
+    Chore(_forget_campaigns),
+    Chore(_retire_rules),
+    Chore(_index),
+)
+
+
+def retire_rules(store: Store, now: float) -> None:
+    """Delete the cancel rules and erasures that no mail can meet any more."""
+    old = {
+        key: rule for key, rule in controls.read_rules(store) if now - max(rule.at, rule.kept_at) > controls.SEEN_WITHIN
+    }
+    if (cancels := [key for key, rule in old.items() if rule.queue is not None]) and controls.has_caught_up(store):
+        controls.remove_rules(store, cancels)
+    erasures = {key: rule for key, rule in old.items() if rule.queue is None}
+    if not erasures or not all(map(controls.has_caught_up, every_queue(store))):
+        return
+    sweep = Sweep(controls.erasure_of(erasures.values()))  # For what a crash has left.
+    for queue in every_queue(store):
+        sweep.run(queue)
+    if sweep.held:
+        for key, rule in erasures.items():
+            documents.write(store.documents, key, structs.replace(rule, kept_at=now))
+    else:
+        controls.remove_rules(store, erasures)

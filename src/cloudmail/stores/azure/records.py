@@ -1,0 +1,153 @@
+"""The ledger and the failed copies, as operators meet them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from cloudmail.errors import ConfigurationError, NewerFormatError, UnreadableMailError
+from cloudmail.model import transitions
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.ids import is_from_time, is_tracked
+from cloudmail.model.query import Query
+from cloudmail.model.record import ERASED, FINAL, MailRecord, MailState
+from cloudmail.payload.frames import Packed
+from cloudmail.stores.azure import listing, rules
+from cloudmail.stores.azure import ticket as tickets
+from cloudmail.stores.azure.bundle import load_content
+from cloudmail.stores.azure.failed import Copy
+from cloudmail.stores.azure.resources import Resources
+from cloudmail.stores.azure.table import next_second, partitions
+from cloudmail.stores.azure.waiting import refuse_transaction
+from cloudmail.stores.base import Backlog
+
+_CANCELS_AT_ONCE = 8
+
+
+class AzureRecords:
+    def __init__(self, resources: Resources, *, has_ledger: bool) -> None:
+        self._resources = resources
+        self._has_ledger = has_ledger
+
+    def get(self, mail_id: str) -> MailRecord | None:
+        """Mail without the ledger has a record only while it has failed."""
+        if not is_tracked(mail_id):
+            copy = self._resources.failed.get(mail_id)
+            return self._resources.failed.record(copy) if copy and not copy.is_retried else None
+        entry = self._resources.ledger.get(mail_id)
+        return None if entry is None else entry.row.record()
+
+    def find(self, query: Query) -> Iterator[MailRecord]:
+        return listing.newest_first(self._resources, query, ledger=self._has_ledger)
+
+    def scan(self) -> Iterator[MailRecord]:
+        return listing.scan(self._resources, ledger=self._has_ledger)
+
+    def payload(self, mail_id: str) -> Packed | None:
+        """A payload inside a queue message cannot be asked for."""
+        if (copy := self._resources.failed.get(mail_id)) and _is_mail(copy) and copy.ticket.blob:
+            return Packed(copy.ticket.header.size, self._resources.blobs.load(copy.ticket.blob))
+        entry = self._resources.ledger.get(mail_id) if is_tracked(mail_id) and self._has_ledger else None
+        if entry and entry.content:
+            return Packed(entry.row.header.size, load_content(self._resources, entry.row.blob, entry.content))
+        name = entry.row.blob if entry and entry.row.state not in FINAL else None
+        if entry and name and (blob := self._resources.blobs.properties(name)):
+            return Packed(entry.row.header.size, self._resources.blobs.read(name, blob.size))
+        return None
+
+    def backlog(self) -> Backlog:
+        waiting = {priority: queue.count() for priority, queue in self._resources.queues.items()}
+        texts = [
+            text for priority, queue in self._resources.queues.items() if waiting[priority] for text in queue.peek()
+        ]
+        now = self._resources.clock()
+        return Backlog(waiting, max((now - due_at for due_at in _due_times(texts) if due_at <= now), default=None))
+
+    def count_failed(self) -> int:
+        return sum(1 for _ in self._resources.failed.unretried())
+
+    def count_unrecorded(self) -> int:
+        return sum(queue.count() for queue in self._resources.queues.values())
+
+    def has_had_mail(self) -> bool:
+        """The first mail creates its queue, as do a worker and `setup`."""
+        return any(queue.exists() for queue in self._resources.queues.values())
+
+    def queue_names(self) -> set[str]:
+        names = partitions(self._resources.api) if self._has_ledger else ()
+        return {name for name in names if re.fullmatch(r"[a-z0-9-]{3,58}", name)}
+
+    def cutoff(self) -> float:
+        if not self._resources.has_table:
+            raise ConfigurationError("that needs the table, which CLOUDMAIL_TABLE=false turns off")
+        return next_second(self._resources.api)
+
+    def cancel(self, mail_id: str, *, frees_key: bool = False, transaction: object = None) -> bool:
+        refuse_transaction(transaction)
+        ledger, now = self._resources.ledger, self._resources.clock()
+        before, cancel = ledger.get(mail_id), partial(rules.cancel, mail_id=mail_id, now=now)
+        if before is None:
+            self._resources.index.add([cancel(None)])
+        after = ledger.change(mail_id, before, cancel)
+        if after and transitions.will_reach_nobody(after.row.status):
+            header = after.row.header
+            frees_key = frees_key and header.campaign is None and not is_from_time(mail_id, header.created_at)
+            if frees_key or after.row.freed_at is not None:
+                unseen = partial(rules.cancel_unseen, mail_id=mail_id, now=now, frees_key=frees_key)
+                after = ledger.change(mail_id, after, partial(unseen, cutoff=self.cutoff()))
+        if after is None or not transitions.will_reach_nobody(after.row.status):
+            return False
+        if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
+            self._resources.failed.delete(mail_id)
+        return True
+
+    def cancel_all(self, mail_ids: Sequence[str]) -> None:
+        with ThreadPoolExecutor(_CANCELS_AT_ONCE) as pool:
+            list(pool.map(self.cancel, mail_ids))
+
+    def retry(self, mail_id: str) -> bool:
+        """Only put a message that points at the copy. The dispatcher that receives it takes the row over."""
+        copy = self._resources.failed.get(mail_id)
+        if copy is None or not _is_mail(copy):
+            return False
+        last_round = copy.ticket.round
+        if entry := self._resources.ledger.get(mail_id) if copy.ticket.ledger else None:
+            if entry.row.state is not MailState.FAILED:
+                return False
+            last_round = entry.row.round
+        elif copy.is_retried:
+            return False
+        progress = copy.ticket.header.progress.restarted(self._resources.clock())
+        ticket = copy.ticket.with_progress(progress).but(round=last_round + 1, receives=0)
+        self._resources.queues[ticket.header.priority].put(tickets.encode(ticket))
+        self._resources.failed.mark_retried(copy)
+        return True
+
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        """A message that is still on the queue is deleted when a worker meets it, and finds its row ended."""
+        resources = self._resources
+        before = resources.ledger.get(mail_id) if is_tracked(mail_id) else None
+        if before is not None:
+            after = resources.ledger.change(
+                mail_id, before, partial(rules.erase, erasure=erasure, now=resources.clock())
+            )
+            if after is not None and after.row.state not in ERASED:
+                return False
+            resources.index.remove_terms([before.row], keeping=after.row if after else None)
+            if before.row.blob:
+                resources.blobs.delete(before.row.blob)
+        resources.failed.delete(mail_id)
+        return True
+
+
+def _is_mail(copy: Copy) -> bool:
+    """A foreign message is kept too, but there is nothing in it to send."""
+    return copy.ticket.header.size > 0
+
+
+def _due_times(texts: list[str]) -> Iterator[float]:
+    for text in texts:
+        try:
+            yield tickets.decode(text)[0].header.due_at
+        except (UnreadableMailError, NewerFormatError):
+            continue

@@ -1,0 +1,100 @@
+"""Setting the outbox up, indexing it, deleting old rows, and overwriting the space that erased ones took."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from sqlalchemy import delete, select
+
+from cloudmail.errors import PermissionDeniedError
+from cloudmail.model.record import ERASED, FINAL, MailState
+from cloudmail.stores.base import Check, Description, Documents, Purged, note_purged
+from cloudmail.stores.sql import lookup
+from cloudmail.stores.sql.doctor import sql_checks
+from cloudmail.stores.sql.indexes import IndexBuilder
+from cloudmail.stores.sql.lease import Outbox
+from cloudmail.stores.sql.listing import PAGE
+from cloudmail.stores.sql.members import LET_OTHERS_WRITE
+from cloudmail.stores.sql.schema import outbox, payloads
+
+_PROBE = {"of_queue": "", "of_id": "probe"}  # No queue has this name.
+_LARGEST_TO_VACUUM = 200 * 2**20  # Senders wait meanwhile, and give up after five seconds.
+
+
+class SqlMaintenance:
+    def __init__(self, shared: Outbox, documents: Documents, indexes: IndexBuilder) -> None:
+        self._shared = shared
+        self._database = shared.database
+        self._sql = shared.sql
+        self._documents = documents
+        self._indexes = indexes
+
+    def describe(self) -> Description:
+        return self._database.describe()
+
+    def require_existing(self) -> None:
+        self._database.require_existing()
+
+    def setup(self) -> None:
+        self._database.setup()
+
+    def probe(self) -> None:
+        """Commit a row and its deletion, since a full disk and a standby both answer reads."""
+        with suppress(PermissionDeniedError), self._database.begin() as connection:
+            connection.execute(self._sql.insert_payload, {"queue": "", "id": "probe", "payload": b""}).close()
+            connection.execute(self._sql.erase_payload, _PROBE)
+
+    def checks(self) -> Iterator[Check]:
+        return sql_checks(self._database)
+
+    def index_new(self) -> Iterator[int]:
+        self._indexes.build_in_background()
+        for count in lookup.catch_up(self._database, self._shared.queue):
+            yield count
+            time.sleep(LET_OTHERS_WRITE)
+
+    def index_all(self) -> Iterator[int]:
+        self._indexes.build()
+        batches = 0
+        for count in self.index_new():
+            batches += 1
+            yield count
+        if batches > 1:
+            lookup.refresh_statistics(self._database)
+
+    def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
+        database, now, in_queue = self._shared.database, self._shared.sql.now, outbox.c.queue == self._shared.queue
+        for state in sorted(FINAL if failed else ERASED):
+            is_old = (outbox.c.state == state.value) & (outbox.c.finished_at <= now - older_than)
+            while True:
+                with database.begin(patient=True) as connection:
+                    old = connection.execute(
+                        select(*outbox.c["id", "campaign"]).where(in_queue, is_old).limit(PAGE)
+                    ).all()
+                if not (ids := [row.id for row in old]):
+                    break
+                note_purged(self._documents, self._shared.queue, {row.campaign for row in old})
+                with database.begin(patient=True) as connection:
+                    # The age is checked again, for a mail retried meanwhile, but in a form that no index invites.
+                    chosen = delete(outbox).where(
+                        in_queue, outbox.c.id.in_(ids), outbox.c.finished_at + older_than <= now
+                    )
+                    gone = connection.execute(chosen.returning(*lookup.INDEXED_COLUMNS)).all()
+                    lookup.remove(connection, self._shared.queue, gone)
+                    if state is MailState.FAILED:
+                        is_gone = payloads.c.id.in_([row.id for row in gone])
+                        connection.execute(delete(payloads).where(payloads.c.queue == self._shared.queue, is_gone))
+                yield Purged(records=len(gone))
+
+    def wipe_free_space(self) -> str | None:
+        if self._database.dialect == "postgresql":
+            return "PostgreSQL keeps old rows until it vacuums them, and in its write-ahead log and backups"
+        with self._database.autocommit() as connection:
+            size = connection.exec_driver_sql("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            if size.scalar_one() > _LARGEST_TO_VACUUM:
+                return "the SQLite file is too large to rewrite while senders wait: run VACUUM on it at a quiet time"
+            connection.exec_driver_sql("VACUUM")
+            is_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+        return (
+            "a reader keeps old pages in SQLite's -wal file: erase again when it has finished" if is_blocked else None
+        )

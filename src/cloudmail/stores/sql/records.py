@@ -1,0 +1,176 @@
+"""The outbox as a ledger: reading records, and changing a row under its lock."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select, update
+
+from cloudmail.model import transitions
+from cloudmail.model.erasure import Erasure
+from cloudmail.model.header import PRIORITIES
+from cloudmail.model.query import Query
+from cloudmail.model.record import MailRecord, MailState
+from cloudmail.payload.frames import Packed
+from cloudmail.stores.base import Backlog
+from cloudmail.stores.sql import lookup, rows
+from cloudmail.stores.sql.lease import Outbox, ending
+from cloudmail.stores.sql.listing import newest_first
+from cloudmail.stores.sql.members import LET_OTHERS_WRITE
+from cloudmail.stores.sql.schema import outbox
+
+_CANCELS_IN_A_COMMIT = 200
+
+
+class SqlRecords:
+    def __init__(self, shared: Outbox) -> None:
+        self._shared = shared
+        self._database = shared.database
+        self._sql = shared.sql
+        self._in_queue = outbox.c.queue == shared.queue
+
+    def get(self, mail_id: str) -> MailRecord | None:
+        record = rows.RECORDS.where(self._sql.is_mail)
+        with self._database.begin() as connection:
+            row = connection.execute(record, self._key(mail_id)).first()
+        return None if row is None else rows.read_record(row)
+
+    def find(self, query: Query) -> Iterator[MailRecord]:
+        return islice(filter(query.matches, newest_first(self._database, self._shared.queue, query)), query.limit)
+
+    def scan(self) -> Iterator[MailRecord]:
+        return self.find(Query())
+
+    def payload(self, mail_id: str) -> Packed | None:
+        key = self._key(mail_id)
+        with self._database.begin(patient=True) as connection:
+            row = connection.execute(select(outbox.c.size, outbox.c.payload).where(self._sql.is_mail), key).first()
+            payload = row and (row.payload or connection.scalar(self._sql.load_payload, key))
+        return Packed(row.size, payload) if row and isinstance(payload, bytes) else None
+
+    def backlog(self) -> Backlog:
+        is_due = (outbox.c.visible_at <= self._sql.now) | (outbox.c.state == MailState.PROCESSING.value)
+        age = self._sql.now - func.min(self._sql.due_at).filter(is_due)
+        unfinished = select(func.count(), age).where(self._in_queue, outbox.c.visible_at.is_not(None))
+        with self._database.begin(patient=True) as connection:
+            lanes = {name: connection.execute(unfinished.where(outbox.c.priority == name)).one() for name in PRIORITIES}
+        ages = [max(age, 0.0) for _, age in lanes.values() if age is not None and math.isfinite(age)]
+        return Backlog({name: count for name, (count, _) in lanes.items()}, max(ages, default=None))
+
+    def count_failed(self) -> int:
+        is_failed = (outbox.c.state == MailState.FAILED.value) & outbox.c.finished_at.is_not(None)
+        with self._database.begin(patient=True) as connection:
+            return connection.scalar(select(func.count()).where(self._in_queue, is_failed)) or 0
+
+    def count_unrecorded(self) -> int:
+        return 0
+
+    def has_had_mail(self) -> bool:
+        with self._database.begin() as connection:
+            return connection.scalar(select(outbox.c.id).where(self._in_queue).limit(1)) is not None
+
+    def queue_names(self) -> set[str]:
+        """Hop along the primary key, which spares reading every row."""
+        names: list[str] = [""]
+        with self._database.begin() as connection:
+            while name := connection.scalar(select(func.min(outbox.c.queue)).where(outbox.c.queue > names[-1])):
+                names.append(name)
+        return set(names[1:])
+
+    def cutoff(self) -> float:
+        with self._database.begin() as connection:
+            return float(connection.execute(select(self._sql.now)).scalar_one())
+
+    def cancel(self, mail_id: str, *, frees_key: bool = False, transaction: object = None) -> bool:
+        with self._shared.begin(transaction) as connection:
+            return _Changes(self._shared, connection).cancel(mail_id, frees_key=frees_key)
+
+    def cancel_all(self, mail_ids: Sequence[str]) -> None:
+        for start in range(0, len(mail_ids), _CANCELS_IN_A_COMMIT):
+            with self._changing() as changes:
+                for mail_id in mail_ids[start : start + _CANCELS_IN_A_COMMIT]:
+                    changes.cancel(mail_id)
+            time.sleep(LET_OTHERS_WRITE)
+
+    def retry(self, mail_id: str) -> bool:
+        with self._changing() as changes:
+            return changes.retry(mail_id, time.time())
+
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        with self._changing() as changes:
+            return changes.erase(mail_id, erasure)
+
+    def _key(self, mail_id: str) -> dict[str, str]:
+        return {"of_queue": self._shared.queue, "of_id": mail_id}
+
+    @contextmanager
+    def _changing(self) -> Iterator["_Changes"]:
+        with self._database.begin() as connection:
+            yield _Changes(self._shared, connection)
+
+
+class _Changes:
+    """The changes of one transaction."""
+
+    def __init__(self, shared: Outbox, connection: Connection) -> None:
+        self._queue = shared.queue
+        self._sql = shared.sql
+        self._connection = connection
+        self._record = rows.RECORDS.where(self._sql.is_mail)
+
+    def cancel(self, mail_id: str, *, frees_key: bool = False) -> bool:
+        if (row := self._lock(mail_id)) is None:
+            return False
+        stored = rows.read_status(row)
+        status = transitions.cancel(stored)
+        if status.state is not stored.state:
+            origin = rows.origin_values(rows.read_row_summary(row))
+            self._end(mail_id, status.state, origin | {"finished_at": self._sql.now})
+        is_stopped = transitions.will_reach_nobody(status)
+        if is_stopped and frees_key and row.campaign is None:
+            self._update(mail_id, {"is_key_free": True})
+        return is_stopped
+
+    def retry(self, mail_id: str, now: float) -> bool:
+        row = self._lock(mail_id)
+        if row is None or row.state != MailState.FAILED:
+            return False
+        progress = rows.read_header(row).header.progress.restarted(now)
+        values = rows.progress_values(progress)
+        values |= {"state": "pending", "visible_at": self._sql.now, "stored_at": self._sql.now, "finished_at": None}
+        self._update(mail_id, values)
+        return True
+
+    def erase(self, mail_id: str, erasure: Erasure) -> bool:
+        if (row := self._lock(mail_id)) is None:
+            return True
+        stored = rows.read_status(row)
+        erased = erasure.apply(rows.read_header(row).header, rows.read_row_summary(row), stored.state)
+        if erased is None:
+            return False
+        status, summary = erased
+        values = rows.progress_values(status.progress) | rows.summary_values(summary)
+        values |= rows.origin_values(summary)
+        if status.state is not stored.state:
+            values["finished_at"] = self._sql.now
+        lookup.remove(self._connection, self._queue, [row])
+        values["is_indexed"] = None  # The other recipients are indexed again.
+        self._end(mail_id, status.state, values)
+        return True
+
+    def _lock(self, mail_id: str) -> Row[Any] | None:
+        self._connection.execute(self._sql.lock, self._key(mail_id)).close()
+        return self._connection.execute(self._record, self._key(mail_id)).first()
+
+    def _end(self, mail_id: str, state: MailState, values: dict[str, Any]) -> None:
+        self._update(mail_id, values | ending(state))
+        self._connection.execute(self._sql.erase_payload, self._key(mail_id))
+
+    def _update(self, mail_id: str, values: dict[str, Any]) -> None:
+        self._connection.execute(update(outbox).where(self._sql.is_mail).values(values), self._key(mail_id))
+
+    def _key(self, mail_id: str) -> dict[str, str]:
+        return {"of_queue": self._queue, "of_id": mail_id}
