@@ -25,10 +25,10 @@ from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.events import Event
 from cloudmail.model.record import MailRecord, MailState
-from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
-from cloudmail.relays.folder import FolderRelay
-from cloudmail.relays.resend.relay import ResendRelay
-from cloudmail.relays.smtp.relay import SmtpRelay
+from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.providers.folder import FolderRelay
+from cloudmail.providers.resend.relay import ResendRelay
+from cloudmail.providers.smtp.relay import SmtpRelay
 
 __all__ = [
     "Address",

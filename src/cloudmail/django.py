@@ -32,7 +32,7 @@ from cloudmail.model import ids
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.packer import Packer
 from cloudmail.payload.packing import Options, checked_key
-from cloudmail.relays.base import mail_in_relay
+from cloudmail.providers.base import mail_in_relay
 from cloudmail.settings import given_or_environment, setting
 from cloudmail.tracing import send_span
 

@@ -12,7 +12,7 @@ from cloudmail.features.workers import Heartbeat, RelayReport
 from cloudmail.model.events import Report
 from cloudmail.model.progress import Refusals
 from cloudmail.model.terms import terms_of
-from cloudmail.relays.limits import Limits
+from cloudmail.providers.limits import Limits
 
 QUEUE = "golden"
 NOW = datetime(2025, 1, 2, 3, 4, 5, tzinfo=UTC)

@@ -5,7 +5,7 @@ import email.policy
 import re
 from email.header import decode_header
 
-from tests.relays.outgoing import outgoing
+from tests.providers.outgoing import outgoing
 
 
 def written(**fields):

@@ -6,7 +6,7 @@ import pytest
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address, distinct_emails, parse_addresses
 from cloudmail.mail.message import MailMessage
-from tests.relays.outgoing import ANN, BOB
+from tests.providers.outgoing import ANN, BOB
 
 
 @pytest.mark.parametrize(

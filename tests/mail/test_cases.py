@@ -7,9 +7,9 @@ import pytest
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
-from cloudmail.relays.smtp.relay import SmtpRelay
+from cloudmail.providers.smtp.relay import SmtpRelay
 from tests.mail.reading import assert_legal, body, mailboxes, structure, unfolded
-from tests.relays.outgoing import ANN, BOB, STAMP, message, outgoing, outgoing_mime
+from tests.providers.outgoing import ANN, BOB, STAMP, message, outgoing, outgoing_mime
 
 LOOKALIKE = "=?utf-8?q?hi=0D=0AX-Evil:_1?="
 EML = b"From: shop@example.com\nTo: ann@example.com\nSubject: Hello\n\nHello there.\n"

@@ -9,7 +9,7 @@ import pytest
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.attachment import Attachment
-from tests.relays.outgoing import ANN, BOB, message
+from tests.providers.outgoing import ANN, BOB, message
 
 FILE = Attachment("a.txt", b"x")
 

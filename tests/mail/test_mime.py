@@ -5,7 +5,7 @@ import pytest
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.mime.wire import Base64
 from tests.mail.reading import assert_legal, body, mailboxes, parse, structure, unfolded, written
-from tests.relays.outgoing import ANN, outgoing
+from tests.providers.outgoing import ANN, outgoing
 
 LOGO = Attachment("logo.png", b"\x89PNG", content_id="<logo>")
 REPORT = Attachment("report.pdf", b"%PDF")

@@ -9,9 +9,9 @@ from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
-from cloudmail.relays.smtp.relay import SmtpRelay
+from cloudmail.providers.smtp.relay import SmtpRelay
 from tests.mail.reading import assert_legal, body, mailboxes, parse
-from tests.relays.outgoing import ANN, BOB, CAT, SHOP, message, outgoing
+from tests.providers.outgoing import ANN, BOB, CAT, SHOP, message, outgoing
 
 BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029\0"
 TRAPS = [*" \t\"\\,;:<>()@.%'*=_", "  ", "=?", "?=", "=?utf-8?q?a?=", "x" * 90, "ž" * 30, "😀", "From ", "--"]

@@ -14,9 +14,9 @@ import pytest
 from cloudmail.errors import InvalidMessageError
 from cloudmail.mail.address import Address
 from cloudmail.mail.message import MailMessage
-from cloudmail.relays.smtp.relay import SmtpRelay
+from cloudmail.providers.smtp.relay import SmtpRelay
 from tests.mail.reading import assert_legal, body, mailboxes, parse, unfolded
-from tests.relays.outgoing import ANN, BOB, CAT, SHOP, STAMP, message, outgoing, outgoing_mime
+from tests.providers.outgoing import ANN, BOB, CAT, SHOP, STAMP, message, outgoing, outgoing_mime
 
 HEAD = b"From: shop@example.com\r\nTo: ann@example.com\r\n"
 SUBJECT = "Уведомление о доставке заказа номер 12345 в пункт выдачи"

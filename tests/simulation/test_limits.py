@@ -7,7 +7,7 @@ import pytest
 
 from cloudmail import StoreError
 from cloudmail.features import controls
-from cloudmail.relays.limits import parse_limits
+from cloudmail.providers.limits import parse_limits
 from tests.simulation.world import HOUR, World, states
 
 

@@ -13,9 +13,9 @@ from cloudmail.errors import CloudMailError, ConfigurationError
 from cloudmail.features import controls
 from cloudmail.misspellings import find_misspellings
 from cloudmail.packer import Packer
-from cloudmail.relays import credentials
-from cloudmail.relays.choice import named_relays, to_relay, variables_in_urls
-from cloudmail.relays.profile import profile_of
+from cloudmail.providers import credentials
+from cloudmail.providers.choice import named_relays, to_relay, variables_in_urls
+from cloudmail.providers.profile import profile_of
 from cloudmail.scrub import printable
 from cloudmail.settings import given_or_environment
 from cloudmail.stores import base
@@ -115,7 +115,7 @@ def _of_feedback(imap: str | None) -> Iterator[Finding]:
     from cloudmail.bounces.imap import check, parse_mailbox
     from cloudmail.features.tokens import configured_tokens
     from cloudmail.features.unsubscribing import configured_public_url
-    from cloudmail.relays.resend.webhook import configured_secrets
+    from cloudmail.providers.resend.webhook import configured_secrets
 
     def public_url() -> str | None:
         if (url := configured_public_url()) and not _is_set("secret"):

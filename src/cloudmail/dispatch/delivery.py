@@ -39,7 +39,7 @@ from cloudmail.features.links.files import is_whole
 from cloudmail.model.progress import PENDING, Progress
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import Packed, compress, inflated_size, open_payload, summarise, to_frames
-from cloudmail.relays.base import OutgoingMail
+from cloudmail.providers.base import OutgoingMail
 from cloudmail.rendering.renderer import Renderer, RenderTimeoutError
 from cloudmail.scrub import scrub
 from cloudmail.stores.base import Store

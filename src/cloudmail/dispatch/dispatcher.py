@@ -20,10 +20,10 @@ from cloudmail.dispatch.runtime import Runtime
 from cloudmail.errors import ConfigurationError, StoreError
 from cloudmail.mail.address import AddressesLike
 from cloudmail.misspellings import check_spelling
-from cloudmail.relays.base import IEmailRelay
-from cloudmail.relays.choice import RelaysLike, named_relays, to_relays, variables_in_urls
-from cloudmail.relays.profile import profile_of
-from cloudmail.relays.redirect import RedirectRelay
+from cloudmail.providers.base import IEmailRelay
+from cloudmail.providers.choice import RelaysLike, named_relays, to_relays, variables_in_urls
+from cloudmail.providers.profile import profile_of
+from cloudmail.providers.redirect import RedirectRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting
 from cloudmail.stores.base import Description

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cloudmail.dispatch.leases import LeasedMail
 from cloudmail.dispatch.routing.router import Call
-from cloudmail.relays.cancellation import Cancellation
+from cloudmail.providers.cancellation import Cancellation
 
 _TIME_TO_RETURN = 2.0
 

@@ -21,8 +21,8 @@ from cloudmail.dispatch.rules.policy import Decision
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.features.campaigns import batches
 from cloudmail.model.record import MailState
-from cloudmail.relays.base import OutgoingMail
-from cloudmail.relays.cancellation import Cancellation
+from cloudmail.providers.base import OutgoingMail, mail_in_relay
+from cloudmail.providers.cancellation import Cancellation
 from cloudmail.stores.base import Store
 from cloudmail.tracing import relay_span
 
@@ -60,6 +60,7 @@ class SingleRequest:
 
     def send(self, cancellation: Cancellation) -> Answer:
         outgoing, profile = self._outgoing.pop(), self._route.profile
+        outer = mail_in_relay.set(outgoing)
         try:
             with relay_span([outgoing.id], self._trace):
                 result: object = self._route.relay.relay(outgoing)
@@ -68,6 +69,8 @@ class SingleRequest:
                     raise RelayUnavailableError("its relay method returned a coroutine: make it wait for the answer")
         except BaseException as error:  # Even `sys.exit()` in a relay ends only this attempt.
             return answers.of_error(error, outgoing, profile)
+        finally:
+            mail_in_relay.reset(outer)
         return answers.of_result(result, outgoing, profile)
 
     def conclude(self, answer: Answer, recipients: int) -> Conclusion:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cloudmail.features import documents
 from cloudmail.model.progress import Count, Time
-from cloudmail.relays.limits import Limits
+from cloudmail.providers.limits import Limits
 from cloudmail.stores.base import Documents
 
 GRANT_LASTS = 10.0

@@ -18,7 +18,7 @@ from cloudmail.errors import CloudMailError
 from cloudmail.features import reports, unsubscribing
 from cloudmail.features.queues import Queues
 from cloudmail.features.tokens import Tokens, configured_tokens
-from cloudmail.relays.resend import webhook
+from cloudmail.providers.resend import webhook
 from cloudmail.rendering.templates import Templates
 from cloudmail.settings import given_or_environment, setting
 from cloudmail.stores.base import Store

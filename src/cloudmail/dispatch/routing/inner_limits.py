@@ -22,9 +22,9 @@ from cloudmail.errors import (
 )
 from cloudmail.features import documents
 from cloudmail.features.limits import HORIZON, Demand, Grant, Usage, key_of, reserve
-from cloudmail.relays.base import IEmailRelay, OutgoingMail, RelayResult
-from cloudmail.relays.limits import Limits
-from cloudmail.relays.profile import profile_of
+from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.providers.limits import Limits
+from cloudmail.providers.profile import profile_of
 from cloudmail.stores.base import Documents
 
 _SHORTEST_WAIT = 0.1

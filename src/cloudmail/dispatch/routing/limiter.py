@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from cloudmail.features import documents
 from cloudmail.features.limits import HORIZON, Demand, Grant, Usage, key_of, reserve
 from cloudmail.model.progress import MAX_COUNT
-from cloudmail.relays.limits import Limits
+from cloudmail.providers.limits import Limits
 from cloudmail.stores.base import Documents
 
 _BLOCK_SECONDS = 0.5

@@ -19,8 +19,8 @@ from cloudmail.dispatch.rules.answers import Answer, Kind
 from cloudmail.dispatch.rules.failover import SHORT_WAIT, Verdict
 from cloudmail.features.campaigns import batches
 from cloudmail.model.header import Header, Priority
-from cloudmail.relays.base import IEmailRelay
-from cloudmail.relays.profile import profile_of
+from cloudmail.providers.base import IEmailRelay
+from cloudmail.providers.profile import profile_of
 
 _PROBES_IN_A_DRAIN = 5
 _DOMAINS_IN_A_DRAIN = 60

@@ -19,8 +19,8 @@ from cloudmail.errors import (
     ThrottledError,
 )
 from cloudmail.model.diagnosis import proves_no_such_address
-from cloudmail.relays.base import OutgoingMail, RelayResult
-from cloudmail.relays.profile import Profile
+from cloudmail.providers.base import OutgoingMail, RelayResult
+from cloudmail.providers.profile import Profile
 from cloudmail.scrub import scrub
 from cloudmail.settings import DAY, seconds
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from cloudmail.mail.message import MimeMessage
-from cloudmail.relays.base import OutgoingMail
+from cloudmail.providers.base import OutgoingMail
 from cloudmail.scrub import CONSIDERED, scrub
 
 _SEARCHED = 64 * 1024

@@ -1,0 +1,43 @@
+"""Sending every mail to other people than it names, so that a staging system reaches no customer."""
+
+from dataclasses import replace
+
+from cloudmail.errors import ConfigurationError, InvalidMessageError
+from cloudmail.mail.address import AddressesLike, distinct_emails, parse_addresses
+from cloudmail.mail.readdress import readdressed
+from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.providers.profile import profile_of
+
+
+class RedirectRelay:
+    """Wraps a relay. What becomes of the copy for `addresses` is reported for the mail's own recipients."""
+
+    def __init__(self, relay: IEmailRelay, addresses: AddressesLike) -> None:
+        try:
+            self._addresses = parse_addresses("--redirect-to", addresses)
+        except InvalidMessageError as error:
+            raise ConfigurationError(str(error)) from None
+        if not self._addresses:
+            raise ConfigurationError("--redirect-to needs at least one address")
+        self.inner = relay
+        self.recipients = distinct_emails(self._addresses)
+        self._profile = replace(profile_of(relay), recipients=len(self.recipients), batching=None)
+
+    def relay(self, mail: OutgoingMail) -> RelayResult | None:
+        message = readdressed(mail.message, self._addresses)
+        result = self.inner.relay(replace(mail, message=message, recipients=self.recipients))
+        if not isinstance(result, RelayResult):
+            return result
+        if any(address not in result.refused and address not in result.deferred for address in self.recipients):
+            # Another attempt could not tell who has had it, and would send them a second copy.
+            return RelayResult(provider_id=result.provider_id)
+        address, reason = next(iter((result.deferred or result.refused).items()))
+        reasons = dict.fromkeys(mail.recipients, f"redirected to {address}: {reason}")
+        causes = dict.fromkeys(mail.recipients, result._causes[address]) if address in result._causes else {}
+        if result.deferred:
+            return RelayResult(deferred=reasons, _causes=causes)
+        return RelayResult(refused=reasons, _causes=causes)
+
+    def close(self) -> None:
+        if close := getattr(self.inner, "close", None):
+            close()

@@ -1,0 +1,107 @@
+"""Relaying through Resend's API."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from cloudmail.errors import CannotCarryError, ConfigurationError, ProbablyDeliveredError
+from cloudmail.providers.base import OutgoingMail, RelayResult
+from cloudmail.providers.credentials import RESEND_KEY, VariableUse
+from cloudmail.providers.limits import parse_limits
+from cloudmail.providers.options import checked_timeout
+from cloudmail.providers.profile import Profile
+from cloudmail.providers.resend.batching import ResendBatching
+from cloudmail.providers.resend.fields import fields, with_own_tags
+
+_API_URL = "https://api.resend.com"
+_PLAIN_URL = re.compile(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?(?:/[^\s?#@]*)?")
+_NOT_ASCII = "Resend takes no address with non-ASCII letters before the @"
+
+
+class ResendRelay:
+    """Sends with the mail's id as idempotency key, so that Resend drops a repeat within 24 hours.
+
+    `api_key` and `api_url` default to `RESEND_API_KEY` and `RESEND_API_URL`. The SDK's global settings are neither
+    read nor changed, so relays with different keys and the app's own use of the SDK do not meet. `rate`, such as
+    "10/s", and `quota`, such as "100/d", hold for all dispatchers of a store together.
+    """
+
+    def __init__(
+        self,
+        api_key: str | None = None,
+        *,
+        api_url: str | None = None,
+        timeout: float = 60,
+        rate: float | str | None = None,
+        quota: str | None = None,
+    ) -> None:
+        from cloudmail.providers.resend.api import Api  # Loads the SDK.
+
+        key = _checked_key(api_key)
+        self._api = Api(key, _checked_url(api_url), checked_timeout(timeout))
+        self._profile = Profile(
+            name=str(self),
+            account=f"{self._api.url} {key}",
+            secrets=(key,),
+            variables=(_use_of_key(self._api.url),) if api_key is None else (),
+            longest_call=2 * timeout,
+            drops_repeats=True,
+            limits=parse_limits(f"resend {self._api.url}", rate, quota),
+            batching=ResendBatching(self._api),
+            check=self._check,
+        )
+
+    def relay(self, mail: OutgoingMail) -> RelayResult:
+        return mail._send_within(self._profile.name, self._profile.limits, lambda: self._deliver(mail))
+
+    def close(self) -> None:
+        self._api.close()
+
+    def __repr__(self) -> str:
+        return f"ResendRelay(api_url={self._api.url!r})"
+
+    def __str__(self) -> str:
+        return "resend://"
+
+    def _deliver(self, mail: OutgoingMail) -> RelayResult:
+        refused = {address: _NOT_ASCII for address in mail.recipients if not address.isascii()}
+        recipients = [address for address in mail.recipients if address not in refused]
+        provider_id = self._send(mail, fields(mail, recipients)) if recipients else None
+        return RelayResult(provider_id=provider_id, refused=refused, _causes=dict.fromkeys(refused, CannotCarryError))
+
+    def _send(self, mail: OutgoingMail, untagged: dict[str, Any]) -> str:
+        try:
+            return self._api.send(mail, with_own_tags(untagged, mail))
+        except ProbablyDeliveredError:  # A worker of the first release may have sent it, under this key and untagged.
+            return self._api.send(mail, untagged)
+
+    def _check(self) -> str:
+        self._api.check_key()
+        return f"connected to {self._api.url}, API key accepted"
+
+
+def _checked_key(given: str | None) -> str:
+    key = os.environ.get(RESEND_KEY, "") if given is None else given
+    if not isinstance(key, str) or not key.strip():
+        raise ConfigurationError("the Resend relay has no API key: set RESEND_API_KEY")
+    # A key read from a file ends in a line break, and the HTTP library would quote it in its complaint.
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ConfigurationError("the Resend API key has a space or a non-ASCII character in it: copy it again")
+    return key.strip()
+
+
+def _use_of_key(url: str) -> VariableUse:
+    """The environment's key is meant for the environment's URL."""
+    return VariableUse(RESEND_KEY, urlsplit(url).hostname or "", is_explicit=url == _default_url())
+
+
+def _default_url() -> str:
+    return (os.environ.get("RESEND_API_URL") or _API_URL).strip().rstrip("/")
+
+
+def _checked_url(given: str | None) -> str:
+    url = (given or _default_url()).strip().rstrip("/")
+    if not (plain := _PLAIN_URL.fullmatch(url)) or int(plain["port"] or 0) > 65535:
+        raise ConfigurationError(f"RESEND_API_URL must be a plain URL such as {_API_URL}")
+    return url
