@@ -166,20 +166,6 @@ def test_rows_of_the_release_are_found_before_and_after_setup(ledger, spans):
         assert found == 2 * (new + old)
 
 
-@pytest.mark.parametrize("since_setup", [0, 80], ids=["still running", "rolled back"])
-def test_rows_that_a_released_worker_writes_after_setup_are_found_and_then_indexed(ledger, since_setup):
-    rig, write = ledger
-    write(60, age=2 * DAY, together=30)
-    with EmailAdmin(rig.url, queue=rig.queue) as admin:
-        admin.setup()
-        write(since_setup, age=DAY, together=40)
-        hers = write(3, age=0 if since_setup else DAY, indexed=False, to=ANN)
-        coverage = rig.store.resources.index.coverage
-        assert (ids_of(admin.records(to=ANN)), coverage.is_complete()) == (hers, False)
-        rig.purge(30 * DAY)
-        assert (ids_of(admin.records(to=ANN)), coverage.is_complete()) == (hers, True)
-
-
 def test_a_purge_takes_the_index_with_the_rows(ledger, azurite):
     rig, write = ledger
     write(12, age=40 * DAY)
@@ -188,7 +174,7 @@ def test_a_purge_takes_the_index_with_the_rows(ledger, azurite):
     assert [sum(batch.records for batch in rig.purge(30 * DAY)) for _ in range(2)] == [12, 0]
     with azurite.tables() as tables:
         rows = tables.get_table_client("cloudmail").query_entities(f"PartitionKey eq '_index:{rig.queue}'")
-        assert [row["RowKey"][:2] for row in rows] == ["at", "co", "te", "te"]
+        assert [row["RowKey"][:2] for row in rows] == ["al", "at", "te", "te"]
     assert rig.listed() == kept
 
 

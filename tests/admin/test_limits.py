@@ -65,8 +65,8 @@ def test_lost_answers_overspend_no_quota(azure_proxy, azure_rig, smtp):
 
 
 def test_pauses_and_quotas_have_metrics(rig, sqlite_admin, smtp):
-    sqlite_admin.pause(priority="low")
     rig.send_many(2)
+    sqlite_admin.pause(priority="low")
     rig.start(f"{smtp.url}?quota=10/d", health_port=(port := free_port()))
     wait_until(lambda: metrics(port)["cloudmail_quota_used", "1", smtp.url] == 2)
     found = metrics(port)

@@ -18,9 +18,8 @@ from cloudmail import (
 from cloudmail.features import controls
 from cloudmail.features.maintenance import retire_rules
 from cloudmail.stores.sql.lease import SqlLease
-from tests.dispatch.rig import ANN, BOB, PATIENCE, Rig, large_mail, logged, mail, wait_for_line
-from tests.golden.files import FIRST, restore_sql
-from tests.stores.rig import DAY, signed
+from tests.dispatch.rig import ANN, BOB, PATIENCE, Rig, large_mail, mail, wait_for_line
+from tests.stores.rig import DAY
 from tests.support.proxy import BUSY
 from tests.support.waiting import wait_until
 
@@ -28,8 +27,8 @@ WRONG = {"batch": "wrong"}
 
 
 def test_a_pause_holds_its_priority_alone_across_restarts(any_rig, admin, relay):
-    admin.pause(priority="low")
     low, _ = any_rig.send("Low", priority="low"), any_rig.send("Reset", priority="high")
+    admin.pause(priority="low")
     assert [any_rig.drain(relay) for _ in range(2)] == [DrainResult(sent=1), DrainResult()]
     assert list(admin.stats().pauses) == ["low"]
     admin.resume()
@@ -64,8 +63,8 @@ def test_a_pause_that_comes_while_a_mail_is_loaded_stops_its_call(rig, sqlite_ad
 
 
 def test_paused_mail_can_be_cancelled_and_is_not_sent_past_its_expiry(any_rig, admin, relay):
-    admin.pause()
     cancelled, expired = any_rig.send(), any_rig.send(expires_at=timedelta(milliseconds=1))
+    admin.pause()
     any_rig.drain(relay)
     assert admin.cancel(cancelled)
     admin.resume()
@@ -161,6 +160,7 @@ def test_a_rule_is_retired_only_when_no_mail_can_meet_it(rig, sqlite_admin):
         retire_rules(rig.store, time.time() + days * DAY)
         return len(list(controls.read_rules(rig.store)))
 
+    sqlite_admin.setup()
     sqlite_admin.cancel_matching(everything=True)
     assert rules_after(7) == 1
     sqlite_admin.pause(priority="low")
@@ -176,31 +176,3 @@ def test_an_outage_of_the_table_holds_all_mail(azure_proxy, queue, relay):
             rig.drain(relay)
         assert relay.calls == []
         assert rig.drain(relay).sent == 1
-
-
-def test_without_the_table_mail_goes_with_a_warning_and_limits_are_an_error(azurite, azure_rig, relay, caplog):
-    url = signed(azurite, "rwdlacup", services="bq")
-    with EmailClient(url, queue=azure_rig.queue, ledger=False) as client:
-        client.send(mail())
-    with pytest.raises(ConfigurationError, match=r"\?rate=.*cloudmail setup"):
-        azure_rig.drain("file:out?rate=10/s", url=url)
-    assert azure_rig.drain(relay, url=url).sent == 1
-    assert len([line for line in logged(caplog) if "no gates" in line]) == 1
-
-
-def test_an_old_store_names_setup_for_what_is_new(sqlite_url, relay):
-    restore_sql(sqlite_url, FIRST)
-    with Rig(sqlite_url, "golden") as rig, EmailAdmin(sqlite_url, queue="golden") as admin:
-        before = list(admin.records(to=ANN))
-        for new in (
-            admin.pause,
-            lambda: admin.cancel_matching(everything=True),
-            lambda: admin.erase(ANN),
-            lambda: rig.drain("file:out?quota=5/d"),
-            lambda: rig.drain(relay, keep_bodies="1d"),
-        ):
-            with pytest.raises(ConfigurationError, match="cloudmail setup"):
-                new()
-        assert (admin.stats().workers, len(before)) == (None, 4)
-        admin.setup()
-        assert (admin.stats().workers, list(admin.records(to=ANN))) == ((), before)

@@ -1,8 +1,10 @@
 """Queueing a campaign, and what becomes of each of its mails."""
 
 import random
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from datetime import timedelta
 from email.message import EmailMessage
 
@@ -127,14 +129,16 @@ def test_a_shared_attachment_is_stored_once_and_goes_when_no_mail_needs_it(any_r
     assert list(any_rig.store.contents.ids()) == []
 
 
-def test_a_campaign_is_forgotten_with_its_last_record(rig, sqlite_admin):
+def test_a_campaign_leaves_the_list_with_its_last_record_and_its_name_stays_taken(rig, sqlite_admin):
     rig.client.send_campaign(NAME, news(2))
     sqlite_admin.cancel_matching(campaign=NAME)
     cleanup.clean_up(rig.store, time.time() + 7200)
     assert sqlite_admin.campaign(NAME).state == "cancelled"
     sqlite_admin.purge(0)
     cleanup.clean_up(rig.store, time.time() + 7200)
-    assert (sqlite_admin.campaign(NAME), rig.client.send_campaign(NAME, news(2)).queued) == (None, 2)
+    assert sqlite_admin.campaign(NAME) is None
+    with pytest.raises(CloudMailError, match="purged"):
+        rig.client.send_campaign(NAME, news(2))
 
 
 def test_erasure_reaches_a_waiting_mail_and_it_is_not_queued_again(any_rig, admin, relay):
@@ -254,3 +258,15 @@ def test_a_run_waits_out_a_busy_table_and_counts_rightly(azure_rig, azure_proxy,
     with EmailClient(azure_proxy.connection_string, queue=azure_rig.queue) as client:
         assert (client.send_campaign(NAME, news(120)).queued, rule.hits > 6) == (120, True)
     assert (azure_rig.drain(relay).sent, azure_rig.waiting()) == (120, 0)
+
+
+@pytest.mark.parametrize(("left", "is_refused"), [((), True), (("failed",), True), (("failed", "sent"), False)])
+def test_what_a_purge_of_format_2_leaves_of_a_campaign_refuses_a_run(rig, relay, left, is_refused):
+    relay.on(PermanentRelayError("550 No"), times=1)
+    rig.client.send_campaign(NAME, news(3))
+    rig.drain(relay)
+    with closing(sqlite3.connect(rig.url.removeprefix("sqlite:///"))) as connection, connection:
+        connection.execute("DELETE FROM cloudmail_outbox WHERE instr(?, state) = 0", [" ".join(left)])
+        connection.execute("UPDATE cloudmail_documents SET value = json_remove(value, '$.sees_purges')")
+    with pytest.raises(CloudMailError, match="purged") if is_refused else nullcontext():
+        assert rig.client.send_campaign(NAME, news(3)).queued == 0

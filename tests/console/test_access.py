@@ -72,6 +72,7 @@ def test_read_only_is_enforced_on_the_server(rig):
     ],
 )
 def test_a_change_from_another_site_is_refused(sqlite_web, sqlite_admin, headers, is_done):
+    sqlite_admin.setup()
     assert (sqlite_web.post(*PAUSE, **headers).status == 200, bool(sqlite_admin.stats().pauses)) == (is_done, is_done)
 
 

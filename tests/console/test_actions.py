@@ -102,6 +102,7 @@ def test_mail_without_the_ledger_is_shown_and_retried(azure_rig, relay, monkeypa
 
 
 def test_pause_and_resume(web, admin):
+    admin.setup()
     assert "low priority is paused" in web.get("/").submit("Pause low").notice
     assert list(admin.stats().pauses) == ["low"]
     web.get("/").submit("Pause all")

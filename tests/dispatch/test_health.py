@@ -135,9 +135,8 @@ def test_an_idle_worker_shows_that_only_the_table_is_down(azure_rig, azure_proxy
     wait_until(lambda: store_shows_as(port) == (200, 1), PATIENCE)
 
 
-def test_a_forbidden_table_is_an_outage_only_for_a_worker_whose_mail_needs_it(azure_rig, azure_proxy, relay, port):
+def test_a_forbidden_table_is_an_outage_unless_the_worker_runs_without_it(azure_rig, azure_proxy, relay, port):
     azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "table")
-    azure_rig.start(relay, url=azure_proxy.connection_string, health_port=port)
-    wait_until(lambda: store_shows_as(port) == (200, 1))
-    azure_rig.send()
-    wait_until(lambda: store_shows_as(port) == (503, 0))
+    for table, shown in ((True, (503, 0)), (False, (200, 1))):
+        with azure_rig.dispatcher(relay, url=azure_proxy.connection_string, health_port=port, table=table):
+            wait_until(lambda shown=shown: store_shows_as(port) == shown)

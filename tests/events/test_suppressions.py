@@ -40,8 +40,9 @@ def test_a_suppression_stops_mail_that_was_already_queued(any_rig, admin, relay)
 def test_a_running_worker_follows_the_list(rig, sqlite_admin, relay):
     orders = rig.start(relay)._runtime.orders
     for change, state in ((sqlite_admin.suppress, "cancelled"), (sqlite_admin.unsuppress, "sent")):
+        before = orders.blocklist
         change(ANN)
-        wait_until(lambda: not orders.is_fresh)
+        wait_until(lambda before=before: orders.blocklist is not before or not orders.is_fresh)
         rig.wait_for(state, rig.send())
     assert len(relay.calls) == 1
 

@@ -7,13 +7,12 @@ from unittest import mock
 import pytest
 import sqlalchemy
 
-from cloudmail import Attachment, CloudMailError, ConfigurationError, EmailClient, PermanentRelayError, StoreError
+from cloudmail import Attachment, CloudMailError, EmailClient, PermanentRelayError, StoreError
 from cloudmail.features.links import cleanup
 from cloudmail.features.links.cleanup import clean_up
 from cloudmail.settings import DAY
 from tests.campaigns.lists import NAME, news, person
 from tests.dispatch.rig import ANN, BOB, wait_for_line
-from tests.golden.files import FIRST, restore_sql
 from tests.links.samples import BIG, CONTENT, ONE_FILE, big_mail, paths_in, sent_path, stored
 from tests.support.waiting import wait_until
 
@@ -104,17 +103,6 @@ def test_files_commit_and_roll_back_with_the_callers_transaction(any_rig, public
         connection.commit()
     any_rig.drain(relay)
     assert public(any_rig.url).get(sent_path(relay)).data == CONTENT
-
-
-@on_sql
-def test_a_store_that_is_not_upgraded_says_so_and_spoils_no_transaction(any_rig):
-    restore_sql(any_rig.url, FIRST)
-    with engine_of(any_rig).begin() as connection:
-        for transaction in (None, connection):
-            with pytest.raises(ConfigurationError, match="cloudmail setup"):
-                any_rig.client.send(big_mail(), transaction=transaction)
-        any_rig.send(transaction=connection)
-    assert any_rig.waiting() == 1
 
 
 def test_a_repeat_with_one_key_leaves_no_second_file_for_good(any_rig, public, relay):

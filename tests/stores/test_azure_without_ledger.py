@@ -15,7 +15,7 @@ def test_mail_without_the_ledger_fails_and_is_listed_retried_and_purged_with_no_
     no_ledger.client.setup()
     small, large = no_ledger.send(), no_ledger.send(large_mail(tags={"kind": "large"}))
     with smtp.on("rcpt", "550 5.1.1 Žádný takový"):
-        assert no_ledger.drain(smtp.url).failed == 2
+        assert no_ledger.drain(smtp.url, table=False).failed == 2
     assert no_ledger.listed() == no_ledger.listed(state=MailState.FAILED) == [large, small]
     [record] = no_ledger.store.records.find(Query(tags={"kind": "large"}))
     assert (record.subject, "Žádný takový" in record.last_error) == ("Hello", True)
@@ -23,11 +23,11 @@ def test_mail_without_the_ledger_fails_and_is_listed_retried_and_purged_with_no_
     assert [no_ledger.store.records.retry(large), no_ledger.store.records.retry(large)] == [True, False]
     no_ledger.skip_ahead(9 * DAY)
     assert sum(purged.blobs for purged in no_ledger.purge(failed=True)) == 1
-    assert no_ledger.drain(smtp.url).sent == 1
+    assert no_ledger.drain(smtp.url, table=False).sent == 1
     assert (attachment(smtp.mails[0]), no_ledger.listed()) == (noise(100_000), [])
     for check in no_ledger.store.maintenance.checks():
         check.run()
-    assert {call.method for call in azure_proxy.calls if call.service == "table"} == {"GET"}  # The relay's state.
+    assert azure_proxy.count(service="table") == 0
 
 
 def test_without_the_ledger_a_lost_lease_leaves_the_blob_to_the_next_holder(no_ledger, leftovers):

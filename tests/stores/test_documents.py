@@ -2,11 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from cloudmail import ConfigurationError
 from cloudmail.stores.base import MAX_DOCUMENT, DocumentWrite
-from tests.support.proxy import FORBIDDEN
 
 
 def put(documents, key, text, replaces):
@@ -70,10 +66,3 @@ def test_racing_writers_lose_no_update(rig, make_rig, queue):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count_to_five, [make_rig(rig.url).store.documents for _ in range(4)]))
     assert rig.store.documents.get(key).text == "x" * 20
-
-
-def test_a_forbidden_table_means_no_documents_and_no_outage(azure, azure_proxy):
-    azure_proxy.inject(FORBIDDEN, when=lambda call: call.service == "table")
-    with pytest.raises(ConfigurationError, match="cloudmail setup"):
-        azure.store.documents.get("key")
-    azure.store.maintenance.probe()

@@ -21,6 +21,8 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     """The latest that a sender has begun."""
     files: tuple[str, ...] = ()
     """The names of its shared attachments in the store's contents."""
+    sees_purges: bool = False
+    """Every purge of its records has left a note. One of format 2, before migration 7, left none."""
 
 
 def find(store: Store, name: str) -> Entry | None:

@@ -29,6 +29,7 @@ from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
 from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, purged_key, round_of
 from cloudmail.model.progress import SENT
+from cloudmail.model.record import MailState
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import StoredMail
 from cloudmail.payload.packing import Options, in_groups, pack
@@ -108,11 +109,18 @@ class Run:
         return CampaignResult(queued, given - queued, tuple(in_doubt))
 
     def _refuse_if_purged(self) -> None:
-        if self.store.documents.get(purged_key(self.store.queue, self.name)):
+        if self.store.documents.get(purged_key(self.store.queue, self.name)) or self._looks_purged():
             raise CampaignError(
                 f"nothing was queued: records of the campaign {self.name} have been purged, so nothing tells who has "
                 "had it. A new name mails everyone again"
             )
+
+    def _looks_purged(self) -> bool:
+        """Tell whether a purge that left no note has taken all but the failed mail, which is what one leaves."""
+        entry = registry.find(self.store, self.name)
+        if entry is None or entry.sees_purges or entry.is_queueing:
+            return False
+        return all(member.state is MailState.FAILED for member in self.store.members.of(self.name))
 
     def _note_who_has_it(self, spool: Spool) -> None:
         if self._round:
@@ -217,7 +225,12 @@ class Run:
                 )
             kept = tuple(dict.fromkeys((*entry.files, *new_files)))
             return structs.replace(
-                entry, active_at=now, is_queueing=True, round=max(entry.round, self._round), files=kept
+                entry,
+                active_at=now,
+                is_queueing=True,
+                round=max(entry.round, self._round),
+                files=kept,
+                sees_purges=True,
             )
 
         registry.update(self.store, self.name, change)
