@@ -19,7 +19,7 @@ from cloudmail.features.finding import Cause
 from cloudmail.features.links import cleanup as links
 from cloudmail.features.maintenance import DEFAULT_RETENTION, DEFAULT_VISIBILITY_TIMEOUT, Plan, run_chores
 from cloudmail.features.stats import QueueStats, read_stats
-from cloudmail.features.suppressions import REASONS, Reason, Suppression
+from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import AddressesLike, AddressLike, parse_address, parse_addresses
 from cloudmail.mail.checks import checked_tags
 from cloudmail.mail.limits import checked_line
@@ -30,6 +30,7 @@ from cloudmail.model.events import EVENT_KINDS, Event, EventKind, Report
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
+from cloudmail.model.suppression import REASONS, Reason
 from cloudmail.payload.packing import checked_key
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, setting

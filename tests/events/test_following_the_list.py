@@ -6,7 +6,8 @@ import pytest
 
 from cloudmail.features import controls, documents, suppressions
 from cloudmail.features.controls import Controls
-from cloudmail.features.suppressions import REASONS, Blocklist
+from cloudmail.features.suppressions import Blocklist
+from cloudmail.model.suppression import REASONS
 from cloudmail.stores.base import DocumentWrite
 
 

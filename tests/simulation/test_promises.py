@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 
 from cloudmail import StoreError
-from cloudmail.features import controls, suppressions
+from cloudmail.features import controls
 from cloudmail.features.campaigns import batches
-from cloudmail.model import transitions
+from cloudmail.model import suppression, transitions
 from cloudmail.stores.azure import rules
 from tests.simulation.programs import replace_everywhere
 from tests.simulation.promises import Judge
@@ -90,7 +90,7 @@ def a_campaigns_pause_is_not_read(patch):
 
 
 def opt_outs_stop_nothing(patch):
-    why_stopped = suppressions.why_stopped
+    why_stopped = suppression.why_stopped
     replace_everywhere(patch, why_stopped, lambda reasons, **_: why_stopped(reasons, obeys_opt_outs=False))
 
 

@@ -17,8 +17,9 @@ from cloudmail.cli.program import FAILED, Command, Json, Queue, Store, existing_
 from cloudmail.cli.recipient_list import read_rows
 from cloudmail.errors import InvalidMessageError
 from cloudmail.features import suppressions
-from cloudmail.features.suppressions import MAX_ADDRESSES, REASONS, Reason, Suppression
+from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import parse_address, parse_addresses
+from cloudmail.model.suppression import MAX_ADDRESSES, REASONS, Reason
 from cloudmail.scrub import printable
 from cloudmail.settings import setting
 

@@ -8,8 +8,9 @@ from cloudmail.dispatch.health import STORE_ERRORS, StoreHealth
 from cloudmail.dispatch.leases import LeasedMail
 from cloudmail.dispatch.options import Options
 from cloudmail.features.controls import Controls, read_controls
-from cloudmail.features.suppressions import Blocklist, Reason, why_stopped
+from cloudmail.features.suppressions import Blocklist
 from cloudmail.model.header import PRIORITIES
+from cloudmail.model.suppression import Reason, why_stopped
 from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")

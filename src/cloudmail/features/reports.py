@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from cloudmail.features import documents, events, suppressions
 from cloudmail.features.documents import Transaction
-from cloudmail.features.suppressions import Reason
 from cloudmail.model.causes import without_addresses
 from cloudmail.model.erasure import addresses_in, has_erased_recipient
 from cloudmail.model.events import Event, Report
 from cloudmail.model.ids import is_tracked
 from cloudmail.model.progress import LAST_TIME
 from cloudmail.model.record import MailRecord
+from cloudmail.model.suppression import Reason
 from cloudmail.scrub import CONSIDERED, scrub
 from cloudmail.stores.base import Store
 

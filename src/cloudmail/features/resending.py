@@ -15,6 +15,7 @@ from cloudmail.mail.readdress import as_new, readdressed
 from cloudmail.model import ids
 from cloudmail.model.campaign import round_of
 from cloudmail.model.record import FINAL, MailRecord, MailState
+from cloudmail.model.suppression import why_stopped
 from cloudmail.payload.packing import Options, pack
 from cloudmail.rendering.unsubscribe_link import without_unsubscribe_link
 from cloudmail.stores.base import Store
@@ -85,7 +86,7 @@ def _why_all_stopped(store: Store, addresses: Iterable[str], *, obeys_opt_outs: 
     stopped = []
     for address in addresses:
         reasons = suppressions.reasons_of(store.documents, address)
-        if not (reason := suppressions.why_stopped(reasons, obeys_opt_outs=obeys_opt_outs)):
+        if not (reason := why_stopped(reasons, obeys_opt_outs=obeys_opt_outs)):
             return None
         stopped.append(f"{address} is suppressed ({reason})")
     return ", ".join(stopped[:_NAMED]) or None

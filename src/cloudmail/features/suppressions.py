@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -19,13 +18,9 @@ from cloudmail.features import controls, documents
 from cloudmail.features.controls import Controls
 from cloudmail.features.documents import Transaction
 from cloudmail.model.progress import Time
+from cloudmail.model.suppression import MAX_ADDRESSES, REASONS, Reason
 from cloudmail.model.terms import address_term
 from cloudmail.stores.base import MAX_DOCUMENT, Documents
-
-Reason = Literal["manual", "bounced", "complained", "unsubscribed"]
-REASONS: tuple[Reason, ...] = get_args(Reason)
-"""Each stops at least the mail that those after it stop."""
-MAX_ADDRESSES = 1_000_000
 
 _PREFIX = "suppressed:"
 _PARTS_IN_A_WRITE = 4  # An Azure transaction holds 4 MiB.
@@ -104,15 +99,6 @@ class Blocklist:
             if revisions.get(name) != revision:
                 changed[name] = _strongest_reasons(documents.read(store, _PREFIX + name, _Part) or {})
         return Blocklist(wanted.suppression_revisions, {**self.parts, **changed}, wanted.suppression_changes)
-
-
-def why_stopped(reasons: Collection[str], *, obeys_opt_outs: bool, suppress_bounces: bool = False) -> Reason | None:
-    """Tell which of an address's reasons keeps this mail from it, or None if it may be mailed.
-
-    Everything that queues, sends or asks about mail decides by this.
-    """
-    stopping = REASONS if obeys_opt_outs else ("manual", "bounced") if suppress_bounces else ("manual",)
-    return next((reason for reason in REASONS if reason in reasons and reason in stopping), None)
 
 
 def reasons_of(store: Documents, address: str) -> Collection[str]:

@@ -24,12 +24,13 @@ from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
 from cloudmail.features.controls import CampaignGate, Controls
 from cloudmail.features.links.sharing import SharedLinks
-from cloudmail.features.suppressions import Blocklist, why_stopped
+from cloudmail.features.suppressions import Blocklist
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
 from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, purged_key, round_of
 from cloudmail.model.progress import SENT
 from cloudmail.model.record import MailState
+from cloudmail.model.suppression import why_stopped
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import StoredMail
 from cloudmail.payload.packing import Options, in_groups, pack

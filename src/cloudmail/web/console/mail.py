@@ -10,9 +10,10 @@ from werkzeug.wrappers import Response
 
 from cloudmail.admin import EmailAdmin
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features.suppressions import Reason, Suppression, why_stopped
+from cloudmail.features.suppressions import Suppression
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import FINAL, MailRecord, MailState
+from cloudmail.model.suppression import Reason, why_stopped
 from cloudmail.web.console import bodies
 from cloudmail.web.console.outcomes import outcome_for, outcome_of, timeline
 from cloudmail.web.console.visit import Visit

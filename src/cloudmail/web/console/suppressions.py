@@ -10,7 +10,8 @@ from werkzeug.wrappers import Response
 
 from cloudmail.admin import EmailAdmin
 from cloudmail.errors import InvalidMessageError
-from cloudmail.features.suppressions import REASONS, Suppression
+from cloudmail.features.suppressions import Suppression
+from cloudmail.model.suppression import REASONS
 from cloudmail.web.console.visit import Visit
 
 _PAGE = 50

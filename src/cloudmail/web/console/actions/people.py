@@ -1,8 +1,8 @@
 """Suppressing an address, taking it off the list, and erasing a person. Each concerns every queue of the store."""
 
-from cloudmail.features.suppressions import REASONS, Reason, why_stopped
 from cloudmail.mail.address import parse_address
 from cloudmail.model.record import FINAL, MailRecord
+from cloudmail.model.suppression import REASONS, Reason, why_stopped
 from cloudmail.settings import one_of, setting
 from cloudmail.web.console.actions.base import Fields, Question, Report
 from cloudmail.web.console.visit import Visit
