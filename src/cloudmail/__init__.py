@@ -17,7 +17,7 @@ from cloudmail.errors import (
 from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
-from cloudmail.features.finding import Cause
+from cloudmail.features.lookup import Cause
 from cloudmail.features.stats import QueueStats
 from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import Address

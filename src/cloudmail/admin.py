@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from cloudmail import settings
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features import content, controls, erasure, events, finding, queues, reports, resending, suppressions
+from cloudmail.features import content, controls, erasure, events, lookup, queues, reports, resending, suppressions
 from cloudmail.features.campaigns import registry, steering
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
-from cloudmail.features.finding import Cause
-from cloudmail.features.links import cleanup as links
+from cloudmail.features.files import cleanup as links
+from cloudmail.features.lookup import Cause
 from cloudmail.features.maintenance import DEFAULT_RETENTION, DEFAULT_VISIBILITY_TIMEOUT, Plan, run_chores
 from cloudmail.features.stats import QueueStats, read_stats
 from cloudmail.features.suppressions import Suppression
@@ -121,11 +121,11 @@ class EmailAdmin:
             raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
         if message_id is not None:
             ids.require_ledger("message_id", self._has_ledger)
-        return events.attached(self._store, finding.records(self._store, query))
+        return events.attached(self._store, lookup.records(self._store, query))
 
     def causes(self) -> list[Cause]:
         """Group failed and retrying mail by its last error, the commonest first. It reads each of those records."""
-        return finding.causes(self._store, has_ledger=self._has_ledger)
+        return lookup.causes(self._store, has_ledger=self._has_ledger)
 
     def stats(self) -> QueueStats:
         """Return what waits and has failed, the pauses, the live workers, the quotas used and the hourly counts."""

@@ -13,7 +13,7 @@ from cloudmail import capturing, settings
 from cloudmail.errors import CloudMailError, InvalidMessageError, StoreError
 from cloudmail.features import events, queues
 from cloudmail.features.campaigns.result import CampaignResult
-from cloudmail.features.links import cleanup as links
+from cloudmail.features.files import cleanup as links
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
 from cloudmail.model.campaign import checked_name

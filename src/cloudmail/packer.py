@@ -25,7 +25,7 @@ from cloudmail.stores.base import Store, patiently
 
 if TYPE_CHECKING:
     from cloudmail.features.campaigns.composing import Composer
-    from cloudmail.features.links.linking import Linker
+    from cloudmail.features.files.linking import Linker
 
 ANY_ID = "0" * 32
 
@@ -50,7 +50,7 @@ class Packer:
         self._linker: Linker | None = None
         expiry = setting("link_expiry", link_expiry, settings.seconds_between(1, 3650 * DAY), 14 * DAY)
         if limit := setting("link_over", link_over, settings.byte_count, None):
-            from cloudmail.features.links.linking import Linker
+            from cloudmail.features.files.linking import Linker
 
             ids.require_ledger("link_over", self.has_ledger)
             self._linker = Linker(self.queue, limit, math.ceil(expiry), self.renderer)
@@ -95,8 +95,8 @@ class Packer:
         trace: dict[str, str],
         advance: Callable[[float], None] = lambda _: None,
     ) -> CampaignResult:
+        from cloudmail.features.campaigns.attachments import SharedLinks
         from cloudmail.features.campaigns.sending import Run
-        from cloudmail.features.links.sharing import SharedLinks
 
         ids.require_ledger("a campaign", self.has_ledger)
         options = replace(options, campaign=name).fixed_at(time.time())

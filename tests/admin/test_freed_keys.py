@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import create_engine
 
 from cloudmail import ConfigurationError, EmailClient, PermanentRelayError
-from cloudmail.features.links import cleanup
+from cloudmail.features.files import cleanup
 from tests.dispatch.rig import ANN, BOB, large_mail, mail
 from tests.events.samples import SECRET
 

@@ -13,4 +13,4 @@ def _links_are_on(monkeypatch, _isolated):
     """Small chunks let a small file have several."""
     for name, value in {"SECRET": SECRET, "PUBLIC_URL": BASE, "LINK_OVER": "50KB"}.items():
         monkeypatch.setenv(f"CLOUDMAIL_{name}", value)
-    monkeypatch.setattr("cloudmail.features.links.files.CHUNK", 40_000)
+    monkeypatch.setattr("cloudmail.features.files.storage.CHUNK", 40_000)

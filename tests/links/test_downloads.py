@@ -75,7 +75,7 @@ def test_postgres_hands_a_file_over_as_bytes_and_not_as_hex(any_rig, public, rel
 
 
 def test_a_stalled_download_gives_its_place_back(rig, relay, monkeypatch):
-    monkeypatch.setattr("cloudmail.features.links.files.CHUNK", 2**20)
+    monkeypatch.setattr("cloudmail.features.files.storage.CHUNK", 2**20)
     monkeypatch.setattr(downloads, "MOST_AT_ONCE", 1)
     path = path_of(rig, relay, attachments=Attachment("large.bin", bytes(30_000_000)))
     serving = server.Server(public_app(rig.url), "127.0.0.1", 0, max_body=100)

@@ -8,8 +8,8 @@ import pytest
 import sqlalchemy
 
 from cloudmail import Attachment, CloudMailError, EmailClient, PermanentRelayError, StoreError
-from cloudmail.features.links import cleanup
-from cloudmail.features.links.cleanup import clean_up
+from cloudmail.features.files import cleanup
+from cloudmail.features.files.cleanup import clean_up
 from cloudmail.settings import DAY
 from tests.campaigns.lists import NAME, news, person
 from tests.dispatch.rig import ANN, BOB, wait_for_line

@@ -15,7 +15,7 @@ from cloudmail.dispatch.routing.suspicion import Suspicion
 from cloudmail.features import controls, documents, events, limits, suppressions
 from cloudmail.features.campaigns import batches, registry
 from cloudmail.features.campaigns.files import FileCache
-from cloudmail.features.links.cleanup import clean_up
+from cloudmail.features.files.cleanup import clean_up
 from cloudmail.features.stats import read_stats
 from cloudmail.features.tokens import Tokens
 from cloudmail.features.unsubscribing import Subscriber, subscriber_of

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cloudmail.errors import UnreadableMailError
 from cloudmail.features import controls, events, suppressions, workers
 from cloudmail.features.campaigns import batches
-from cloudmail.features.links import cleanup as links
+from cloudmail.features.files import cleanup as links
 from cloudmail.features.queues import every_queue
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.ids import is_id, is_tracked

@@ -11,7 +11,7 @@ from cloudmail.errors import SingleMailError
 from cloudmail.features import controls, documents, events, workers
 from cloudmail.features.campaigns import cleanup as campaigns
 from cloudmail.features.erasure import Sweep
-from cloudmail.features.links import cleanup as links
+from cloudmail.features.files import cleanup as links
 from cloudmail.features.queues import every_queue
 from cloudmail.settings import DAY
 from cloudmail.stores.base import Purged, Store

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cloudmail.errors import NotResentError, UnreadableMailError
 from cloudmail.features import controls, suppressions
 from cloudmail.features.content import open_mail, why_missing
-from cloudmail.features.links.files import claim_of, is_whole
+from cloudmail.features.files.storage import claim_of, is_whole
 from cloudmail.mail.address import Address
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.readdress import as_new, readdressed

@@ -11,8 +11,8 @@ from werkzeug.wrappers import Request, Response
 from werkzeug.wsgi import FileWrapper
 
 from cloudmail.errors import CloudMailError
-from cloudmail.features.links import downloads, files
-from cloudmail.features.links.downloads import Download
+from cloudmail.features.files import downloads, storage
+from cloudmail.features.files.downloads import Download
 from cloudmail.features.queues import Queues
 from cloudmail.features.tokens import Tokens
 from cloudmail.stores.base import Contents
@@ -62,11 +62,11 @@ class Downloads:
 def _file(request: Request, contents: Contents, download: Download) -> Response:
     """Whatever the file is, it goes as bytes to save, so that it can never run as a page or script of this site."""
     # A server's own wrapper expects a file on disk, and would wait for the store in its main loop.
-    environ = request.environ | {"wsgi.file_wrapper": lambda file, _: FileWrapper(file, files.CHUNK)}
+    environ = request.environ | {"wsgi.file_wrapper": lambda file, _: FileWrapper(file, storage.CHUNK)}
     environ.pop("HTTP_IF_MATCH", None)  # A link's file never changes.
     if _wants_all(request, download.size):
         environ.pop("HTTP_RANGE", None)
-    reader = cast("IO[bytes]", files.Reader(contents, download.link))
+    reader = cast("IO[bytes]", storage.Reader(contents, download.link))
     response = send_file(
         reader,
         environ,

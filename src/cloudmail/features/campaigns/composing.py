@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 from cloudmail.errors import InvalidMessageError
 from cloudmail.features import unsubscribing
-from cloudmail.features.links.linking import language_of
+from cloudmail.features.files.linking import language_of
 from cloudmail.features.tokens import configured_tokens
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage, MimeMessage

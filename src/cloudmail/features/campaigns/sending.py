@@ -18,12 +18,12 @@ from cloudmail.clock import Clock
 from cloudmail.errors import CampaignError, StoreError
 from cloudmail.features import controls
 from cloudmail.features.campaigns import batches, files, registry, steering
+from cloudmail.features.campaigns.attachments import SharedLinks
 from cloudmail.features.campaigns.batches import Batch
 from cloudmail.features.campaigns.composing import Composer, recipient_of
 from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
 from cloudmail.features.controls import CampaignGate, Controls
-from cloudmail.features.links.sharing import SharedLinks
 from cloudmail.features.suppressions import Blocklist
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions

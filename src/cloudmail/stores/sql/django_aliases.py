@@ -16,7 +16,7 @@ from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.database import Database
 from cloudmail.stores.sql.identity import identity_of
 from cloudmail.stores.sql.in_django import DjangoOutbox, require_supported
-from cloudmail.stores.sql.postgres_url import parse_postgres_url
+from cloudmail.stores.sql.urls import parse_postgres_url
 
 # Unlike a host's name, this is the same through a pooler or a socket, and differs on a standby or a restored copy.
 _SERVER = "SELECT current_database(), extract(epoch FROM pg_postmaster_start_time())::text"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from cloudmail.stores.sql.postgres_url import THIS_MACHINE
+from cloudmail.stores.sql.urls import THIS_MACHINE
 
 
 def identity_of(url: URL) -> tuple[object, ...]:

@@ -11,7 +11,7 @@ from sqlalchemy import URL, Connection, create_engine, event
 from cloudmail.entra import EntraTokens
 from cloudmail.errors import ConfigurationError
 from cloudmail.stores.sql.connector import PooledEngine
-from cloudmail.stores.sql.postgres_url import parse_postgres_url
+from cloudmail.stores.sql.urls import parse_postgres_url
 
 # A ping and a new connection may each wait this long, and `send()` must answer within ten seconds.
 _PATIENCE = 4

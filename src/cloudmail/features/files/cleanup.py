@@ -14,9 +14,9 @@ from msgspec import structs
 from cloudmail.errors import CloudMailError
 from cloudmail.features import controls, workers
 from cloudmail.features.campaigns import registry
-from cloudmail.features.links import files
-from cloudmail.features.links.downloads import is_within_expiry, needs_file
-from cloudmail.features.links.files import Claim
+from cloudmail.features.files import storage
+from cloudmail.features.files.downloads import is_within_expiry, needs_file
+from cloudmail.features.files.storage import Claim
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.progress import SENT
 from cloudmail.model.record import FINAL, MailRecord, MailState, summary_of
@@ -39,14 +39,14 @@ def clean_up(
     `dropped` names claims whose mail, if it has no record, will never get one. `retention` is the worker's.
     """
     judge, contents, deleted = _Judge(store, now), store.contents, 0
-    for file, names in files.claim_names(contents).items():
-        if mail_id is not None and not any(files.is_of(name, mail_id) for name in names):
+    for file, names in storage.claim_names(contents).items():
+        if mail_id is not None and not any(storage.is_of(name, mail_id) for name in names):
             continue
-        claims = {name: claim for name in names if (claim := files.read_claim(contents, name))}
+        claims = {name: claim for name in names if (claim := storage.read_claim(contents, name))}
         lapsed = [name for name, claim in claims.items() if not judge.holds(claim, is_dropped=name in dropped)]
         # A resend or a new run of a campaign may have claimed it meanwhile.
-        if lapsed == names == files.claim_names(contents, file).get(file):
-            files.delete_chunks(contents, claims[names[0]].link)
+        if lapsed == names == storage.claim_names(contents, file).get(file):
+            storage.delete_chunks(contents, claims[names[0]].link)
             deleted += 1
         elif any(claim.link.expiry > retention for claim in claims.values()):
             _warn_of_short_retention()
@@ -67,7 +67,7 @@ def cancel(store: Store, mail_id: str, *, frees_key: bool = False) -> bool:
     """Cancel the mail, and delete its files. Those are named first, since a new mail may then take its id."""
     claims: list[str] = []
     with suppress(CloudMailError):
-        claims = [name for name in _all_claims(store) if files.is_of(name, mail_id)]
+        claims = [name for name in _all_claims(store) if storage.is_of(name, mail_id)]
     is_cancelled = store.records.cancel(mail_id, frees_key=frees_key)
     if is_cancelled and claims:
         try_to_clean_up(store, mail_id=mail_id, dropped=claims)
@@ -81,14 +81,14 @@ def before_erasing(store: Store, record: MailRecord, erasure: Erasure) -> None:
     ended_at = record.finished_at.timestamp() if record.finished_at else math.inf
     later = Erasure({term: at for term, at in erasure.asked_at.items() if at > ended_at})
     is_spared = record.state is MailState.SENT and not later.concerns(0, summary_of(record), record.last_error)
-    for name in (each for each in _all_claims(store) if files.is_of(each, record.id)):
-        if (claim := files.read_claim(store.contents, name)) and claim.fingerprint != _ERASED:
+    for name in (each for each in _all_claims(store) if storage.is_of(each, record.id)):
+        if (claim := storage.read_claim(store.contents, name)) and claim.fingerprint != _ERASED:
             changed = structs.replace(claim, fingerprint="" if is_spared else _ERASED)
-            files.write(store.contents, name, msgspec.json.encode(changed))
+            storage.write(store.contents, name, msgspec.json.encode(changed))
 
 
 def claims_with_records(store: Store) -> set[str]:
-    claims = ((name, files.read_claim(store.contents, name)) for name in _all_claims(store))
+    claims = ((name, storage.read_claim(store.contents, name)) for name in _all_claims(store))
     return {name for name, claim in claims if claim and _record_of(store, claim)}
 
 
@@ -101,7 +101,7 @@ def _record_of(store: Store, claim: Claim) -> MailRecord | None:
 
 
 def _all_claims(store: Store) -> list[str]:
-    return [name for names in files.claim_names(store.contents).values() for name in names]
+    return [name for names in storage.claim_names(store.contents).values() for name in names]
 
 
 @cache

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cloudmail.features.campaigns.files import digest_of
-from cloudmail.features.links import cleanup, files
-from cloudmail.features.links.linking import Linked, Linker
+from cloudmail.features.files import cleanup, storage
+from cloudmail.features.files.linking import Linked, Linker
 from cloudmail.mail.link import Link
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.campaign import id_prefix
@@ -44,11 +44,11 @@ class SharedLinks:
         for link, content in linked.files.items():
             self._uses[link.file] += 1
             if (uses := self._uses[link.file]) <= 2:
-                claim = files.claim_of(link, mail, self.campaign if uses == 2 else None)
+                claim = storage.claim_of(link, mail, self.campaign if uses == 2 else None)
                 self._claims.update(claim)
-                chunks = files.chunks_of(link, content) if link.file in self._unstored else {}
+                chunks = storage.chunks_of(link, content) if link.file in self._unstored else {}
                 for name, data in (claim | chunks).items():
-                    files.write(self.store.contents, name, data)
+                    storage.write(self.store.contents, name, data)
                 self._unstored.discard(link.file)
 
     def abandon(self) -> None:
@@ -59,8 +59,8 @@ class SharedLinks:
     def _find_or_name(self, digest: str, size: int) -> str:
         """Reuse an earlier run's file if it is whole. Never write to its name, which housekeeping may be deleting."""
         prefix = id_prefix(self.store.queue, self.campaign) + digest[:24]
-        for name in files.claim_names(self.store.contents, prefix):
-            if files.is_whole(self.store.contents, Link(name, size, "", 0)):
+        for name in storage.claim_names(self.store.contents, prefix):
+            if storage.is_whole(self.store.contents, Link(name, size, "", 0)):
                 return name
         self._unstored.add(name := prefix + secrets.token_hex(4))
         return name

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cloudmail.features.links import files
+from cloudmail.features.files import storage
 from cloudmail.features.tokens import Tokens
 from cloudmail.mail.link import Link
 from cloudmail.model.record import ERASED, MailRecord, MailState, summary_of
@@ -39,16 +39,16 @@ def download_of(tokens: Tokens, token: str) -> Download | None:
 def is_available(store: Store, download: Download, now: float) -> bool:
     """Tell whether the mail that the link was made for, or a resent copy of it, still needs the file."""
     link = download.link
-    if not files.is_whole(store.contents, link):
+    if not storage.is_whole(store.contents, link):
         return False
     if needs_file(store.records.get(link.mail_id), download.fingerprint, link, now):
         return True
-    others = (claim for claim in files.claims_on(store.contents, link.file) if claim.link == link)
+    others = (claim for claim in storage.claims_on(store.contents, link.file) if claim.link == link)
     return any(needs_file(store.records.get(claim.mail_id), claim.fingerprint, link, now) for claim in others)
 
 
 def needs_file(record: MailRecord | None, fingerprint: str, link: Link, now: float) -> bool:
-    if record is None or fingerprint not in ("", files.fingerprint_of(summary_of(record))):
+    if record is None or fingerprint not in ("", storage.fingerprint_of(summary_of(record))):
         return False
     may_have_gone = record.may_have_arrived or "sent" in record.recipients.values()
     finished_at = record.finished_at.timestamp() if record.finished_at else None

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from cloudmail.errors import ConfigurationError
-from cloudmail.features.links import files
-from cloudmail.features.links.downloads import Download, url_of
+from cloudmail.features.files import storage
+from cloudmail.features.files.downloads import Download, url_of
 from cloudmail.features.tokens import configured_tokens
 from cloudmail.features.unsubscribing import configured_public_url
 from cloudmail.mail.attachment import Attachment
@@ -36,7 +36,7 @@ class Linked(NamedTuple):
     def stored_with(self, mail: StoredMail) -> StoredMail:
         contents: dict[str, bytes | memoryview] = {}
         for link, content in self.files.items():
-            contents |= files.claim_of(link, mail) | files.chunks_of(link, content)
+            contents |= storage.claim_of(link, mail) | storage.chunks_of(link, content)
         return replace(mail, contents=contents)
 
 
@@ -67,7 +67,7 @@ class Linker:
         stamp, attached = new_stamp(message, mail_id, 0), message.attachments
         movable = (at for at, file in enumerate(attached) if _can_be_linked(file, message))
         left = sorted(movable, key=lambda at: len(attached[at].content))
-        fingerprint, language = files.fingerprint_of(summarise(message, stamp)), language_of(message)
+        fingerprint, language = storage.fingerprint_of(summarise(message, stamp)), language_of(message)
         downloads: dict[int, Download] = {}
         while left and (excess := compose(linked.message, stamp).size - self.limit) > 0:
             while left and excess > 0:
