@@ -14,7 +14,6 @@ from cloudmail.errors import (
     StoreError,
     TransientRelayError,
 )
-from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
 from cloudmail.features.lookup import Cause
@@ -23,6 +22,7 @@ from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import Address
 from cloudmail.mail.attachment import Attachment
 from cloudmail.mail.message import MailMessage
+from cloudmail.model.campaign import CampaignResult
 from cloudmail.model.events import Event
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult

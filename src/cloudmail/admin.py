@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from cloudmail import settings
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features import content, controls, erasure, events, lookup, queues, reports, resending, suppressions
+from cloudmail.features import controls, erasure, events, lookup, queues, reports, resending, suppressions
 from cloudmail.features.campaigns import registry, steering
 from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.features.erasure import EraseResult
-from cloudmail.features.files import cleanup as links
+from cloudmail.features.files import cleanup
 from cloudmail.features.lookup import Cause
 from cloudmail.features.maintenance import DEFAULT_RETENTION, DEFAULT_VISIBILITY_TIMEOUT, Plan, run_chores
 from cloudmail.features.stats import QueueStats, read_stats
@@ -121,11 +121,11 @@ class EmailAdmin:
             raise ConfigurationError(f"--state {state} needs the ledger: with ledger=False only failed mail is listed")
         if message_id is not None:
             ids.require_ledger("message_id", self._has_ledger)
-        return events.attached(self._store, lookup.records(self._store, query))
+        return events.attached(self._store, lookup.find(self._store.records, query))
 
     def causes(self) -> list[Cause]:
         """Group failed and retrying mail by its last error, the commonest first. It reads each of those records."""
-        return lookup.causes(self._store, has_ledger=self._has_ledger)
+        return lookup.causes(self._store.records, has_ledger=self._has_ledger)
 
     def stats(self) -> QueueStats:
         """Return what waits and has failed, the pauses, the live workers, the quotas used and the hourly counts."""
@@ -138,7 +138,7 @@ class EmailAdmin:
 
     def content(self, id: str) -> bytes | None:
         """Return the mail as MIME while it waits, has failed or is kept, and else None."""
-        return content.mime(self._store, id, Renderer(None), time.time()) if ids.is_id(id) else None
+        return lookup.mime(self._store, id, Renderer(None), time.time()) if ids.is_id(id) else None
 
     def kept_until(self, id: str) -> datetime | None:
         """Tell until when a sent mail's content is kept, without loading it. None if it is not."""
@@ -148,7 +148,7 @@ class EmailAdmin:
     def cancel(self, id: str) -> bool:
         """Stop one mail. True if nobody has received it and nobody will, and False while a dispatcher holds it."""
         ids.require_ledger("cancel", self._has_ledger, id)
-        return ids.is_id(id) and links.cancel(self._store, id)
+        return ids.is_id(id) and cleanup.cancel(self._store, id)
 
     def cancel_matching(
         self,
@@ -172,7 +172,7 @@ class EmailAdmin:
                 count = steering.cancel(self._store, name)
             else:
                 count = controls.cancel_matching(self._store, address, checked, name)
-        links.try_to_clean_up(self._store)
+        cleanup.try_to_clean_up(self._store)
         return count
 
     def retry(self, id: str) -> bool:

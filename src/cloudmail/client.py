@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from cloudmail import capturing, settings
 from cloudmail.errors import CloudMailError, InvalidMessageError, StoreError
 from cloudmail.features import events, queues
-from cloudmail.features.campaigns.result import CampaignResult
-from cloudmail.features.files import cleanup as links
+from cloudmail.features.files import cleanup
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
-from cloudmail.model.campaign import checked_name
+from cloudmail.model.campaign import CampaignResult, checked_name
 from cloudmail.model.header import Priority
 from cloudmail.model.record import MailRecord
 from cloudmail.packer import Packer
@@ -177,7 +176,7 @@ class EmailClient:
         if not ids.is_id(id) or capturing.outbox is not None:
             return False
         if transaction is None:
-            return links.cancel(self._store, id, frees_key=True)
+            return cleanup.cancel(self._store, id, frees_key=True)
         return self._store.records.cancel(
             id, frees_key=True, transaction=transaction
         )  # Housekeeping deletes its files.

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 
 from cloudmail import capturing, settings
 from cloudmail.errors import InvalidMessageError
-from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.mail.limits import MAX_SIZE
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import ids
-from cloudmail.model.campaign import id_prefix, member_id, person_id
+from cloudmail.model.campaign import CampaignResult, id_prefix, member_id, person_id
 from cloudmail.payload.frames import StoredMail
 from cloudmail.payload.packing import Options, checked_key, pack
 from cloudmail.rendering.renderer import Renderer
@@ -95,21 +94,20 @@ class Packer:
         trace: dict[str, str],
         advance: Callable[[float], None] = lambda _: None,
     ) -> CampaignResult:
-        from cloudmail.features.campaigns.attachments import SharedLinks
+        from cloudmail.features.campaigns.attachments import Attachments
         from cloudmail.features.campaigns.sending import Run
 
         ids.require_ledger("a campaign", self.has_ledger)
         options = replace(options, campaign=name).fixed_at(time.time())
         if capturing.outbox is not None:
             return self._capture_campaign(name, messages, options)
-        links = SharedLinks(store, name, self._linker) if self._linker else None
-        run = Run(store, name, options, self.composer(), self.max_size, time, time.sleep, advance, links)
+        attachments = Attachments(store, name, self._linker)
+        run = Run(store, name, options, self.composer(), attachments, self.max_size, time, time.sleep, advance)
         try:
             with patiently():
                 return run.send(messages, trace)
         except BaseException:
-            if links:
-                links.abandon()
+            attachments.abandon()
             raise
 
     def preview(self, message: MailMessage, options: Options) -> MailMessage:

@@ -20,13 +20,19 @@ from cloudmail import (
     PermanentRelayError,
     TransientRelayError,
 )
-from cloudmail.features.campaigns import cleanup, composing
+from cloudmail.features.campaigns import composing
+from cloudmail.features.maintenance import Plan, run_chores
 from cloudmail.testing import capture
 from tests.campaigns.lists import NAME, copies, counts, news, person
 from tests.dispatch.rig import ANN, BOB, Rig, logged, mail
 from tests.support.proxy import BUSY
 
 BROCHURE = Attachment("brochure.pdf", random.Random(0).randbytes(100_000))
+
+
+def do_chores(rig, *, hours_on, retention=30 * 86400, **plan):
+    now = time.time() + hours_on * 3600
+    list(run_chores(rig.store, Plan(now=now, retention=retention, outwait_leases=lambda: False, **plan)))
 
 
 def to(*numbers):
@@ -114,7 +120,7 @@ def test_a_shared_attachment_is_stored_once_and_goes_when_no_mail_needs_it(any_r
     relay.on(PermanentRelayError("550 No"), when=lambda outgoing: outgoing.recipients == (BOB,), times=1)
     any_rig.drain(relay)
 
-    cleanup.clean_up(any_rig.store, time.time() + 7200)
+    do_chores(any_rig, hours_on=2)
     [failed] = admin.records(state="failed")
     admin.resend(failed.id, to="eva@example.com")
     admin.retry(failed.id)
@@ -123,19 +129,38 @@ def test_a_shared_attachment_is_stored_once_and_goes_when_no_mail_needs_it(any_r
         "eva@example.com": (own[1], BROCHURE)
     }
     assert {call.mail.recipients[0]: call.mail.message.attachments for call in relay.calls} == expected
-    cleanup.clean_up(any_rig.store, time.time())
+    do_chores(any_rig, hours_on=0)
     assert list(any_rig.store.contents.ids())
-    cleanup.clean_up(any_rig.store, time.time() + 7200)
+    do_chores(any_rig, hours_on=2)
     assert list(any_rig.store.contents.ids()) == []
+
+
+def test_a_shared_attachment_goes_with_the_kept_bodies_that_outlive_their_records(rig, sqlite_admin, relay):
+    rig.client.send_campaign(NAME, news(3, attachments=[BROCHURE]))
+    rig.drain(relay, keep_bodies="5h")
+    do_chores(rig, hours_on=2, retention=0)
+    assert (list(sqlite_admin.records()), len(list(rig.store.contents.ids("file-")))) == ([], 1)
+    do_chores(rig, hours_on=6)
+    assert (list(rig.store.contents.ids()), sqlite_admin.campaign(NAME)) == ([], None)
+
+
+def test_a_shared_attachment_goes_in_the_purge_that_takes_its_failed_mail(rig, relay):
+    rig.client.send_campaign(NAME, news(3, attachments=[BROCHURE]))
+    relay.on(PermanentRelayError("550 No"))
+    rig.drain(relay)
+    do_chores(rig, hours_on=2, retention=0)
+    assert len(list(rig.store.contents.ids())) == 1
+    do_chores(rig, hours_on=2, retention=0, takes_failed_mail=True)
+    assert list(rig.store.contents.ids()) == []
 
 
 def test_a_campaign_leaves_the_list_with_its_last_record_and_its_name_stays_taken(rig, sqlite_admin):
     rig.client.send_campaign(NAME, news(2))
     sqlite_admin.cancel_matching(campaign=NAME)
-    cleanup.clean_up(rig.store, time.time() + 7200)
+    do_chores(rig, hours_on=2)
     assert sqlite_admin.campaign(NAME).state == "cancelled"
     sqlite_admin.purge(0)
-    cleanup.clean_up(rig.store, time.time() + 7200)
+    do_chores(rig, hours_on=2)
     assert sqlite_admin.campaign(NAME) is None
     with pytest.raises(CloudMailError, match="purged"):
         rig.client.send_campaign(NAME, news(2))

@@ -14,8 +14,8 @@ from cloudmail import EmailDispatcher, MailState
 from cloudmail.dispatch.routing.suspicion import Suspicion
 from cloudmail.features import controls, documents, events, limits, suppressions
 from cloudmail.features.campaigns import batches, registry
-from cloudmail.features.campaigns.files import FileCache
 from cloudmail.features.files.cleanup import clean_up
+from cloudmail.features.files.storage import FileCache
 from cloudmail.features.stats import read_stats
 from cloudmail.features.tokens import Tokens
 from cloudmail.features.unsubscribing import Subscriber, subscriber_of

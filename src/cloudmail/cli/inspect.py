@@ -27,7 +27,7 @@ from cloudmail.cli.program import (
     open_named_store,
     remark,
 )
-from cloudmail.features.content import why_missing
+from cloudmail.features.lookup import why_missing
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.ids import is_id
 from cloudmail.model.record import MailState

@@ -34,8 +34,7 @@ from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.dispatch.threads import log_unexpected
 from cloudmail.errors import InvalidMessageError, LeaseLostError, SingleMailError, UnreadableMailError
 from cloudmail.features.campaigns import batches
-from cloudmail.features.campaigns.files import FileCache
-from cloudmail.features.files.storage import is_whole
+from cloudmail.features.files.storage import FileCache, is_whole
 from cloudmail.model.progress import PENDING, Progress
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import Packed, compress, inflated_size, open_payload, summarise, to_frames

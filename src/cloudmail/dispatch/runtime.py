@@ -24,7 +24,7 @@ from cloudmail.dispatch.scheduler import Scheduler
 from cloudmail.dispatch.sharing import LimitSync, SuspicionSync
 from cloudmail.dispatch.threads import Shutdown, supervise, survive
 from cloudmail.errors import RelayUnavailableError
-from cloudmail.features.campaigns.files import FileCache
+from cloudmail.features.files.storage import FileCache
 from cloudmail.providers.base import IEmailRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.stores.base import Store

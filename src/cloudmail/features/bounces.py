@@ -42,7 +42,7 @@ def record_notice(queues: Queues, data: bytes, now: float) -> Outcome:
         return Outcome(why_ignored="it is not a bounce or a complaint")
     for store in queues if notice.message_ids else ():
         for message_id in notice.message_ids:
-            if records := list(lookup.records(store, Query(message_id=message_id, limit=_MOST_MAILS))):
+            if records := list(lookup.find(store.records, Query(message_id=message_id, limit=_MOST_MAILS))):
                 found = (reports.record_on(store, record, report, now) for record, report in _reports(notice, records))
                 recorded = tuple(filter(None, found))
                 return Outcome(recorded, None if recorded else "it reports nothing of that mail's recipients")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cloudmail.errors import UnreadableMailError
 from cloudmail.features import controls, events, suppressions, workers
 from cloudmail.features.campaigns import batches
-from cloudmail.features.files import cleanup as links
+from cloudmail.features.files import cleanup
 from cloudmail.features.queues import every_queue
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.ids import is_id, is_tracked
@@ -41,7 +41,7 @@ class Sweep:
             else:
                 self.held += 1
         events.erase(store, self.erasure)
-        links.clean_up(store, time.time())
+        cleanup.clean_up(store, time.time(), only_linked=True)
 
 
 def erase(store: Store, address: str) -> EraseResult:
@@ -76,7 +76,7 @@ def erase_mail(store: Store, mail_id: str, erasure: Erasure) -> bool:
     store.contents.delete(mail_id)
     if is_tracked(mail_id) and (record := store.records.get(mail_id)):
         events.erase_of(store, record)
-        links.before_erasing(store, record, erasure)
+        cleanup.before_erasing(store, record, erasure)
     return store.records.erase(mail_id, erasure)
 
 

@@ -1,14 +1,18 @@
-"""Searches that no store answers by itself: by any Message-ID, and for the causes of failures."""
+"""Looking mail up: its records by any Message-ID, its content, and the causes of failures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from cloudmail.features.files.storage import FileCache
+from cloudmail.mail.mime.writer import compose
 from cloudmail.model.causes import cause_of
 from cloudmail.model.ids import id_in_message_id, is_tracked
 from cloudmail.model.query import Query, has_message_id
 from cloudmail.model.record import MailRecord, MailState
-from cloudmail.stores.base import Store
+from cloudmail.payload.frames import OpenedMail, unpack
+from cloudmail.rendering.renderer import Renderer
+from cloudmail.stores.base import Records, Store
 
 
 @dataclass(frozen=True)
@@ -21,20 +25,39 @@ class Cause:
     last_failed_at: datetime | None = None
 
 
-def records(store: Store, query: Query) -> Iterator[MailRecord]:
+def find(records: Records, query: Query) -> Iterator[MailRecord]:
     """Yield the newest first. A Message-ID of our own making is in no index, since it names its mail."""
     if query.message_id and (mail_id := id_in_message_id(query.message_id)) and is_tracked(mail_id):
-        record = store.records.get(mail_id)
+        record = records.get(mail_id)
         if record and has_message_id(record, query.message_id):
             return filter(query.matches, [record])
-    return store.records.find(query)
+    return records.find(query)
 
 
-def causes(store: Store, *, has_ledger: bool) -> list[Cause]:
+def mime(store: Store, mail_id: str, renderer: Renderer, now: float) -> bytes | None:
+    """Give the mail as it would go, for as long as it waits, has failed or is kept."""
+    if (opened := open_mail(store, mail_id, now)) is None:
+        return None
+    return bytes(compose(renderer.render(opened.message), opened.stamp, utf8=True, eight_bit=True))
+
+
+def why_missing(mail_id: str) -> str:
+    return (
+        f"the content of {mail_id} is not available: it is erased on delivery unless the worker runs with "
+        "--keep-bodies, and on Azure a small mail cannot be read while it waits"
+    )
+
+
+def open_mail(store: Store, mail_id: str, now: float) -> OpenedMail | None:
+    packed = store.contents.get(mail_id, now) or store.records.payload(mail_id)
+    return None if packed is None else unpack(packed, FileCache(store.contents).load)
+
+
+def causes(records: Records, *, has_ledger: bool) -> list[Cause]:
     """Group failed and retrying mail, the commonest cause first. Without the ledger only failed mail is known."""
     found: dict[str, Cause] = {}
     for state in (MailState.FAILED, MailState.PENDING) if has_ledger else (MailState.FAILED,):
-        for record in store.records.find(Query(state=state, error="")):
+        for record in records.find(Query(state=state, error="")):
             if record.last_error:
                 text = cause_of(record.last_error)
                 found[text] = _with(found.get(text, Cause(text)), record)

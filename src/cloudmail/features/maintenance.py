@@ -9,9 +9,9 @@ from msgspec import structs
 
 from cloudmail.errors import SingleMailError
 from cloudmail.features import controls, documents, events, workers
-from cloudmail.features.campaigns import cleanup as campaigns
+from cloudmail.features.campaigns import batches, registry
 from cloudmail.features.erasure import Sweep
-from cloudmail.features.files import cleanup as links
+from cloudmail.features.files import cleanup
 from cloudmail.features.queues import every_queue
 from cloudmail.settings import DAY
 from cloudmail.stores.base import Purged, Store
@@ -50,17 +50,17 @@ def _delete_expired_bodies(store: Store, plan: Plan) -> Iterator[Purged]:
     return (Purged(blobs=count) for count in store.contents.delete_expired(plan.now))
 
 
-def _delete_linked_files(store: Store, plan: Plan) -> Iterator[Purged]:
-    yield Purged(blobs=links.clean_up(store, plan.now, retention=plan.retention))
+def _delete_files(store: Store, plan: Plan) -> Iterator[Purged]:
+    yield Purged(blobs=cleanup.clean_up(store, plan.now, retention=plan.retention, only_linked=plan.only_urgent))
 
 
 def _purge_records(store: Store, plan: Plan) -> Iterator[Purged]:
-    """Delete old records, and then the linked files that only those kept."""
-    had_records = links.claims_with_records(store) if plan.has_ledger else set()
+    """Delete old records, and then the files that only those kept."""
+    had_records = cleanup.references_with_records(store) if plan.has_ledger else set()
     failed = plan.takes_failed_mail
     yield from store.maintenance.purge(plan.retention, failed=failed, outwait_leases=plan.outwait_leases)
-    if had_records:
-        yield Purged(blobs=links.clean_up(store, plan.now, dropped=had_records))
+    if had_records or (failed and plan.has_ledger):
+        yield Purged(blobs=cleanup.clean_up(store, plan.now, dropped=had_records))
 
 
 def _purge_events(store: Store, plan: Plan) -> Iterator[Purged]:
@@ -73,7 +73,8 @@ def _forget_workers(store: Store, plan: Plan) -> Iterator[Purged]:
 
 
 def _forget_campaigns(store: Store, plan: Plan) -> Iterator[Purged]:
-    campaigns.clean_up(store, plan.now)
+    batches.forget_old(store, plan.now)
+    registry.forget_old(store, plan.now)
     yield Purged()
 
 
@@ -88,7 +89,7 @@ def _index(store: Store, plan: Plan) -> Iterator[Purged]:
 
 CHORES = (
     Chore(_delete_expired_bodies, is_urgent=True, needs_ledger=False),
-    Chore(_delete_linked_files, is_urgent=True),
+    Chore(_delete_files, is_urgent=True),
     Chore(_purge_records, needs_ledger=False),
     Chore(_purge_events),
     Chore(_forget_workers),

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from cloudmail.errors import NotResentError, UnreadableMailError
 from cloudmail.features import controls, suppressions
-from cloudmail.features.content import open_mail, why_missing
-from cloudmail.features.files.storage import claim_of, is_whole
+from cloudmail.features.files.storage import is_whole, reference_to
+from cloudmail.features.lookup import open_mail, why_missing
 from cloudmail.mail.address import Address
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.readdress import as_new, readdressed
@@ -67,8 +67,8 @@ def resend(
     if not all(is_whole(store.contents, link) for link in message._links):
         raise NotResentError(f"the files that {mail_id} links to are deleted, so a new mail's links would be dead")
     mail = pack(message, new_id, options, now, sys.maxsize, {})
-    claims = {name: claim for link in message._links for name, claim in claim_of(link, mail).items()}
-    store.waiting.put([replace(mail, contents=claims)])
+    references = {name: reference for link in message._links for name, reference in reference_to(link, mail).items()}
+    store.waiting.put([replace(mail, contents=references)])
     return new_id
 
 

@@ -1,9 +1,10 @@
-"""The ids of a campaign's mails.
+"""A campaign's mails, their ids, and what queueing them came to.
 
 An id is a hash of the campaign, a hash of the address, and the round, which each cancel ends. So a campaign is a key
 range, a round cannot hold an address twice, and all that one address was ever queued lies side by side.
 """
 
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -15,6 +16,16 @@ MAX_ROUNDS = 16**3
 
 _PREFIX, _ROUND = 12, 3
 _LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class CampaignResult:
+    """`skipped` counts the mails whose address was repeated, suppressed, or already queued or sent."""
+
+    queued: int
+    skipped: int
+    in_doubt: tuple[str, ...] = ()
+    """Those of the skipped who may or may not have had the content that was cancelled."""
 
 
 class Member(NamedTuple):

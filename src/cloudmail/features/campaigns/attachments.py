@@ -1,10 +1,11 @@
-"""The linked files of one run of a campaign, each of which is stored once."""
+"""The attachments of one run of a campaign. A file that several mails have, attached or linked, is stored once."""
 
 import secrets
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from cloudmail.features.campaigns.files import digest_of
+from cloudmail.features.campaigns.spool import Spool
 from cloudmail.features.files import cleanup, storage
 from cloudmail.features.files.linking import Linked, Linker
 from cloudmail.mail.link import Link
@@ -13,53 +14,91 @@ from cloudmail.model.campaign import id_prefix
 from cloudmail.payload.frames import StoredMail
 from cloudmail.stores.base import Store
 
+_SMALLEST_SHARED = 1024
+_MOST_SHARED = 1000
+
 
 @dataclass
-class SharedLinks:
+class Attachments:
     """A file is its first mail's alone, and goes with that mail, until a second has it too."""
 
     store: Store
     campaign: str
-    linker: Linker
-    _last_digests: dict[bytes, str] = field(default_factory=dict)
+    linker: Linker | None
+
+    stored: set[str] = field(default_factory=set)
+    """The names of the shared files that are in the store."""
+    _run: str = field(default_factory=lambda: secrets.token_hex(6))
+    _digests: dict[bytes, str] = field(default_factory=dict)
     """Of the last mail's files, which the next as a rule has too."""
-    _names: dict[str, str] = field(default_factory=dict)
+    _shared: set[str] = field(default_factory=set)
+    """The digests of the attached files that several mails have."""
+    _linked_names: dict[str, str] = field(default_factory=dict)
     """By digest."""
     _unstored: set[str] = field(default_factory=set)
     _uses: Counter[str] = field(default_factory=Counter)
-    _claims: set[str] = field(default_factory=set)
+    _references: set[str] = field(default_factory=set)
 
-    def link(self, message: MailMessage, mail_id: str) -> Linked:
-        known, self._last_digests = self._last_digests, {}
+    def spool(
+        self,
+        spool: Spool,
+        message: MailMessage,
+        mail_id: str,
+        pack: Callable[[MailMessage, dict[int, str]], StoredMail],
+    ) -> None:
+        """Spool the mail without the files that are linked or shared. `pack` gets the shared ones' names."""
+        known, self._digests = self._digests, {}
 
-        def name_of(content: bytes) -> str:
-            self._last_digests[content] = digest = known.get(content) or digest_of(content)
-            if digest not in self._names:
-                self._names[digest] = self._find_or_name(digest, len(content))
-            return self._names[digest]
+        def digest_of(content: bytes) -> str:
+            self._digests[content] = self._digests.get(content) or known.get(content) or storage.digest_of(content)
+            return self._digests[content]
 
-        return self.linker.link(message, mail_id, name_of)
+        linked = Linked(message, {})
+        if self.linker:
+            linked = self.linker.link(message, mail_id, lambda file: self._linked_name(digest_of(file), len(file)))
+        attached = (file.content for file in linked.message.attachments)
+        large = {at: content for at, content in enumerate(attached) if len(content) >= _SMALLEST_SHARED}
+        for digest, content in {digest_of(content): content for content in large.values()}.items():
+            if digest not in self._shared and len(self._shared) < _MOST_SHARED and spool.is_shared(digest, content):
+                self._shared.add(digest)
+        shared = {at: digest for at, content in large.items() if (digest := digest_of(content)) in self._shared}
+        mail = pack(linked.message, {at: storage.shared_name(self._run, digest) for at, digest in shared.items()})
+        self._store_linked(linked, mail)
+        spool.add(mail, list(shared.values()))
 
-    def store_files(self, linked: Linked, mail: StoredMail) -> None:
+    def store_shared(self, spool: Spool, digests: Iterable[str], announce: Callable[[str], None]) -> None:
+        """Store those that are new. Each is announced first, so that no crash leaves a file that nothing lists."""
+        for digest in digests:
+            if (name := storage.shared_name(self._run, digest)) not in self.stored:
+                announce(name)
+                storage.write(self.store.contents, name, spool.file(digest))
+                self.stored.add(name)
+
+    def abandon(self) -> None:
+        """Delete the linked files of the mails that a failed run has not queued."""
+        if self._references:
+            cleanup.try_to_clean_up(self.store, dropped=self._references)
+
+    def _store_linked(self, linked: Linked, mail: StoredMail) -> None:
         for link, content in linked.files.items():
             self._uses[link.file] += 1
             if (uses := self._uses[link.file]) <= 2:
-                claim = storage.claim_of(link, mail, self.campaign if uses == 2 else None)
-                self._claims.update(claim)
+                reference = storage.reference_to(link, mail, self.campaign if uses == 2 else None)
+                self._references.update(reference)
                 chunks = storage.chunks_of(link, content) if link.file in self._unstored else {}
-                for name, data in (claim | chunks).items():
+                for name, data in (reference | chunks).items():
                     storage.write(self.store.contents, name, data)
                 self._unstored.discard(link.file)
 
-    def abandon(self) -> None:
-        """Delete the files of the mails that a failed run has not queued."""
-        if self._claims:
-            cleanup.try_to_clean_up(self.store, dropped=self._claims)
+    def _linked_name(self, digest: str, size: int) -> str:
+        if digest not in self._linked_names:
+            self._linked_names[digest] = self._find_or_name(digest, size)
+        return self._linked_names[digest]
 
     def _find_or_name(self, digest: str, size: int) -> str:
         """Reuse an earlier run's file if it is whole. Never write to its name, which housekeeping may be deleting."""
         prefix = id_prefix(self.store.queue, self.campaign) + digest[:24]
-        for name in storage.claim_names(self.store.contents, prefix):
+        for name in storage.reference_names(self.store.contents, prefix):
             if storage.is_whole(self.store.contents, Link(name, size, "", 0)):
                 return name
         self._unstored.add(name := prefix + secrets.token_hex(4))

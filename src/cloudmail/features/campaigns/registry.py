@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from cloudmail.features import documents
+from cloudmail.features import controls, documents
 from cloudmail.model.campaign import id_prefix
 from cloudmail.model.progress import Count, Time
 from cloudmail.stores.base import Store
+
+_IDLE_AFTER = 3600
+"""A sender that is alive checks in far more often."""
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
@@ -24,6 +27,9 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     sees_purges: bool = False
     """Every purge of its records has left a note. One of format 2, before migration 7, left none."""
 
+    def is_idle(self, now: float) -> bool:
+        return now - self.active_at >= _IDLE_AFTER
+
 
 def find(store: Store, name: str) -> Entry | None:
     return documents.read(store.documents, _key(store, name), Entry)
@@ -37,12 +43,27 @@ def newest_first(store: Store) -> list[Entry]:
     return sorted(every(store), key=lambda entry: entry.created_at, reverse=True)
 
 
-def delete(store: Store, name: str) -> None:
-    store.documents.delete([_key(store, name)])
-
-
 def update(store: Store, name: str, change: Callable[[Entry | None], Entry | None]) -> Entry | None:
     return documents.update(store.documents, _key(store, name), Entry, change)
+
+
+def unlist_files(store: Store, entry: Entry) -> None:
+    """Take the entry's files off the list. Those that a new run has stored meanwhile stay on it."""
+
+    def without_them(stored: Entry | None) -> Entry | None:
+        return stored and structs.replace(stored, files=tuple(each for each in stored.files if each not in entry.files))
+
+    update(store, entry.name, without_them)
+
+
+def forget_old(store: Store, now: float) -> None:
+    """Forget the campaigns that have no record left. One with files stays, since nothing else names those."""
+    for entry in list(every(store)):
+        if not entry.is_idle(now) or entry.files or next(store.members.of(entry.name), None):
+            continue
+        if find(store, entry.name) == entry:
+            controls.change_campaign_gate(store, entry.name, lambda gate: controls.CampaignGate(gate.paused_at))
+            store.documents.delete([_key(store, entry.name)])
 
 
 def _key(store: Store, name: str) -> str:

@@ -5,10 +5,9 @@ knows of the cancel, and only if no relay call can have taken the old one.
 """
 
 import logging
-import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 
@@ -17,17 +16,25 @@ from msgspec import structs
 from cloudmail.clock import Clock
 from cloudmail.errors import CampaignError, StoreError
 from cloudmail.features import controls
-from cloudmail.features.campaigns import batches, files, registry, steering
-from cloudmail.features.campaigns.attachments import SharedLinks
+from cloudmail.features.campaigns import batches, registry, steering
+from cloudmail.features.campaigns.attachments import Attachments
 from cloudmail.features.campaigns.batches import Batch
 from cloudmail.features.campaigns.composing import Composer, recipient_of
-from cloudmail.features.campaigns.result import CampaignResult
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
 from cloudmail.features.controls import CampaignGate, Controls
 from cloudmail.features.suppressions import Blocklist
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
-from cloudmail.model.campaign import Member, id_prefix, member_id, person_id, person_of, purged_key, round_of
+from cloudmail.model.campaign import (
+    CampaignResult,
+    Member,
+    id_prefix,
+    member_id,
+    person_id,
+    person_of,
+    purged_key,
+    round_of,
+)
 from cloudmail.model.progress import SENT
 from cloudmail.model.record import MailState
 from cloudmail.model.suppression import why_stopped
@@ -43,8 +50,6 @@ _WAIT_FOR_CALLS = 10
 
 _GROUP = 100
 _CHECK_IN_EVERY = 2.0
-_SMALLEST_SHARED = 1024
-_MOST_SHARED = 1000
 
 
 @dataclass
@@ -55,20 +60,15 @@ class Run:
     name: str
     options: Options
     composer: Composer
+    attachments: Attachments
     max_size: int
     clock: Clock
     sleep: Callable[[float], None]
     advance: Callable[[float], None] = lambda _: None
     """Is told of progress in mails, of which reading one is half the work."""
-    links: SharedLinks | None = None
 
     _round: int = 0
-    _id: str = field(default_factory=lambda: secrets.token_hex(6))
     _checked_in_at: float = 0
-    _digests: dict[bytes, str] = field(default_factory=dict)
-    """Of the last mail's attachments, which the next as a rule has too."""
-    _shared: set[str] = field(default_factory=set)
-    _stored_files: set[str] = field(default_factory=set)
 
     def send(self, messages: Iterable[MailMessage], trace: dict[str, str]) -> CampaignResult:
         self._refuse_if_purged()
@@ -170,31 +170,15 @@ class Run:
         return Standing.IN_DOUBT if progress.may_have_arrived else None
 
     def _spool(self, spool: Spool, message: MailMessage, mail_id: str, trace: dict[str, str]) -> None:
-        message = self.composer.compose(message, mail_id)
-        if linked := self.links and self.links.link(message, mail_id):
-            message = linked.message
-        large = {
-            at: file.content for at, file in enumerate(message.attachments) if len(file.content) >= _SMALLEST_SHARED
-        }
-        self._digests = {each: self._digests.get(each) or files.digest_of(each) for each in large.values()}
-        for content, digest in self._digests.items():
-            if digest not in self._shared and len(self._shared) < _MOST_SHARED and spool.is_shared(digest, content):
-                self._shared.add(digest)
-        shared = {at: self._digests[content] for at, content in large.items() if self._digests[content] in self._shared}
-        names = {at: files.name_of(self._id, digest) for at, digest in shared.items()}
-        mail = pack(message, mail_id, self.options, self.clock.time(), self.max_size, trace, names)
-        if self.links and linked:
-            self.links.store_files(linked, mail)
-        spool.add(mail, list(shared.values()))
+        def packed(message: MailMessage, shared: dict[int, str]) -> StoredMail:
+            return pack(message, mail_id, self.options, self.clock.time(), self.max_size, trace, shared)
+
+        self.attachments.spool(spool, self.composer.compose(message, mail_id), mail_id, packed)
 
     def _ready(self, spool: Spool) -> Iterator[StoredMail]:
         """Yield each mail once its shared files are stored."""
         for mail, digests in spool.mails():
-            for digest in digests:
-                if (name := files.name_of(self._id, digest)) not in self._stored_files:
-                    self._check_in(name)  # First, so that no crash leaves a file that housekeeping does not know of.
-                    files.store_file(self.store.contents, name, spool.file(digest))
-                    self._stored_files.add(name)
+            self.attachments.store_shared(spool, digests, self._check_in)
             # Times that rise with the ids keep a database's inserts on a few pages of every index.
             yield replace(mail, header=structs.replace(mail.header, created_at=self.clock.time()))
 
@@ -220,7 +204,7 @@ class Run:
 
         def change(entry: registry.Entry | None) -> registry.Entry:
             entry = entry or registry.Entry(self.name, now, now)
-            if not self._stored_files.issubset(entry.files):
+            if not self.attachments.stored.issubset(entry.files):
                 raise CampaignError(
                     f"queueing {self.name} stalled for so long that its files were deleted: run it again"
                 )

@@ -1,1 +1,1 @@
-"""Attachments that are too large for a provider, and go as download links."""
+"""Attachments that are stored apart from their mail: those behind download links, and those a campaign shares."""

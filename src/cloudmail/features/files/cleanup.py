@@ -1,4 +1,4 @@
-"""Deleting the linked files that no mail needs any more."""
+"""Deleting the files that no mail needs any more."""
 
 import logging
 import math
@@ -15,13 +15,14 @@ from cloudmail.errors import CloudMailError
 from cloudmail.features import controls, workers
 from cloudmail.features.campaigns import registry
 from cloudmail.features.files import storage
-from cloudmail.features.files.downloads import is_within_expiry, needs_file
-from cloudmail.features.files.storage import Claim
+from cloudmail.features.files.downloads import is_needed, needs_file
+from cloudmail.features.files.storage import Reference
+from cloudmail.model.campaign import id_prefix
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.progress import SENT
 from cloudmail.model.record import FINAL, MailRecord, MailState, summary_of
 from cloudmail.settings import DAY
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Contents, Records, Store
 
 logger = logging.getLogger("cloudmail")
 
@@ -32,45 +33,36 @@ _ERASED = "erased"
 
 
 def clean_up(
-    store: Store, now: float, *, mail_id: str | None = None, dropped: Collection[str] = (), retention: float = math.inf
+    store: Store, now: float, *, dropped: Collection[str] = (), retention: float = math.inf, only_linked: bool = False
 ) -> int:
-    """Look at the files of one mail or of all, and return how many were deleted.
+    """Delete the files that no mail needs, and return how many linked ones went.
 
-    `dropped` names claims whose mail, if it has no record, will never get one. `retention` is the worker's.
+    `dropped` names references whose mail, if it has no record, will never get one. `retention` is the worker's.
+    `only_linked` spares reading the records of every campaign that has shared files.
     """
-    judge, contents, deleted = _Judge(store, now), store.contents, 0
-    for file, names in storage.claim_names(contents).items():
-        if mail_id is not None and not any(storage.is_of(name, mail_id) for name in names):
-            continue
-        claims = {name: claim for name in names if (claim := storage.read_claim(contents, name))}
-        lapsed = [name for name, claim in claims.items() if not judge.holds(claim, is_dropped=name in dropped)]
-        # A resend or a new run of a campaign may have claimed it meanwhile.
-        if lapsed == names == storage.claim_names(contents, file).get(file):
-            storage.delete_chunks(contents, claims[names[0]].link)
-            deleted += 1
-        elif any(claim.link.expiry > retention for claim in claims.values()):
-            _warn_of_short_retention()
-        for name in lapsed:
-            contents.delete(name)
+    needs = _Needs(store, now)
+    deleted = _delete_linked(store.contents, needs, dropped, retention=retention)
+    if not only_linked:
+        _delete_shared(store, needs)
     return deleted
 
 
 def try_to_clean_up(store: Store, *, mail_id: str | None = None, dropped: Collection[str] = ()) -> None:
-    """Clean up where a fault must not spoil what was done. The links are dead already, so the files can wait."""
+    """Delete linked files where a fault must not spoil what was done. The links are dead, so the files can wait."""
     try:
-        clean_up(store, time.time(), mail_id=mail_id, dropped=dropped)
+        _delete_linked(store.contents, _Needs(store, time.time()), dropped, mail_id=mail_id)
     except CloudMailError as error:
         logger.debug("linked files are left for housekeeping: %s", error)
 
 
 def cancel(store: Store, mail_id: str, *, frees_key: bool = False) -> bool:
     """Cancel the mail, and delete its files. Those are named first, since a new mail may then take its id."""
-    claims: list[str] = []
+    references: list[str] = []
     with suppress(CloudMailError):
-        claims = [name for name in _all_claims(store) if storage.is_of(name, mail_id)]
+        references = [name for name in _all_references(store.contents) if storage.is_of(name, mail_id)]
     is_cancelled = store.records.cancel(mail_id, frees_key=frees_key)
-    if is_cancelled and claims:
-        try_to_clean_up(store, mail_id=mail_id, dropped=claims)
+    if is_cancelled and references:
+        try_to_clean_up(store, mail_id=mail_id, dropped=references)
     return is_cancelled
 
 
@@ -81,27 +73,60 @@ def before_erasing(store: Store, record: MailRecord, erasure: Erasure) -> None:
     ended_at = record.finished_at.timestamp() if record.finished_at else math.inf
     later = Erasure({term: at for term, at in erasure.asked_at.items() if at > ended_at})
     is_spared = record.state is MailState.SENT and not later.concerns(0, summary_of(record), record.last_error)
-    for name in (each for each in _all_claims(store) if storage.is_of(each, record.id)):
-        if (claim := storage.read_claim(store.contents, name)) and claim.fingerprint != _ERASED:
-            changed = structs.replace(claim, fingerprint="" if is_spared else _ERASED)
+    for name in (each for each in _all_references(store.contents) if storage.is_of(each, record.id)):
+        if (reference := storage.read_reference(store.contents, name)) and reference.fingerprint != _ERASED:
+            changed = structs.replace(reference, fingerprint="" if is_spared else _ERASED)
             storage.write(store.contents, name, msgspec.json.encode(changed))
 
 
-def claims_with_records(store: Store) -> set[str]:
-    claims = ((name, storage.read_claim(store.contents, name)) for name in _all_claims(store))
-    return {name for name, claim in claims if claim and _record_of(store, claim)}
+def references_with_records(store: Store) -> set[str]:
+    references = ((name, storage.read_reference(store.contents, name)) for name in _all_references(store.contents))
+    return {name for name, reference in references if reference and _record_of(store.records, reference)}
 
 
-def _record_of(store: Store, claim: Claim) -> MailRecord | None:
-    """Find the claim's record. A cancelled one with its id may be that of an earlier mail with the same key."""
-    record = store.records.get(claim.mail_id)
+def _delete_linked(
+    contents: Contents,
+    needs: "_Needs",
+    dropped: Collection[str],
+    *,
+    mail_id: str | None = None,
+    retention: float = math.inf,
+) -> int:
+    deleted = 0
+    for file, names in storage.reference_names(contents).items():
+        if mail_id is not None and not any(storage.is_of(name, mail_id) for name in names):
+            continue
+        references = {name: found for name in names if (found := storage.read_reference(contents, name))}
+        lapsed = [name for name, each in references.items() if not needs.holds(each, is_dropped=name in dropped)]
+        # A resend or a new run of a campaign may have added a reference meanwhile.
+        if lapsed == names == storage.reference_names(contents, file).get(file):
+            storage.delete_chunks(contents, references[names[0]].link)
+            deleted += 1
+        elif any(each.link.expiry > retention for each in references.values()):
+            _warn_of_short_retention()
+        for name in lapsed:
+            contents.delete(name)
+    return deleted
+
+
+def _delete_shared(store: Store, needs: "_Needs") -> None:
+    for entry in list(registry.every(store)):
+        if entry.files and not needs.has_use_for_files(entry) and registry.find(store, entry.name) == entry:
+            for name in entry.files:
+                store.contents.delete(name)
+            registry.unlist_files(store, entry)
+
+
+def _record_of(records: Records, reference: Reference) -> MailRecord | None:
+    """Find the reference's record. A cancelled one with its id may be that of an earlier mail with the same key."""
+    record = records.get(reference.mail_id)
     if record and record.state in (MailState.CANCELLED, MailState.EXPIRED) and record.campaign is None:
-        return record if abs(record.created_at.timestamp() - claim.created_at) < 1e-4 else None
+        return record if abs(record.created_at.timestamp() - reference.created_at) < 1e-4 else None
     return record
 
 
-def _all_claims(store: Store) -> list[str]:
-    return [name for names in storage.claim_names(store.contents).values() for name in names]
+def _all_references(contents: Contents) -> list[str]:
+    return [name for names in storage.reference_names(contents).values() for name in names]
 
 
 @cache
@@ -112,39 +137,43 @@ def _warn_of_short_retention() -> None:
 
 
 @dataclass
-class _Judge:
+class _Needs:
+    """Tells whether any mail still needs a file."""
+
     store: Store
     now: float
 
-    def holds(self, claim: Claim, *, is_dropped: bool) -> bool:
-        if claim.campaign is not None:
-            return self._is_needed_by(claim.campaign, claim)
-        if record := _record_of(self.store, claim):
-            return needs_file(record, claim.fingerprint, claim.link, self.now)
-        return not is_dropped and self._may_yet_get_a_record(claim)
+    def holds(self, reference: Reference, *, is_dropped: bool) -> bool:
+        if (campaign := reference.campaign) is not None:
+            return self._is_being_queued(campaign) or self._any_member_needs(campaign, reference.link.expiry)
+        if record := _record_of(self.store.records, reference):
+            return needs_file(record, reference.fingerprint, reference.link, self.now)
+        return not is_dropped and self._may_yet_get_a_record(reference)
 
-    def _is_needed_by(self, campaign: str, claim: Claim) -> bool:
-        entry = registry.find(self.store, campaign)
-        if entry and entry.is_queueing and self.now - entry.active_at < _SENDER_LIVES:
+    def has_use_for_files(self, campaign: registry.Entry) -> bool:
+        """Judge a campaign's shared files. They are no use once the mail has gone, except to a kept body."""
+        if not campaign.is_idle(self.now) or self._any_member_needs(campaign.name, expiry=0):
             return True
-        return any(
-            is_within_expiry(
-                each.state,
-                SENT in each.progress.outcomes or each.progress.may_have_arrived,
-                each.finished_at,
-                claim.link,
-                self.now,
-            )
-            for each in self.store.members.of(campaign)
-        )
+        return any(self.store.contents.ids(id_prefix(self.store.queue, campaign.name)))
 
-    def _may_yet_get_a_record(self, claim: Claim) -> bool:
+    def _is_being_queued(self, campaign: str) -> bool:
+        entry = registry.find(self.store, campaign)
+        return entry is not None and entry.is_queueing and self.now - entry.active_at < _SENDER_LIVES
+
+    def _any_member_needs(self, campaign: str, expiry: float) -> bool:
+        for member in self.store.members.of(campaign):
+            may_have_gone = SENT in member.progress.outcomes or member.progress.may_have_arrived
+            if is_needed(member.state, may_have_gone, member.finished_at, expiry, self.now):
+                return True
+        return False
+
+    def _may_yet_get_a_record(self, reference: Reference) -> bool:
         """Where a mail has none until a worker sees it, age alone proves nothing: workers may have been off."""
-        if self.now - claim.created_at < _SENDER_LIVES:
+        if self.now - reference.created_at < _SENDER_LIVES:
             return True
         if not self._has_unrecorded_mail:
             return False
-        return self.now - claim.due_at < controls.SEEN_WITHIN or not self._is_served
+        return self.now - reference.due_at < controls.SEEN_WITHIN or not self._is_served
 
     @cached_property
     def _has_unrecorded_mail(self) -> bool:

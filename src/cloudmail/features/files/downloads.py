@@ -43,8 +43,10 @@ def is_available(store: Store, download: Download, now: float) -> bool:
         return False
     if needs_file(store.records.get(link.mail_id), download.fingerprint, link, now):
         return True
-    others = (claim for claim in storage.claims_on(store.contents, link.file) if claim.link == link)
-    return any(needs_file(store.records.get(claim.mail_id), claim.fingerprint, link, now) for claim in others)
+    others = (reference for reference in storage.references_to(store.contents, link.file) if reference.link == link)
+    return any(
+        needs_file(store.records.get(reference.mail_id), reference.fingerprint, link, now) for reference in others
+    )
 
 
 def needs_file(record: MailRecord | None, fingerprint: str, link: Link, now: float) -> bool:
@@ -52,11 +54,11 @@ def needs_file(record: MailRecord | None, fingerprint: str, link: Link, now: flo
         return False
     may_have_gone = record.may_have_arrived or "sent" in record.recipients.values()
     finished_at = record.finished_at.timestamp() if record.finished_at else None
-    return is_within_expiry(record.state, may_have_gone, finished_at, link, now)
+    return is_needed(record.state, may_have_gone, finished_at, link.expiry, now)
 
 
-def is_within_expiry(state: MailState, may_have_gone: bool, finished_at: float | None, link: Link, now: float) -> bool:
-    """The clock starts only when the mail has gone, so a file stays while its mail waits or has failed."""
+def is_needed(state: MailState, may_have_gone: bool, finished_at: float | None, expiry: float, now: float) -> bool:
+    """Tell whether one mail needs its file: while it waits or has failed, and for `expiry` after it has gone."""
     if state not in ERASED:
         return True
-    return may_have_gone and state is not MailState.CANCELLED and now < (finished_at or 0) + link.expiry
+    return may_have_gone and state is not MailState.CANCELLED and now < (finished_at or 0) + expiry

@@ -36,7 +36,7 @@ class Linked(NamedTuple):
     def stored_with(self, mail: StoredMail) -> StoredMail:
         contents: dict[str, bytes | memoryview] = {}
         for link, content in self.files.items():
-            contents |= storage.claim_of(link, mail) | storage.chunks_of(link, content)
+            contents |= storage.reference_to(link, mail) | storage.chunks_of(link, content)
         return replace(mail, contents=contents)
 
 

@@ -1,11 +1,17 @@
-"""A linked file in the store's contents: its chunks, and a claim by each mail or campaign that needs it.
+"""The two forms in which the store's contents hold a file.
 
-A claim is written before the chunks and deleted after them, so no chunk is ever without one. The last chunk is
-written last and deleted first, so it proves that the file is whole.
+A linked file is chunks, and a reference from each mail or campaign that needs it. A reference is written before the
+chunks and deleted after them, so no chunk is ever without one. The last chunk is written last and deleted first, so it
+proves that the file is whole.
+
+A shared file is one piece, and its campaign's document lists it. It cannot take the linked form: payloads that wait in
+stores name the piece itself, and a running worker of an earlier release loads it by that name.
 """
 
 import io
 import secrets
+import threading
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
@@ -22,18 +28,19 @@ from cloudmail.stores.base import Contents
 
 CHUNK = 2**20
 
-_CLAIM = "link-"
+_REFERENCE, _SHARED = "link-", "file-"
+_CACHED_BYTES = 64 * 2**20
 
 
-class Claim(Struct, frozen=True, omit_defaults=True):
+class Reference(Struct, frozen=True, omit_defaults=True):
     link: Link
     mail_id: str
     fingerprint: str
-    """Empty if the claim holds even though the record is erased."""
+    """Empty if the reference holds even though the record is erased."""
     created_at: float
     due_at: float
     campaign: str | None = None
-    """If all the mail of this campaign claims the file, and not only the one."""
+    """If all the mail of this campaign needs the file, and not only the one."""
 
 
 def fingerprint_of(summary: Summary) -> str:
@@ -43,10 +50,10 @@ def fingerprint_of(summary: Summary) -> str:
     ]
 
 
-def claim_of(link: Link, mail: StoredMail, campaign: str | None = None) -> dict[str, bytes]:
+def reference_to(link: Link, mail: StoredMail, campaign: str | None = None) -> dict[str, bytes]:
     header = mail.header
-    claim = Claim(link, header.id, fingerprint_of(mail.summary), header.created_at, header.due_at, campaign)
-    return {f"{_CLAIM}{link.file}-{header.id}-{secrets.token_hex(4)}": msgspec.json.encode(claim)}
+    reference = Reference(link, header.id, fingerprint_of(mail.summary), header.created_at, header.due_at, campaign)
+    return {f"{_REFERENCE}{link.file}-{header.id}-{secrets.token_hex(4)}": msgspec.json.encode(reference)}
 
 
 def write(contents: Contents, name: str, data: bytes | memoryview) -> None:
@@ -54,7 +61,7 @@ def write(contents: Contents, name: str, data: bytes | memoryview) -> None:
 
 
 def is_of(name: str, mail_id: str) -> bool:
-    """Tell whether a claim is this mail's."""
+    """Tell whether a reference is this mail's."""
     return f"-{mail_id}-" in name
 
 
@@ -62,23 +69,23 @@ def chunks_of(link: Link, content: bytes) -> dict[str, memoryview]:
     return {_chunk(link, at): memoryview(content)[at : at + CHUNK] for at in range(0, link.size, CHUNK)}
 
 
-def claim_names(contents: Contents, file_prefix: str = "") -> dict[str, list[str]]:
-    """Name the claims of each file."""
+def reference_names(contents: Contents, file_prefix: str = "") -> dict[str, list[str]]:
+    """Name the references of each file."""
     by_file: dict[str, list[str]] = {}
-    for name in sorted(contents.ids(_CLAIM + file_prefix)):
+    for name in sorted(contents.ids(_REFERENCE + file_prefix)):
         by_file.setdefault(name.split("-")[1], []).append(name)
     return by_file
 
 
-def read_claim(contents: Contents, name: str) -> Claim | None:
+def read_reference(contents: Contents, name: str) -> Reference | None:
     with suppress(msgspec.DecodeError):
         if found := contents.get(name, 0):
-            return msgspec.json.decode(found.payload, type=Claim)
+            return msgspec.json.decode(found.payload, type=Reference)
     return None
 
 
-def claims_on(contents: Contents, file: str) -> Iterator[Claim]:
-    return filter(None, (read_claim(contents, name) for name in claim_names(contents, file).get(file, ())))
+def references_to(contents: Contents, file: str) -> Iterator[Reference]:
+    return filter(None, (read_reference(contents, name) for name in reference_names(contents, file).get(file, ())))
 
 
 def is_whole(contents: Contents, link: Link) -> bool:
@@ -118,3 +125,33 @@ class Reader(io.RawIOBase):
 
 def _chunk(link: Link, position: int) -> str:
     return f"chunk-{link.file}-{position // CHUNK}"
+
+
+def digest_of(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]
+
+
+def shared_name(run: str, digest: str) -> str:
+    """Name a shared file. Each run has its own names, so no clean-up deletes what a later run has just stored again."""
+    return f"{_SHARED}{run}-{digest}"
+
+
+class FileCache:
+    """Loads a shared file once for all threads, and keeps those that were used last."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self._files: OrderedDict[str, bytes] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def load(self, name: str) -> bytes:
+        with self._lock:
+            if name not in self._files:
+                found = self.contents.get(name, 0) if name.startswith(_SHARED) else None
+                if found is None or not name.endswith(digest_of(found.payload)):
+                    raise UnreadableMailError(f"the campaign's attachment {name[:80]} is missing or altered")
+                while self._files and sum(map(len, self._files.values())) + found.size > _CACHED_BYTES:
+                    self._files.popitem(last=False)
+                self._files[name] = found.payload
+            self._files.move_to_end(name)
+            return self._files[name]

@@ -19,7 +19,7 @@ from cloudmail.model.record import ERASED, MailState
 from cloudmail.settings import DAY
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
-from cloudmail.stores.azure.claimed import ClaimedRow
+from cloudmail.stores.azure.lease import ClaimedRow
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import Queue, QueueMessage
 from cloudmail.stores.azure.resources import Resources

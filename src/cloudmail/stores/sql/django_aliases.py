@@ -14,9 +14,8 @@ from sqlalchemy import URL, exc, make_url
 from cloudmail.errors import ConfigurationError, StoreError
 from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.identity import identity_of
 from cloudmail.stores.sql.in_django import DjangoOutbox, require_supported
-from cloudmail.stores.sql.urls import parse_postgres_url
+from cloudmail.stores.sql.urls import identity_of, parse_postgres_url
 
 # Unlike a host's name, this is the same through a pooler or a socket, and differs on a standby or a restored copy.
 _SERVER = "SELECT current_database(), extract(epoch FROM pg_postmaster_start_time())::text"

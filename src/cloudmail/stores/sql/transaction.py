@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, scoped_session
 from cloudmail.errors import ConfigurationError, MigrationError
 from cloudmail.stores.sql import catalog, migrations
 from cloudmail.stores.sql.database import Database
-from cloudmail.stores.sql.identity import identity_of
+from cloudmail.stores.sql.urls import identity_of
 
 
 @contextmanager

@@ -1,13 +1,14 @@
-"""From a PostgreSQL URL as an application has it, for any driver, to what psycopg takes."""
+"""Database URLs as an application has them, for any driver: what psycopg takes, and which lead to one database."""
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from sqlalchemy import URL
 
 from cloudmail.errors import ConfigurationError
 
-THIS_MACHINE = {"127.0.0.1", "::1", "localhost"}
+_THIS_MACHINE = {"127.0.0.1", "::1", "localhost"}
 
 _LIBPQ_NAMES = {"ssl": "sslmode", "timeout": "connect_timeout", "database": "dbname"}
 _SSL_MODES = {"true": "require", "1": "require", "false": "disable", "0": "disable"}
@@ -36,8 +37,17 @@ def parse_postgres_url(url: URL) -> PostgresUrl:
             raise ConfigurationError("the store's ?auth= can only be entra")
         if url.password or "password" in query or not (url.username or "user" in query):
             raise ConfigurationError("the store's ?auth=entra takes the identity's role as the user, and no password")
-        if url.host not in THIS_MACHINE:
+        if url.host not in _THIS_MACHINE:
             query.setdefault("sslmode", "require")  # The token opens every database that the identity may use.
     if isinstance(mode := query.get("sslmode"), str):
         query["sslmode"] = _SSL_MODES.get(mode.lower(), mode.replace("_", "-"))
     return PostgresUrl(url.set(drivername="postgresql+psycopg", query=query), schema, auth is not None)
+
+
+def identity_of(url: URL) -> tuple[object, ...]:
+    """Give what two URLs of one database have in common, whichever driver and login they use."""
+    if url.get_backend_name() == "sqlite":
+        return ("sqlite", Path(url.database or ":memory:").resolve())
+    host = str(url.host or url.query.get("host", "localhost")).lower()
+    port = str(url.port or url.query.get("port", 5432))
+    return (url.get_backend_name(), "localhost" if host in _THIS_MACHINE else host, port, url.database or url.username)
