@@ -1,6 +1,7 @@
 import pytest
 
 from cloudmail.features import controls
+from tests.dispatch.conftest import azure_rig
 from tests.events.conftest import (
     _every_line,
     admin,
@@ -19,6 +20,7 @@ __all__ = [
     "_every_line",
     "admin",
     "any_rig",
+    "azure_rig",
     "cli",
     "gate",
     "on_sqlite",
