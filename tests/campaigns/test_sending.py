@@ -271,7 +271,8 @@ def test_a_run_is_refused_once_any_record_has_been_purged(any_rig, admin, relay,
     assert (admin.campaign(NAME).total, any_rig.client.send_campaign("june-news", news(3)).queued) == (1, 3)
 
 
-def test_a_run_waits_out_a_busy_table_and_counts_rightly(azure_rig, azure_proxy, relay):
+@pytest.mark.parametrize("store_kind", ["azure"])
+def test_a_run_waits_out_a_busy_table_and_counts_rightly(any_rig, azure_proxy, relay):
     busy_from = []
 
     def is_busy(call):
@@ -280,9 +281,9 @@ def test_a_run_waits_out_a_busy_table_and_counts_rightly(azure_rig, azure_proxy,
         return len(busy_from) > 2 and time.monotonic() < busy_from[2] + 6
 
     rule = azure_proxy.inject(BUSY, when=is_busy)
-    with EmailClient(azure_proxy.connection_string, queue=azure_rig.queue) as client:
+    with EmailClient(azure_proxy.connection_string, queue=any_rig.queue) as client:
         assert (client.send_campaign(NAME, news(120)).queued, rule.hits > 6) == (120, True)
-    assert (azure_rig.drain(relay).sent, azure_rig.waiting()) == (120, 0)
+    assert (any_rig.drain(relay).sent, any_rig.waiting()) == (120, 0)
 
 
 @pytest.mark.parametrize(("left", "is_refused"), [((), True), (("failed",), True), (("failed", "sent"), False)])

@@ -13,7 +13,7 @@ from cloudmail.errors import LeaseLostError
 from cloudmail.model.progress import Refusals
 from cloudmail.model.query import Query
 from cloudmail.scrub import scrub
-from tests.stores.rig import ANN, BOB, DAY, EVA, deliver, fail, lapse, large_mail, mail, opened, tried
+from tests.stores.rig import ANN, BOB, DAY, EVA, Held, deliver, fail, lapse, large_mail, mail, opened, tried
 from tests.support.waiting import wait_until
 
 either_size = pytest.mark.parametrize("make", [mail, large_mail], ids=["small", "large"])
@@ -178,7 +178,7 @@ def test_a_lease_ends_by_itself_unless_it_is_renewed(rig):
     renewed, forgotten = rig.store.waiting.receive("normal", 2, 1).leases
     renewed.renew(600)
     assert [lease.header.id for lease in wait_until(rig.due)] == [forgotten.header.id]
-    deliver(renewed)
+    deliver(Held(rig.store, renewed))
 
 
 def test_a_released_mail_returns_with_its_progress(rig):
