@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from cloudmail import EmailAdmin, EmailClient, EmailDispatcher
 from cloudmail.cli.main import app
 from cloudmail.cli.program import run_app
-from cloudmail.providers.limited import LimitedRelay
 from cloudmail.providers.limits import parse_limits
+from cloudmail.providers.wrappers import LimitedRelay
 from demo import history, shop
 from demo.provider import DemoRelay
 

@@ -12,7 +12,7 @@ import pytest
 
 from cloudmail import FolderRelay, RelayResult, RelayUnavailableError, ResendRelay, SmtpRelay, TransientRelayError
 from cloudmail.providers.profile import profile_of
-from cloudmail.providers.redirect import RedirectRelay
+from cloudmail.providers.wrappers import RedirectRelay
 from tests.providers.outgoing import ANN, outgoing
 from tests.support.resend import ResendServer
 from tests.support.script import Gate

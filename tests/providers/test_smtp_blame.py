@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudmail.errors import MailDeferredError, PermanentRelayError, ThrottledError, TransientRelayError
-from cloudmail.providers.smtp.blame import Stage, blame
-from cloudmail.providers.smtp.replies import Reply
+from cloudmail.providers.smtp.replies import Reply, Stage, blame
 
 
 def sorted_as(text, stage):

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from cloudmail.providers.smtp.stream import Stream
+from cloudmail.providers.smtp.connection import Stream
 
 
 @pytest.fixture

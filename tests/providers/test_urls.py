@@ -7,8 +7,8 @@ import pytest
 
 from cloudmail.errors import ConfigurationError
 from cloudmail.providers.profile import profile_of
-from cloudmail.providers.redirect import RedirectRelay
 from cloudmail.providers.urls import relay_from_url
+from cloudmail.providers.wrappers import RedirectRelay
 from tests.providers.outgoing import ANN, outgoing
 
 SECRET = "hunter2"

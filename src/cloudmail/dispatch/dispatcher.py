@@ -23,7 +23,7 @@ from cloudmail.misspellings import check_spelling
 from cloudmail.providers.base import IEmailRelay
 from cloudmail.providers.choice import RelaysLike, named_relays, to_relays, variables_in_urls
 from cloudmail.providers.profile import profile_of
-from cloudmail.providers.redirect import RedirectRelay
+from cloudmail.providers.wrappers import RedirectRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting
 from cloudmail.stores.base import Description

@@ -15,10 +15,10 @@ from cloudmail.errors import ConfigurationError
 from cloudmail.providers import credentials
 from cloudmail.providers.base import IEmailRelay
 from cloudmail.providers.folder import FolderRelay
-from cloudmail.providers.limited import LimitedRelay
 from cloudmail.providers.limits import parse_limits
 from cloudmail.providers.resend.relay import ResendRelay
 from cloudmail.providers.smtp.relay import SmtpRelay
+from cloudmail.providers.wrappers import LimitedRelay
 from cloudmail.scrub import scrub
 
 _FORMS = "smtp://USER:PASSWORD@HOST:587, smtps://USER:PASSWORD@HOST:465, resend://, file:DIR or python:MODULE:FACTORY"

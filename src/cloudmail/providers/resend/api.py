@@ -1,13 +1,18 @@
 """Calling Resend, and what its replies mean."""
 
 import math
-from contextlib import suppress
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter
 from resend.exceptions import ResendError
 from resend.request import Request, RequestVerb
 from resend.version import get_version
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import MaxRetryError
 
 from cloudmail.errors import (
@@ -20,7 +25,6 @@ from cloudmail.errors import (
 )
 from cloudmail.providers.base import OutgoingMail
 from cloudmail.providers.cancellation import Cancellation
-from cloudmail.providers.resend.adapter import InterruptibleAdapter, cancellable
 from cloudmail.scrub import scrub
 
 _CONNECT_TIMEOUT = 15
@@ -28,6 +32,7 @@ _KEPT_CONNECTIONS = 64
 _QUOTA_WAIT = 60 * 60
 _REPLY_CHARACTERS = 300
 _NOT_RESEND = "unrecognised_reply"  # From a proxy or a firewall on the way.
+_current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
 class Api:
@@ -171,3 +176,41 @@ def _seconds(text: str | None) -> float | None:
     except ValueError:
         return None
     return seconds if 0 < seconds < math.inf else None
+
+
+@contextmanager
+def cancellable(cancellation: Cancellation) -> Iterator[None]:
+    """Let `cancellation` interrupt the requests that this thread makes through an `InterruptibleAdapter`."""
+    token = _current.set(cancellation)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        cancellation.unwatch()
+
+
+class _WatchedConnection(HTTPConnection):
+    sock: socket.socket | None
+
+    def request(self, *args: Any, **kwargs: Any) -> None:
+        if self.sock is None:
+            self.connect()
+        if self.sock and (cancellation := _current.get()):
+            cancellation.watch(self.sock)
+        super().request(*args, **kwargs)
+
+
+class _WatchedTlsConnection(_WatchedConnection, HTTPSConnection):
+    pass
+
+
+_WATCHED: dict[object, Any] = {HTTPConnection: _WatchedConnection, HTTPSConnection: _WatchedTlsConnection}
+
+
+class InterruptibleAdapter(HTTPAdapter):
+    """Its requests can be interrupted from another thread."""
+
+    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
+        pool.ConnectionCls = _WATCHED.get(pool.ConnectionCls, pool.ConnectionCls)
+        return pool

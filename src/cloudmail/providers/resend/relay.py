@@ -1,18 +1,27 @@
-"""Relaying through Resend's API."""
+"""Relaying through Resend's API, singly and in batches."""
+
+from __future__ import annotations
 
 import os
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from cloudmail.errors import CannotCarryError, ConfigurationError, ProbablyDeliveredError
+import msgspec
+from msgspec import Struct
+
+from cloudmail.errors import CannotCarryError, ConfigurationError, NoAnswerError, ProbablyDeliveredError
 from cloudmail.providers.base import OutgoingMail, RelayResult
+from cloudmail.providers.cancellation import Cancellation
 from cloudmail.providers.credentials import RESEND_KEY, VariableUse
 from cloudmail.providers.limits import parse_limits
 from cloudmail.providers.options import checked_timeout
 from cloudmail.providers.profile import Profile
-from cloudmail.providers.resend.batching import ResendBatching
 from cloudmail.providers.resend.fields import fields, with_own_tags
+
+if TYPE_CHECKING:
+    from cloudmail.providers.resend.api import Api
 
 _API_URL = "https://api.resend.com"
 _PLAIN_URL = re.compile(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?(?:/[^\s?#@]*)?")
@@ -105,3 +114,50 @@ def _checked_url(given: str | None) -> str:
     if not (plain := _PLAIN_URL.fullmatch(url)) or int(plain["port"] or 0) > 65535:
         raise ConfigurationError(f"RESEND_API_URL must be a plain URL such as {_API_URL}")
     return url
+
+
+class _Accepted(Struct):
+    id: str
+
+
+class _Refused(Struct):
+    index: int
+
+
+class _Reply(Struct):
+    """`data` has only the mails that were accepted, in their order."""
+
+    data: list[_Accepted] | None = None
+    errors: list[_Refused] | None = None
+
+
+class ResendBatching:
+    """A hundred mails without attachments in one request, under one idempotency key."""
+
+    size = 100
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def item(self, mail: OutgoingMail) -> bytes | None:
+        if mail.message.attachments or not all(map(str.isascii, mail.recipients)):
+            return None
+        try:
+            return msgspec.json.encode(with_own_tags(fields(mail, list(mail.recipients)), mail))
+        except CannotCarryError:
+            return None
+
+    def request(self, items: Sequence[bytes]) -> bytes:
+        return b"[" + b",".join(items) + b"]"
+
+    def send(self, key: str, request: bytes, count: int, cancellation: Cancellation) -> list[str | None]:
+        try:
+            reply = msgspec.convert(self._api.send_batch(key, request, cancellation), _Reply)
+        except msgspec.ValidationError:
+            reply = _Reply()
+        refused = {each.index for each in reply.errors or ()}
+        positions = [at for at in range(count) if at not in refused]
+        if len(positions) != len(reply.data or ()):
+            raise NoAnswerError(f"{self._api.url} did not say of each mail in a batch whether it took it")
+        accepted = {at: each.id[:100] for at, each in zip(positions, reply.data or (), strict=True)}
+        return [accepted.get(at) for at in range(count)]

@@ -1,9 +1,15 @@
 """Where an SMTP server is, how to log in to it, and how long to wait for it."""
 
 import ssl
+from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
 from typing import Literal, Self
+
+from cloudmail.entra import EntraTokens
+from cloudmail.errors import RelayUnavailableError
+from cloudmail.providers.smtp.replies import Reply
+from cloudmail.scrub import scrub
 
 
 @dataclass(frozen=True)
@@ -40,3 +46,70 @@ class Account:
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'smtps' if self.tls == 'implicit' else 'smtp'}://{host}:{self.port}"
+
+
+class Login:
+    """The login of one connection. It adds whatever it sends to `secrets`, since a server may echo that.
+
+    smtplib's own login takes only ASCII, and quotes the password in its complaint.
+    """
+
+    def __init__(self, account: Account, ask: Callable[[str], Reply], secrets: list[str | None]) -> None:
+        self._account = account
+        self._ask = ask
+        self._secrets = secrets
+
+    def run(self, offered: list[str]) -> None:
+        """Try each mechanism that the server offers, since some offer one that they then refuse."""
+        account, refusal = self._account, None
+        for mechanism in [name for name in account.mechanisms if name in offered]:
+            try:
+                reply = self._try(mechanism)
+            except OSError:
+                if refusal is None:
+                    raise
+                break  # It hung up after the first refusal, which tells more.
+            if reply.is_success:
+                account.mechanisms[:] = sorted(account.mechanisms, key=lambda name: name != mechanism)
+                return
+            refusal = reply if refusal is None or reply.code == 535 else refusal
+            if reply.code < 500:
+                break
+        if refusal is None:
+            raise RelayUnavailableError(
+                f"{account} offers no login by {' or '.join(account.mechanisms)} "
+                f"(it offers {scrub(' '.join(offered)) or 'none'}): check the port, or leave out the credentials"
+            )
+        secret = "token" if account.token else "password"
+        raise RelayUnavailableError(f"{account} refused the login; check the username and {secret}: {refusal}")
+
+    def _try(self, mechanism: str) -> Reply:
+        username, password = self._account.username or "", self._account.password or ""
+        if self._account.token:
+            token = self._fetch_token(self._account.token)
+            reply = self._ask("AUTH XOAUTH2 " + self._encoded(f"user={username}\1auth=Bearer {token}\1\1"))
+            # 334 brings the details of a failure, and wants an empty line before the verdict comes.
+            return self._ask("") if reply.code == 334 else reply
+        if mechanism == "PLAIN":
+            return self._ask("AUTH PLAIN " + self._encoded(f"\0{username}\0{password}"))
+        reply = self._ask("AUTH LOGIN")
+        for answer in (username, password):
+            if reply.code == 334:
+                reply = self._ask(b64encode(answer.encode()).decode())
+        return reply
+
+    def _fetch_token(self, callback: Callable[[], str]) -> str:
+        try:
+            token = callback()
+        except Exception as error:
+            # The text of a user's callback may quote a client secret that we do not know and cannot scrub.
+            cause = error if isinstance(callback, EntraTokens) else f"its token callback raised {type(error).__name__}"
+            raise RelayUnavailableError(f"{self._account} cannot log in: {cause}") from None
+        if not isinstance(token, str) or not token:
+            raise RelayUnavailableError(f"the token callback of {self._account} must return the access token as a str")
+        self._secrets.append(token)
+        return token
+
+    def _encoded(self, credentials: str) -> str:
+        self._secrets.append(credentials)
+        return b64encode(credentials.encode()).decode()

@@ -5,15 +5,14 @@ import re
 import smtplib
 import socket
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from cloudmail.errors import RelayUnavailableError
 from cloudmail.providers.cancellation import Cancellation
-from cloudmail.providers.smtp.account import Account
-from cloudmail.providers.smtp.login import Login
+from cloudmail.providers.smtp.account import Account, Login
 from cloudmail.providers.smtp.replies import Reply
-from cloudmail.providers.smtp.stream import Stream
 from cloudmail.scrub import scrub
 
 _QUIT_TIMEOUT = 1
@@ -197,3 +196,43 @@ def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield b"".join(gathered)
             gathered, size = [], 0
     yield b"".join([*gathered, b".\r\n"])
+
+
+class Stream(io.RawIOBase):
+    """Each read or write waits for `timeout` seconds at most.
+
+    Setting a socket's own time-out is a system call, and so a switch of threads. It is therefore left as it is, and
+    extended only for a wait that outlasts it.
+    """
+
+    def __init__(self, sock: socket.socket, timeout: float) -> None:
+        self.timeout = timeout
+        self._sock = sock
+        self._first_wait = timeout
+        sock.settimeout(timeout)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._in_time(self._sock.recv_into, buffer)
+
+    def write_all(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._in_time(self._sock.send, rest) :]
+
+    def _in_time(self, transfer: Callable[[Any], int], data: Any) -> int:
+        if self.timeout < self._first_wait:
+            self._first_wait = self.timeout
+            self._sock.settimeout(self.timeout)
+        try:
+            return transfer(data)
+        except TimeoutError:
+            if self.timeout == self._first_wait:
+                raise
+        self._sock.settimeout(self.timeout - self._first_wait)
+        try:
+            return transfer(data)
+        finally:
+            self._sock.settimeout(self._first_wait)

@@ -1,4 +1,4 @@
-"""Sending every mail to other people than it names, so that a staging system reaches no customer."""
+"""Relays that wrap another, to redirect its mail or to give it limits."""
 
 from dataclasses import replace
 
@@ -6,11 +6,15 @@ from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import AddressesLike, distinct_emails, parse_addresses
 from cloudmail.mail.readdress import readdressed
 from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult
+from cloudmail.providers.limits import Limits
 from cloudmail.providers.profile import profile_of
 
 
 class RedirectRelay:
-    """Wraps a relay. What becomes of the copy for `addresses` is reported for the mail's own recipients."""
+    """Sends every mail to `addresses` instead, so that a staging system reaches no customer.
+
+    What becomes of that copy is reported for the mail's own recipients.
+    """
 
     def __init__(self, relay: IEmailRelay, addresses: AddressesLike) -> None:
         try:
@@ -40,4 +44,19 @@ class RedirectRelay:
 
     def close(self) -> None:
         if close := getattr(self.inner, "close", None):
+            close()
+
+
+class LimitedRelay:
+    """Adds limits to what a relay of the user's own declares. The dispatcher keeps them."""
+
+    def __init__(self, relay: IEmailRelay, limits: Limits) -> None:
+        self._inner = relay
+        self._profile = replace(profile_of(relay), limits=limits)
+
+    def relay(self, mail: OutgoingMail) -> RelayResult | None:
+        return self._inner.relay(mail)
+
+    def close(self) -> None:
+        if close := getattr(self._inner, "close", None):
             close()
