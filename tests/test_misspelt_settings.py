@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from cloudmail import ConfigurationError, EmailDispatcher, settings
+from cloudmail import ConfigurationError, EmailDispatcher
+from cloudmail.misspellings import known_settings
 from tests.cli.conftest import cli
 from tests.cli.programs import dispatch
 from tests.dispatch.conftest import relay, rig
@@ -119,11 +120,11 @@ def test_the_list_has_every_setting_that_the_code_reads():
             if isinstance(node, ast.Call) and re.search(r"\b(setting|given_or_environment)$", ast.unparse(node.func)):
                 read |= {node.args[0].value} if isinstance(node.args[0], ast.Constant) else set()
     always_given = {"limit", "reason", "state", "timeout"}  # Arguments that are parsed as settings are.
-    assert read - always_given - settings.NAMES == set()
+    assert read - always_given - known_settings() == set()
     assert {"log_format", "threads", "smtp_password"} <= read
 
 
 def test_the_list_has_every_setting_of_the_reference():
     section = (ROOT / "docs/reference.md").read_text(encoding="utf-8").partition("## Commands")[0]
     names = {name for cell in re.findall(r"(?m)^\| (`.*?) \|", section) for name in re.findall(r"`(\w+)`", cell)}
-    assert names - settings.NAMES == {"credential"}
+    assert names - known_settings() == {"credential"}

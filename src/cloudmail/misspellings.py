@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 
 from cloudmail import settings
 from cloudmail.errors import ConfigurationError
+from cloudmail.providers import registry
 
 logger = logging.getLogger("cloudmail")
 
@@ -38,9 +39,13 @@ class Misspelling:
     stops_worker: bool
 
 
+def known_settings() -> frozenset[str]:
+    return settings.NAMES | registry.setting_names()
+
+
 def find_misspellings(given: Mapping[str, object], in_use: Collection[str]) -> Iterator[Misspelling]:
     """`given` has the settings that came as arguments, and `in_use` the variables that relay URLs name."""
-    known = {f"CLOUDMAIL_{name.upper()}" for name in settings.NAMES}.union(in_use)
+    known = {f"CLOUDMAIL_{name.upper()}" for name in known_settings()}.union(in_use)
     for variable, value in sorted(os.environ.items()):
         if variable in known or not value.strip() or _OF_OTHERS.fullmatch(variable):
             continue
@@ -85,7 +90,7 @@ def _likely_setting(words: list[str]) -> str | None:
     words = ["store" if word == "storage" else word for word in words]
     spellings = "".join(words), "".join(word for word in words if word not in _FILLERS)
     likeness, name = max(
-        (_likeness(each, name.replace("_", "")), name) for each in spellings for name in settings.NAMES
+        (_likeness(each, name.replace("_", "")), name) for each in spellings for name in known_settings()
     )
     return name if likeness >= _ALIKE else None
 

@@ -16,13 +16,13 @@ Duration: TypeAlias = float | str | timedelta
 NAMES = frozenset(
     {"store", "queue", "templates", "table", "database", "log_format", "older_than"}
     | {"ledger", "max_size", "link_over", "link_expiry", "priority"}
-    | {"relay", "smtp_username", "smtp_password", "redirect_to", "rate", "relay_timeout", "suppress_bounces"}
+    | {"relay", "redirect_to", "rate", "relay_timeout", "suppress_bounces"}
     | {"threads", "batch_size", "visibility_timeout", "max_attempts", "retry_delay", "retention", "keep_bodies"}
     | {"health_port", "health_host", "drain"}
-    | {"secret", "public_url", "resend_webhook_secret", "imap", "imap_username", "imap_password"}
+    | {"secret", "public_url", "imap", "imap_username", "imap_password"}
     | {"console_password", "read_only", "show_bodies"}
 )
-"""Every setting that any part reads from the environment. A worker reports a variable that is not among them."""
+"""Every setting in the environment but the providers' own. A worker reports a variable that is among neither."""
 
 DAY = 86400.0
 DEFAULT_QUEUE = "cloudmail"

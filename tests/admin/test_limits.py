@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from cloudmail import ConfigurationError, DrainResult, EmailAdmin, ResendRelay, SmtpRelay
-from cloudmail.providers.profile import profile_of
-from cloudmail.providers.urls import relay_from_url
+from cloudmail.providers.choice import relay_from_url
+from cloudmail.providers.registry import profile_of
 from tests.dispatch.rig import Rig, mail
 from tests.dispatch.test_health import metrics
 from tests.support.loopback import free_port

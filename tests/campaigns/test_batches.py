@@ -127,6 +127,48 @@ def test_after_an_unanswered_batch_a_failover_adds_one_copy_and_obeys_the_gates(
     assert list(any_rig.store.contents.ids()) == []
 
 
+class Subclass(ResendRelay):
+    def relay(self, mail):
+        return super().relay(mail)
+
+
+class Wrapper:
+    def __init__(self):
+        self.inner = ResendRelay()
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+    def relay(self, mail):
+        return self.inner.relay(mail)
+
+
+class OnlyConfigured(ResendRelay):
+    def __init__(self):
+        super().__init__(timeout=5)
+
+
+def with_its_method_replaced():
+    relay = ResendRelay()
+    original = relay.relay
+    relay.relay = lambda mail: original(mail)
+    return relay
+
+
+@pytest.mark.parametrize(
+    ("make", "requests"),
+    [
+        (Subclass, ["single"] * 5),
+        (Wrapper, ["single"] * 5),
+        (with_its_method_replaced, ["single"] * 5),
+        (OnlyConfigured, [5]),
+    ],
+)
+def test_no_batch_bypasses_a_relay_method_of_the_users_own(rig, resend_server, make, requests):
+    rig.client.send_campaign(NAME, news(5))
+    assert (rig.drain(make()).sent, sizes(resend_server)) == (5, requests)
+
+
 def test_a_batch_that_was_surely_not_sent_fails_over_whole(rig, resend_server, smtp):
     resend_server.on(error(401, "invalid_api_key"))
     rig.client.send_campaign(NAME, news(20))

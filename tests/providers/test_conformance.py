@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cloudmail import FolderRelay, RelayResult, RelayUnavailableError, ResendRelay, SmtpRelay, TransientRelayError
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.registry import profile_of
 from cloudmail.providers.wrappers import RedirectRelay
 from tests.providers.outgoing import ANN, outgoing
 from tests.support.resend import ResendServer

@@ -2,7 +2,7 @@ import pytest
 
 from cloudmail.errors import ConfigurationError
 from cloudmail.providers.base import RelayResult
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.registry import profile_of
 from cloudmail.providers.wrappers import RedirectRelay
 from tests.providers.outgoing import ANN, BOB, CAT, outgoing, outgoing_mime
 from tests.support.waiting import wait_until

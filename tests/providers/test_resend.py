@@ -200,5 +200,5 @@ def test_the_check_fails_when_the_key_cannot_be_confirmed(resend_server, resend_
 
 
 def test_the_sdk_is_not_loaded_until_a_relay_is_made():
-    program = "import sys, cloudmail.providers.urls; sys.exit('resend' in sys.modules or 'requests' in sys.modules)"
+    program = "import sys, cloudmail.providers.choice; sys.exit('resend' in sys.modules or 'requests' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -5,7 +5,7 @@ import traceback
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from urllib.parse import unquote
 
 import pytest
@@ -18,22 +18,14 @@ from cloudmail.errors import (
     TransientRelayError,
 )
 from cloudmail.mail.attachment import Attachment
-from cloudmail.providers.smtp import pool
-from cloudmail.providers.smtp import relay as smtp_module
+from cloudmail.providers.choice import relay_from_url
 from cloudmail.providers.smtp.account import Timeouts
 from cloudmail.providers.smtp.relay import SmtpRelay
-from cloudmail.providers.urls import relay_from_url
 from tests.providers.outgoing import ANN, outgoing
 from tests.support.script import DROP, Gate, delay
 from tests.support.waiting import wait_until
 
 PASSWORD = "pässwörd-9f3k"
-
-
-@pytest.fixture
-def remote(monkeypatch):
-    """Has the relay treat the test's server as one across a network."""
-    monkeypatch.setattr(smtp_module, "_is_loopback", lambda host: False)
 
 
 @pytest.mark.parametrize("tls", ["starttls", "implicit"])
@@ -60,14 +52,14 @@ def test_certificates_are_verified_without_a_cafile_too(smtp, relay):
         relay.relay(outgoing())
 
 
-def test_a_remote_server_without_starttls_gets_neither_password_nor_mail(smtp, connect, remote):
+def test_a_server_that_must_offer_starttls_and_does_not_gets_no_password(smtp, connect):
     smtp.users = {"ann": PASSWORD}
     with pytest.raises(RelayUnavailableError, match=r"no STARTTLS.*tls=off"):
-        connect("ann", PASSWORD).relay(outgoing())
+        connect("ann", PASSWORD, tls="starttls").relay(outgoing())
     assert not smtp.logins
 
 
-def test_tls_off_allows_plain_text_to_a_remote_server(smtp, connect, remote):
+def test_tls_off_keeps_to_plain_text(smtp, connect):
     smtp.tls = "starttls"
     connect(tls="off").relay(outgoing())
     assert not smtp.mails[0].tls
@@ -99,6 +91,7 @@ def test_implicit_tls_to_a_plain_port_names_the_ports(connect):
 )
 def test_tls_follows_from_port_and_host(host, port, tls):
     assert SmtpRelay(host, port)._account.tls == tls
+    assert SmtpRelay(host, port, tls="off")._account.tls == "off"
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "LOGIN"])
@@ -164,15 +157,14 @@ STAGE_TIMEOUTS = {"connect": "greeting", "ehlo": "command", "rcpt": "command", "
 @pytest.mark.parametrize("stage", STAGE_TIMEOUTS)
 def test_each_stage_has_a_time_out_of_its_own(smtp, connect, stage):
     smtp.on(stage, delay(2))
-    relay = connect()
-    relay._pool._account = replace(relay._account, timeouts=Timeouts(**{STAGE_TIMEOUTS[stage]: 0.2}))
+    relay = connect(_timeouts=Timeouts(**{STAGE_TIMEOUTS[stage]: 0.2}))
     with pytest.raises(CloudMailError, match="did not answer"):
         relay.relay(outgoing())
 
 
 def test_the_default_time_outs_are_those_of_rfc_5321_and_a_given_one_holds_at_every_stage(connect):
-    assert astuple(connect()._account.timeouts) == (15, 5 * 60, 5 * 60, 2 * 60, 3 * 60, 10 * 60)
-    assert set(astuple(connect(timeout=300)._account.timeouts)) == {300}
+    assert astuple(connect()._account.timeouts) == (15, 5 * 60, 5 * 60, 2 * 60, 3 * 60, 10 * 60, 60)
+    assert connect(timeout=300)._account.timeouts == Timeouts(*[300] * 6, idle=60)
 
 
 def test_a_failing_token_callback_fails_no_mail_and_is_not_quoted(smtp, connect):
@@ -270,8 +262,8 @@ def test_a_connection_that_was_cut_while_idle_is_replaced_at_once(smtp, relay):
     assert [mail.connection for mail in smtp.mails] == [1, 2]
 
 
-def test_a_long_idle_connection_is_not_trusted(smtp, relay, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_IDLE_SECONDS", 0)
+def test_a_long_idle_connection_is_not_trusted(smtp, connect):
+    relay = connect(_timeouts=Timeouts(idle=0))
     relay.relay(outgoing())
     relay.relay(outgoing())
     assert [mail.connection for mail in smtp.mails] == [1, 2]

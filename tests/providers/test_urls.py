@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from cloudmail.errors import ConfigurationError
-from cloudmail.providers.profile import profile_of
-from cloudmail.providers.urls import relay_from_url
+from cloudmail.providers.choice import relay_from_url
+from cloudmail.providers.registry import profile_of
 from cloudmail.providers.wrappers import RedirectRelay
 from tests.providers.outgoing import ANN, outgoing
 

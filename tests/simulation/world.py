@@ -16,7 +16,7 @@ from cloudmail.dispatch.runtime import Runtime
 from cloudmail.errors import NoAnswerError
 from cloudmail.model.header import PRIORITIES
 from cloudmail.payload import packing
-from cloudmail.providers.profile import Profile
+from cloudmail.providers.base import Profile
 from cloudmail.rendering.renderer import Renderer
 from tests.simulation.store import MemoryStore
 

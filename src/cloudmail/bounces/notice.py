@@ -3,9 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC
 from email.utils import parsedate_to_datetime
 from itertools import islice, pairwise
 
@@ -13,7 +11,7 @@ from cloudmail.bounces import wording
 from cloudmail.bounces.parts import Parts, split
 from cloudmail.model.causes import ADDRESS
 from cloudmail.model.diagnosis import has_reply_code, proves_no_such_address
-from cloudmail.model.events import EventKind, Report
+from cloudmail.model.events import EventKind, Report, reported_time
 
 _MAX_MESSAGE_IDS = 5
 _MESSAGE_ID = re.compile(
@@ -102,7 +100,8 @@ class Notice:
 def read_notice(data: bytes) -> Notice | None:
     """None for any other mail, such as an automatic reply. Raises `InvalidMessageError` for what is no mail."""
     parts = split(data)
-    notice = Notice(tuple(islice(_message_ids(parts), _MAX_MESSAGE_IDS)), _time(parts.header("Date")), "bounced")
+    at = reported_time(parts.header("Date"), parsedate_to_datetime)
+    notice = Notice(tuple(islice(_message_ids(parts), _MAX_MESSAGE_IDS)), at, "bounced")
     fields = _fields(parts.fields)
     if "feedback-type" in fields or wording.is_complaint(parts):
         return _complaint(notice, parts, fields)
@@ -185,10 +184,3 @@ def _passages(prose: str, recipients: Sequence[str]) -> dict[str, str]:
         if len(people) == 1:
             passages[people[0]] += "\n".join(lines[start:end]) + "\n"
     return passages
-
-
-def _time(date: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        time = parsedate_to_datetime(date)
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return None

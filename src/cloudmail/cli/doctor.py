@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import typer
 
@@ -15,7 +16,8 @@ from cloudmail.misspellings import find_misspellings
 from cloudmail.packer import Packer
 from cloudmail.providers import credentials
 from cloudmail.providers.choice import named_relays, to_relay, variables_in_urls
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.provider import Webhook
+from cloudmail.providers.registry import profile_of, webhooks
 from cloudmail.scrub import printable
 from cloudmail.settings import given_or_environment
 from cloudmail.stores import base
@@ -115,7 +117,6 @@ def _of_feedback(imap: str | None) -> Iterator[Finding]:
     from cloudmail.bounces.imap import check, parse_mailbox
     from cloudmail.features.tokens import configured_tokens
     from cloudmail.features.unsubscribing import configured_public_url
-    from cloudmail.providers.resend.webhook import configured_secrets
 
     def public_url() -> str | None:
         if (url := configured_public_url()) and not _is_set("secret"):
@@ -125,7 +126,7 @@ def _of_feedback(imap: str | None) -> Iterator[Finding]:
     mailbox = given_or_environment("imap", imap)
     checks: dict[str, Callable[[], object]] = {
         "secret": lambda: configured_tokens() and "long enough",
-        "resend_webhook_secret": lambda: configured_secrets() and "well formed",
+        **{webhook.setting: partial(_of_webhook_secret, webhook) for webhook in webhooks().values()},
         "public_url": public_url,
         "link_over": lambda: _is_set("link_over") and Packer() and "well formed",
         "imap": lambda: mailbox and check(parse_mailbox(mailbox)),
@@ -136,6 +137,10 @@ def _of_feedback(imap: str | None) -> Iterator[Finding]:
                 yield Finding(f"CLOUDMAIL_{name.upper()}", True, str(detail))
         except CloudMailError as error:
             yield Finding(f"CLOUDMAIL_{name.upper()}", False, str(error))
+
+
+def _of_webhook_secret(webhook: Webhook) -> str | None:
+    return "well formed" if webhook.secrets() else None
 
 
 def _is_set(name: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from cloudmail.providers.registry import sdk_loggers
 from cloudmail.scrub import printable
 from cloudmail.settings import one_of, setting
 
@@ -17,7 +18,7 @@ Format = Literal["plain", "text", "json"]
 LogFormat = Annotated[str | None, Option(metavar="FORMAT", help="text or json. [default: text]")]
 
 _FORMATS: tuple[Format, ...] = ("text", "json")
-_SDKS = ("azure", "imapclient", "msal", "psycopg", "requests", "resend", "sqlalchemy", "urllib3")
+_SDKS = {"azure", "imapclient", "msal", "psycopg", "requests", "sqlalchemy", "urllib3", *sdk_loggers()}
 _FIELDS = ("mail_id", "outcome", "attempts", "error")
 
 

@@ -14,6 +14,7 @@ from cloudmail import settings
 from cloudmail.admin import EmailAdmin
 from cloudmail.cli.logs import set_up_logging
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
+from cloudmail.providers.registry import url_forms
 from cloudmail.scrub import printable, scrub
 from cloudmail.settings import setting
 from cloudmail.stores import base
@@ -31,9 +32,7 @@ Store = Annotated[
 Queue = Annotated[str | None, typer.Option(metavar="NAME", help="The queue's name. [default: cloudmail]")]
 Relays = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="URL", help="smtp://…, smtps://…, resend://, file:DIR or python:MODULE:FACTORY. Repeat for failover."
-    ),
+    typer.Option(metavar="URL", help=f"{url_forms()}. Repeat for failover."),
 ]
 Templates = Annotated[str | None, typer.Option(metavar="DIR", help="Your templates, searched before the stock ones.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]

@@ -26,9 +26,9 @@ def serve(
     store: Store = None,
     queue: Queue = None,
 ) -> None:
-    """Serve Resend's webhooks, unsubscribe links and downloads, for every queue. Put it behind a proxy that does TLS.
+    """Serve providers' webhooks, unsubscribe links and downloads, for every queue. Put it behind a proxy for TLS.
 
-    It reads CLOUDMAIL_RESEND_WEBHOOK_SECRET and CLOUDMAIL_SECRET.
+    It reads CLOUDMAIL_SECRET, and each webhook's secret, such as CLOUDMAIL_RESEND_WEBHOOK_SECRET.
     """
     _prepare("serve", log_format)
     from cloudmail.web.public import MAX_BODY, public_app

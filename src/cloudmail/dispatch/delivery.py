@@ -39,6 +39,7 @@ from cloudmail.model.progress import PENDING, Progress
 from cloudmail.model.record import MailState
 from cloudmail.payload.frames import Packed, compress, inflated_size, open_payload, summarise, to_frames
 from cloudmail.providers.base import OutgoingMail
+from cloudmail.providers.registry import longest_repeatable_for
 from cloudmail.rendering.renderer import Renderer, RenderTimeoutError
 from cloudmail.scrub import scrub
 from cloudmail.stores.base import Store
@@ -103,13 +104,15 @@ class Delivery:
                 mails.append(mail)
         if not (mails and self.job.batch):
             return mails
+        route = self.router.route_of_batch(mails[0].header)
+        if (repeatable_for := self.options.timings.batch_repeatable_for) is None:
+            batching = route.profile.batching if route else None
+            repeatable_for = batching.repeatable_for if batching else longest_repeatable_for()
         try:
-            repeatable_for = self.options.timings.batch_repeatable_for
             known = requests.recover(self.store, self.job.batch, mails, self.clock.time(), repeatable_for)
         except STORE_ERRORS:
             self._defer(mails, _AFTER_A_STORE_ERROR)
             return []
-        route = self.router.route_of_batch(mails[0].header)
         for mail, fate in known.items():
             if isinstance(fate, Answer):
                 self._add_answer(mail, fate, Verdict(0, counts=True, relay=route.profile.name if route else None), 0)

@@ -22,7 +22,7 @@ from cloudmail.mail.address import AddressesLike
 from cloudmail.misspellings import check_spelling
 from cloudmail.providers.base import IEmailRelay
 from cloudmail.providers.choice import RelaysLike, named_relays, to_relays, variables_in_urls
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.registry import profile_of
 from cloudmail.providers.wrappers import RedirectRelay
 from cloudmail.rendering.renderer import Renderer
 from cloudmail.settings import Duration, given_or_environment, setting

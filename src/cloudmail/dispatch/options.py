@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cloudmail.features.campaigns import batches
 from cloudmail.features.maintenance import DEFAULT_RETENTION, DEFAULT_VISIBILITY_TIMEOUT
 from cloudmail.settings import DAY, per_second, seconds, seconds_between, setting, truth, whole_number
 
@@ -38,7 +37,8 @@ class Timings:
     probe_waits: tuple[float, float] = (0.25, 60)
     """The first and the longest, for a relay that is unavailable."""
     poll_despite_peeks: float = 5
-    batch_repeatable_for: float = batches.REPEATABLE_FOR
+    batch_repeatable_for: float | None = None
+    """In place of the provider's."""
 
 
 @dataclass(frozen=True, kw_only=True)

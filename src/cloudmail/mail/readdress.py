@@ -1,9 +1,11 @@
-"""The same mail, for other recipients or as a new one."""
+"""The same mail, for other recipients, with further headers, or as a new one."""
+
+from collections.abc import Mapping
 
 from cloudmail.mail.address import Address, distinct_emails
 from cloudmail.mail.frozen import FrozenMap
 from cloudmail.mail.message import MailMessage, MimeMessage
-from cloudmail.mail.mime.headers import address_header
+from cloudmail.mail.mime.headers import address_header, header
 from cloudmail.mail.mime.raw import without_headers
 
 _RECIPIENT_HEADERS = {"to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc"}
@@ -17,6 +19,15 @@ def readdressed(message: MailMessage, to: tuple[Address, ...]) -> MailMessage:
         data = address_header("To", to).encode() + message.data
         return MimeMessage.restore(data, distinct_emails(to), message.envelope_sender or "", message.tags)
     return message._with(to=to, cc=(), bcc=())
+
+
+def with_headers(message: MailMessage, headers: Mapping[str, str]) -> MailMessage:
+    """Add headers, in place of any that have their names."""
+    message = _without(message, {name.lower() for name in headers})
+    if isinstance(message, MimeMessage):
+        data = "".join(header(name, value) for name, value in headers.items()).encode() + message.data
+        return MimeMessage.restore(data, message.envelope, message.envelope_sender or "", message.tags)
+    return message._with(headers=FrozenMap({**message.headers, **headers}))
 
 
 def as_new(message: MailMessage) -> MailMessage:

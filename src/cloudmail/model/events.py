@@ -1,8 +1,9 @@
 """What became of a mail after the provider had accepted it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 EventKind = Literal["delayed", "delivered", "bounced", "complained", "unsubscribed"]
@@ -33,6 +34,14 @@ class Report:
     """Whether a bounce proves that the address does not exist."""
     is_certain: bool = True
     """False if it may be about another of the mail's recipients."""
+
+
+def reported_time(text: str, parse: Callable[[str], datetime] = datetime.fromisoformat) -> float | None:
+    """Read the time of a report, in UTC unless it names a zone. None if it is unreadable."""
+    with suppress(ValueError, OverflowError):
+        time = parse(text)
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return None
 
 
 def delivery_of(events: Iterable[Event]) -> dict[str, EventKind]:

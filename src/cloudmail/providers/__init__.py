@@ -1,1 +1,1 @@
-"""Relays hand mail to a provider, and sort its refusals into the errors of `errors.py`. They know no store."""
+"""Providers take mail through relays, and report on it through webhooks. `registry.py` lists them all."""

@@ -1,6 +1,7 @@
-"""What a relay is given, and what it answers."""
+"""What a relay is given, what it answers, and what it declares about itself."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
@@ -10,6 +11,7 @@ from cloudmail.mail.message import MailMessage
 from cloudmail.mail.mime.wire import Stamp, Wire
 from cloudmail.mail.mime.writer import compose
 from cloudmail.providers.cancellation import Cancellation
+from cloudmail.providers.credentials import VariableUse
 from cloudmail.providers.limits import Limits
 
 
@@ -76,3 +78,44 @@ class IEmailRelay(Protocol):
 
         Otherwise raise `PermanentRelayError`, `TransientRelayError`, `NoAnswerError` or `RelayUnavailableError`.
         """
+
+
+class Batching(Protocol):
+    """A provider's way to take many mails in one request, which it carries out once however often it gets it."""
+
+    size: int
+    repeatable_for: float
+    """The seconds for which a request may be repeated under its key."""
+
+    def item(self, mail: OutgoingMail) -> bytes | None:
+        """Encode the mail for a batch. None if it must go by itself."""
+
+    def request(self, items: Sequence[bytes]) -> bytes: ...
+
+    def send(self, key: str, request: bytes, count: int, cancellation: Cancellation) -> list[str | None]:
+        """Return the provider's id for each mail, or None for one that it did not take. It raises the relay errors."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """What a built-in relay declares as `_profile`, so that nothing else needs to know its provider."""
+
+    name: str
+    """For logs and metrics, and free of secrets."""
+    account: str = field(repr=False)
+    """Tells this account from any other, in the same words in every process. Only its hash is ever stored."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    variables: tuple[VariableUse, ...] = ()
+    """Those of the environment that its credentials came from."""
+    capacity: float = math.inf
+    """The most calls that it can make at once."""
+    longest_call: float = 0
+    """The seconds that its own time-outs allow a sound call."""
+    drops_repeats: bool = False
+    """Whether the provider sends a mail once, however often it is given it."""
+    limits: Limits | None = field(default=None, repr=False)
+    recipients: int | None = None
+    """How many every call has, if they are not the mail's own."""
+    batching: Batching | None = None
+    check: Callable[[], str] | None = None
+    """For `cloudmail doctor`: says what works, or raises. It sends nothing."""

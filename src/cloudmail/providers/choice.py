@@ -1,31 +1,37 @@
 """From the `relay` setting to the relays, in order of preference."""
 
+import importlib
 import inspect
 import os
 import re
+import sys
 from collections.abc import Sequence
-from typing import TypeAlias
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from cloudmail.errors import ConfigurationError
 from cloudmail.providers import credentials
 from cloudmail.providers.base import IEmailRelay
-from cloudmail.providers.profile import profile_of
-from cloudmail.providers.urls import relay_from_url
+from cloudmail.providers.provider import split_limits
+from cloudmail.providers.registry import by_scheme, profile_of, url_forms
+from cloudmail.providers.wrappers import LimitedRelay
+from cloudmail.scrub import scrub
 
 RelaysLike: TypeAlias = IEmailRelay | str | Sequence[IEmailRelay | str]
 
 DEFAULT_RELAY = "file:sent-mail"
-_BETWEEN_URLS = re.compile(r"[\s,]+(?=(?:smtps?|resend|file|python):)")
 
 
 def named_relays(given: RelaysLike | None, *, is_store_set: bool) -> list[IEmailRelay | str]:
     if given is None:
-        given = list(filter(None, _BETWEEN_URLS.split(os.environ.get("CLOUDMAIL_RELAY", "").strip())))
+        between_urls = rf"[\s,]+(?=(?:{'|'.join(map(re.escape, by_scheme()))}|python):)"
+        given = list(filter(None, re.split(between_urls, os.environ.get("CLOUDMAIL_RELAY", "").strip())))
     named = _listed(given)
     if not named and is_store_set:
         raise ConfigurationError(
             "a store is set but no relay, and real mail must not drain into a folder by accident: "
-            "set --relay or CLOUDMAIL_RELAY to smtp://USER:PASSWORD@HOST:587, resend:// or file:DIR"
+            f"set --relay or CLOUDMAIL_RELAY to {url_forms()}"
         )
     return named or [DEFAULT_RELAY]
 
@@ -55,6 +61,39 @@ def to_relay(named: object) -> IEmailRelay:
         # Calling it would return at once, and returning means that the mail was accepted.
         raise ConfigurationError(f"the relay method of {type(named).__name__} is async: make it a plain def")
     return named
+
+
+def relay_from_url(url: str) -> IEmailRelay:
+    """Make the relay that a URL names. A URL may hold a password anywhere, so no error quotes one."""
+    scheme, colon, rest = url.strip().partition(":")
+    if colon and (provider := by_scheme().get(scheme.lower())):
+        return provider.open(f"{scheme.lower()}:{rest}")
+    if colon and scheme.lower() == "python":
+        name, limits = split_limits(f"python:{rest}")
+        return _own(name) if limits is None else LimitedRelay(_own(name), limits)
+    is_scheme = rest.startswith("//") and re.fullmatch(r"[\w+]{1,20}", scheme)
+    complaint = f"{scheme}:// is no known" if is_scheme else "that is not a"
+    raise ConfigurationError(f"{complaint} relay URL: use {url_forms()}")
+
+
+def _own(rest: str) -> IEmailRelay:
+    if not (names := re.fullmatch(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)", rest)):
+        raise ConfigurationError("a relay of your own is named as python:package.module:factory")
+    # A console script, unlike `python -m`, does not look in the current directory. Last, it can shadow nothing.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        found: Any = reduce(getattr, names[2].split("."), importlib.import_module(names[1]))
+        relay = found if isinstance(found, IEmailRelay) and not isinstance(found, type) else found()
+    except Exception as error:
+        cause = scrub(f"{type(error).__name__}: {error}")
+        raise ConfigurationError(f"the relay python:{rest} cannot be loaded: {cause}") from None
+    if not isinstance(relay, IEmailRelay) or isinstance(relay, type):
+        raise ConfigurationError(f"python:{rest} gave {type(relay).__name__}, not an object with a relay(mail) method")
+    if inspect.iscoroutinefunction(relay.relay):
+        # Calling it would return at once, and returning means that the mail was accepted.
+        raise ConfigurationError(f"the relay method of python:{rest} is async: make it a plain def")
+    return relay
 
 
 def _listed(given: RelaysLike) -> list[IEmailRelay | str]:

@@ -8,8 +8,6 @@ from urllib.parse import unquote
 
 from cloudmail.errors import ConfigurationError
 
-SMTP_USERNAME, SMTP_PASSWORD, RESEND_KEY = "CLOUDMAIL_SMTP_USERNAME", "CLOUDMAIL_SMTP_PASSWORD", "RESEND_API_KEY"
-
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 
 
@@ -21,6 +19,8 @@ class VariableUse:
     host: str
     is_explicit: bool
     """The user chose it for this host. Otherwise it only fills in what the relay was not given."""
+    remedy: str | None = None
+    """What to do if it would go to two hosts, for a relay whose URL takes no `${NAME}`."""
 
 
 def variables_in(text: str) -> list[str]:
@@ -45,28 +45,32 @@ def resolve(in_url: str | None, host: str, default: str | None) -> tuple[str, li
     return value, [VariableUse(name, host, is_explicit=True) for name in names]
 
 
-def shared_by_accident(uses: Iterable[VariableUse]) -> dict[str, list[str]]:
-    """Map each variable to its hosts, if it would go to several and was not chosen for all of them."""
-    hosts: dict[str, set[str]] = {}
-    implicit = set()
+def shared_by_accident(uses: Iterable[VariableUse]) -> dict[str, list[VariableUse]]:
+    """Map each variable to its uses, if it would go to several hosts and was not chosen for all of them."""
+    by_variable: dict[str, list[VariableUse]] = {}
     for use in uses:
-        hosts.setdefault(use.variable, set()).add(use.host.lower().removesuffix("."))
-        if not use.is_explicit:
-            implicit.add(use.variable)
-    return {name: sorted(found) for name, found in hosts.items() if name in implicit and len(found) > 1}
+        by_variable.setdefault(use.variable, []).append(use)
+    return {
+        name: found
+        for name, found in by_variable.items()
+        if len(_hosts(found)) > 1 and not all(use.is_explicit for use in found)
+    }
 
 
-def sharing_error(shared: dict[str, list[str]]) -> ConfigurationError:
+def sharing_error(shared: dict[str, list[VariableUse]]) -> ConfigurationError:
     """Say which variables would go where, and what to write instead."""
-    hosts = sorted({host for found in shared.values() for host in found})
-    if RESEND_KEY in shared:
-        fix = "give each ResendRelay its own api_key="
-    else:
-        forms = (f"smtp://${{USER_{at}}}:${{PASSWORD_{at}}}@{host}" for at, host in enumerate(hosts, 1))
-        fix = f"name each host's own variables in its URL, as in '{' '.join(forms)}', and unset the shared ones"
+    uses = [use for found in shared.values() for use in found]
+    hosts = _hosts(uses)
+    forms = (f"smtp://${{USER_{at}}}:${{PASSWORD_{at}}}@{host}" for at, host in enumerate(hosts, 1))
+    usual = f"name each host's own variables in its URL, as in '{' '.join(forms)}', and unset the shared ones"
+    remedy = next((use.remedy for use in uses if use.remedy), usual)
     return ConfigurationError(
-        f"{' and '.join(shared)} would go to {' and '.join(hosts)}, and a login belongs to one host: {fix}"
+        f"{' and '.join(shared)} would go to {' and '.join(hosts)}, and a login belongs to one host: {remedy}"
     )
+
+
+def _hosts(uses: Iterable[VariableUse]) -> list[str]:
+    return sorted({use.host.lower().removesuffix(".") for use in uses})
 
 
 def _value(variable: str) -> str:

@@ -5,22 +5,26 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from cloudmail.errors import RelayUnavailableError
-from cloudmail.providers.base import OutgoingMail, RelayResult
-from cloudmail.providers.profile import Profile
+from cloudmail.errors import ConfigurationError, RelayUnavailableError
+from cloudmail.providers.base import OutgoingMail, Profile, RelayResult
+from cloudmail.providers.limits import Limits
+from cloudmail.providers.provider import Provider, split_limits
 
 
 class FolderRelay:
     """Writes each mail to `PATH/ID.eml`, which any mail program opens. The file appears whole or not at all."""
+
+    _limits: Limits | None = None
+    """Those of its URL."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
 
     @property
     def _profile(self) -> Profile:
-        return Profile(name=str(self), account=str(self), drops_repeats=True, check=self._check)
+        return Profile(name=str(self), account=str(self), drops_repeats=True, limits=self._limits, check=self._check)
 
     def relay(self, mail: OutgoingMail) -> RelayResult:
         # The id comes out of the store, and must not be able to name another folder.
@@ -68,3 +72,16 @@ def _sync_folder(path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _open(url: str) -> FolderRelay:
+    place, limits = split_limits(url)
+    path = unquote(place.removeprefix("//")) if place.startswith("//") else place
+    if not path:
+        raise ConfigurationError("file: needs a folder, as in file:sent-mail")
+    relay = FolderRelay(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown user.
+    relay._limits = limits
+    return relay
+
+
+PROVIDER = Provider(title="Folder", forms=("file:DIR",), open=_open)

@@ -7,7 +7,7 @@ from cloudmail.mail.address import AddressesLike, distinct_emails, parse_address
 from cloudmail.mail.readdress import readdressed
 from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.providers.limits import Limits
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.registry import profile_of
 
 
 class RedirectRelay:

@@ -18,7 +18,7 @@ from cloudmail.errors import CloudMailError
 from cloudmail.features import reports, unsubscribing
 from cloudmail.features.queues import Queues
 from cloudmail.features.tokens import Tokens, configured_tokens
-from cloudmail.providers.resend import webhook
+from cloudmail.providers import registry
 from cloudmail.rendering.templates import Templates
 from cloudmail.settings import given_or_environment, setting
 from cloudmail.stores.base import Store
@@ -36,16 +36,6 @@ logger = logging.getLogger("cloudmail")
 
 MAX_BODY = 256 * 1024
 
-_ROUTES = Map(
-    [
-        Rule("/hooks/resend", endpoint="resend", methods=["POST"]),
-        Rule("/unsubscribe/<token>", endpoint="unsubscribe", methods=["GET", "POST"]),
-        Rule("/files/<token>", endpoint="download", methods=["GET"]),
-        Rule("/healthz", endpoint="health", methods=["GET"]),
-    ],
-    strict_slashes=False,
-    merge_slashes=False,  # Both would redirect, which a one-click POST must never be.
-)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
@@ -64,22 +54,37 @@ def public_app(
     resend_webhook_secret: str | None = None,
     templates: str | os.PathLike[str] | None = None,
 ) -> WSGIApplication:
-    """Make the app for Resend's webhooks, unsubscribe links and downloads. It serves every queue of the store.
+    """Make the app for providers' webhooks, unsubscribe links and downloads. It serves every queue of the store.
 
     A setting that is left out comes from `CLOUDMAIL_<NAME>`. A route whose secret is not set refuses every request.
     """
-    tokens, webhook_secrets = configured_tokens(secret), webhook.configured_secrets(resend_webhook_secret)
-    if tokens is None and not webhook_secrets:
-        logger.warning("every request will be refused: set CLOUDMAIL_RESEND_WEBHOOK_SECRET, CLOUDMAIL_SECRET or both")
+    tokens, webhooks = configured_tokens(secret), registry.webhooks()
+    given = {"resend_webhook_secret": resend_webhook_secret}
+    webhook_secrets = {name: webhook.secrets(given.get(webhook.setting)) for name, webhook in webhooks.items()}
+    if tokens is None and not any(webhook_secrets.values()):
+        variables = " or ".join(sorted({webhook.variable for webhook in webhooks.values()}))
+        logger.warning("every request will be refused: set %s, CLOUDMAIL_SECRET or both", variables)
     opened = open_store(store, setting("queue", queue, settings.queue_name, "cloudmail"), credential)
     return _PublicApp(Queues(opened), tokens, webhook_secrets, Templates(given_or_environment("templates", templates)))
 
 
 class _PublicApp:
-    def __init__(self, queues: Queues, tokens: Tokens | None, webhook_secrets: list[str], templates: Templates) -> None:
+    def __init__(
+        self, queues: Queues, tokens: Tokens | None, webhook_secrets: dict[str, list[str]], templates: Templates
+    ) -> None:
         self._queues = queues
         self._tokens = tokens
         self._webhook_secrets = webhook_secrets
+        self._routes = Map(
+            [
+                Rule(f"/hooks/<any({', '.join(map(repr, webhook_secrets))}):name>", endpoint="hook", methods=["POST"]),
+                Rule("/unsubscribe/<token>", endpoint="unsubscribe", methods=["GET", "POST"]),
+                Rule("/files/<token>", endpoint="download", methods=["GET"]),
+                Rule("/healthz", endpoint="health", methods=["GET"]),
+            ],
+            strict_slashes=False,
+            merge_slashes=False,  # Both would redirect, which a one-click POST must never be.
+        )
         self._pages = Pages(templates, "unsubscribe")
         self._downloads = Downloads(queues, tokens, Pages(templates, "download"))
 
@@ -94,33 +99,33 @@ class _PublicApp:
         return response(environ, start_response)
 
     def _respond(self, request: Request) -> Response:
-        route, arguments = _ROUTES.bind("").match(request.path, request.method)
+        route, arguments = self._routes.bind("").match(request.path, request.method)
         if route == "health":
             return _plain(HTTPStatus.OK, "ok")
         if route == "download":
             return self._downloads.respond(request, arguments["token"])
         body = _body(request)
-        return self._resend(request, body) if route == "resend" else self._unsubscribe(request, arguments["token"])
+        if route == "hook":
+            return self._take_webhook(request, body, arguments["name"])
+        return self._unsubscribe(request, arguments["token"])
 
-    def _resend(self, request: Request, body: bytes) -> Response:
-        if not webhook.is_genuine(body, request.headers.get, self._webhook_secrets):
+    def _take_webhook(self, request: Request, body: bytes, name: str) -> Response:
+        title, webhook = registry.by_scheme()[name].title, registry.webhooks()[name]
+        secrets = self._webhook_secrets[name]
+        if not (secrets and webhook.is_genuine(body, request.headers.get, secrets)):
             return _plain(HTTPStatus.UNAUTHORIZED, "the signature is missing, stale or made with another secret")
         try:
-            hook = webhook.read_webhook(body)
+            found = webhook.read(body)
         except ValueError:
-            return _plain(HTTPStatus.BAD_REQUEST, "this is not one of Resend's events")
+            return _plain(HTTPStatus.BAD_REQUEST, f"this is not one of {title}'s events")
         try:
-            if hook is not None:
-                self._record(hook)
+            for mail_id, queue, report in found:
+                queues: Iterable[Store] = [self._queues.named(queue)] if queue else self._queues
+                reports.record_by_id(queues, mail_id, report, time.time())
         except CloudMailError as error:
-            logger.error("a webhook was not stored, so Resend will send it again: %s", error)
+            logger.error("a webhook was not stored, so %s will send it again: %s", title, error)
             return _plain(HTTPStatus.SERVICE_UNAVAILABLE)
         return _plain(HTTPStatus.OK, "ok")
-
-    def _record(self, hook: webhook.Webhook) -> None:
-        queues: Iterable[Store] = [self._queues.named(hook.queue)] if hook.queue else self._queues
-        for report in hook.reports:
-            reports.record_by_id(queues, hook.mail_id, report, time.time())
 
     def _unsubscribe(self, request: Request, token: str) -> Response:
         """Only a POST acts, since link scanners follow every link. It needs no cookie, as RFC 8058 asks."""

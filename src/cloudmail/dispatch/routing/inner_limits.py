@@ -24,7 +24,7 @@ from cloudmail.features import documents
 from cloudmail.features.limits import HORIZON, Demand, Grant, Usage, key_of, reserve
 from cloudmail.providers.base import IEmailRelay, OutgoingMail, RelayResult
 from cloudmail.providers.limits import Limits
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.registry import profile_of
 from cloudmail.stores.base import Documents
 
 _SHORTEST_WAIT = 0.1

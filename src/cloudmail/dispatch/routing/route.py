@@ -12,8 +12,7 @@ from cloudmail.dispatch.rules.answers import Answer, Kind
 from cloudmail.dispatch.rules.failover import Verdict
 from cloudmail.model.causes import without_addresses
 from cloudmail.model.progress import PENDING
-from cloudmail.providers.base import IEmailRelay
-from cloudmail.providers.profile import Profile
+from cloudmail.providers.base import IEmailRelay, Profile
 
 logger = logging.getLogger("cloudmail")
 

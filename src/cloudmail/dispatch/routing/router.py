@@ -20,7 +20,7 @@ from cloudmail.dispatch.rules.failover import SHORT_WAIT, Verdict
 from cloudmail.features.campaigns import batches
 from cloudmail.model.header import Header, Priority
 from cloudmail.providers.base import IEmailRelay
-from cloudmail.providers.profile import profile_of
+from cloudmail.providers.registry import profile_of
 
 _PROBES_IN_A_DRAIN = 5
 _DOMAINS_IN_A_DRAIN = 60

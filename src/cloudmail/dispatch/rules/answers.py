@@ -19,8 +19,7 @@ from cloudmail.errors import (
     ThrottledError,
 )
 from cloudmail.model.diagnosis import proves_no_such_address
-from cloudmail.providers.base import OutgoingMail, RelayResult
-from cloudmail.providers.profile import Profile
+from cloudmail.providers.base import OutgoingMail, Profile, RelayResult
 from cloudmail.scrub import scrub
 from cloudmail.settings import DAY, seconds
 

@@ -23,8 +23,6 @@ from cloudmail.stores.base import Store
 
 PREFIX = "batch-"
 
-REPEATABLE_FOR = DAY - 600
-"""The provider forgets a key after a day."""
 _KEPT_FOR = 8 * DAY
 
 
@@ -45,7 +43,7 @@ def is_of(key: str, account: str) -> bool:
     return key.split("-")[1:2] == [_digest(account)]
 
 
-def is_too_old(key: str, now: float, repeatable_for: float = REPEATABLE_FOR) -> bool:
+def is_too_old(key: str, now: float, repeatable_for: float) -> bool:
     return key < f"{int(now - repeatable_for):012d}"
 
 

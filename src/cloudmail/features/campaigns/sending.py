@@ -41,6 +41,7 @@ from cloudmail.model.suppression import why_stopped
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import StoredMail
 from cloudmail.payload.packing import Options, in_groups, pack
+from cloudmail.providers.registry import longest_repeatable_for
 from cloudmail.stores.base import Store
 
 logger = logging.getLogger("cloudmail")
@@ -163,7 +164,7 @@ class Run:
         if progress.batch is not None:
             batch = look_up(progress.batch)
             if batch.accepted is None:
-                is_too_old = batches.is_too_old(progress.batch, self.clock.time())
+                is_too_old = batches.is_too_old(progress.batch, self.clock.time(), longest_repeatable_for())
                 return Standing.IN_DOUBT if is_too_old else Standing.IN_A_BATCH
             if member.id in batch.accepted:
                 return Standing.QUEUED

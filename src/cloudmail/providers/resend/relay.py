@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -12,16 +13,18 @@ import msgspec
 from msgspec import Struct
 
 from cloudmail.errors import CannotCarryError, ConfigurationError, NoAnswerError, ProbablyDeliveredError
-from cloudmail.providers.base import OutgoingMail, RelayResult
+from cloudmail.providers.base import OutgoingMail, Profile, RelayResult
 from cloudmail.providers.cancellation import Cancellation
-from cloudmail.providers.credentials import RESEND_KEY, VariableUse
+from cloudmail.providers.credentials import VariableUse
 from cloudmail.providers.limits import parse_limits
-from cloudmail.providers.options import checked_timeout
-from cloudmail.providers.profile import Profile
+from cloudmail.providers.provider import checked_timeout
 from cloudmail.providers.resend.fields import fields, with_own_tags
+from cloudmail.settings import DAY
 
 if TYPE_CHECKING:
     from cloudmail.providers.resend.api import Api
+
+KEY_VARIABLE = "RESEND_API_KEY"
 
 _API_URL = "https://api.resend.com"
 _PLAIN_URL = re.compile(r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9A-Fa-f:]+\])(?::(?P<port>\d{1,5}))?(?:/[^\s?#@]*)?")
@@ -49,7 +52,7 @@ class ResendRelay:
 
         key = _checked_key(api_key)
         self._api = Api(key, _checked_url(api_url), checked_timeout(timeout))
-        self._profile = Profile(
+        self._declared = Profile(
             name=str(self),
             account=f"{self._api.url} {key}",
             secrets=(key,),
@@ -61,8 +64,14 @@ class ResendRelay:
             check=self._check,
         )
 
+    @property
+    def _profile(self) -> Profile:
+        """A batch does not pass through `relay`, so a relay whose method the user has overridden sends none."""
+        is_overridden = getattr(self.relay, "__func__", None) is not ResendRelay.relay
+        return replace(self._declared, batching=None) if is_overridden else self._declared
+
     def relay(self, mail: OutgoingMail) -> RelayResult:
-        return mail._send_within(self._profile.name, self._profile.limits, lambda: self._deliver(mail))
+        return mail._send_within(self._declared.name, self._declared.limits, lambda: self._deliver(mail))
 
     def close(self) -> None:
         self._api.close()
@@ -91,7 +100,7 @@ class ResendRelay:
 
 
 def _checked_key(given: str | None) -> str:
-    key = os.environ.get(RESEND_KEY, "") if given is None else given
+    key = os.environ.get(KEY_VARIABLE, "") if given is None else given
     if not isinstance(key, str) or not key.strip():
         raise ConfigurationError("the Resend relay has no API key: set RESEND_API_KEY")
     # A key read from a file ends in a line break, and the HTTP library would quote it in its complaint.
@@ -102,7 +111,8 @@ def _checked_key(given: str | None) -> str:
 
 def _use_of_key(url: str) -> VariableUse:
     """The environment's key is meant for the environment's URL."""
-    return VariableUse(RESEND_KEY, urlsplit(url).hostname or "", is_explicit=url == _default_url())
+    host, remedy = urlsplit(url).hostname or "", "give each ResendRelay its own api_key="
+    return VariableUse(KEY_VARIABLE, host, is_explicit=url == _default_url(), remedy=remedy)
 
 
 def _default_url() -> str:
@@ -135,6 +145,7 @@ class ResendBatching:
     """A hundred mails without attachments in one request, under one idempotency key."""
 
     size = 100
+    repeatable_for = DAY - 600  # Resend forgets a key after a day.
 
     def __init__(self, api: Api) -> None:
         self._api = api

@@ -2,10 +2,8 @@
 
 import binascii
 from base64 import b64decode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -16,8 +14,9 @@ from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import parse_address
 from cloudmail.model.causes import ADDRESS
 from cloudmail.model.diagnosis import has_reply_code, proves_no_such_address
-from cloudmail.model.events import EventKind, Report
+from cloudmail.model.events import EventKind, Report, reported_time
 from cloudmail.model.ids import is_id
+from cloudmail.providers.provider import HeaderOf, MailReport, Webhook
 from cloudmail.providers.resend.fields import ID_TAG, MAX_RECIPIENTS, QUEUE_TAG
 
 _KINDS: dict[str, EventKind] = {
@@ -62,18 +61,9 @@ class _Event(Struct):
     data: Any = None
 
 
-@dataclass(frozen=True)
-class Webhook:
-    mail_id: str
-    queue: str | None
-    reports: list[Report]
-
-
-def configured_secrets(given: str | None = None) -> list[str]:
-    """Read the setting. The SDK would take a bare `whsec_` for an empty key, with which anyone can sign."""
-    if (value := settings.given_or_environment("resend_webhook_secret", given)) is None:
-        return []
-    secrets = str(value).split()
+def _parse_secrets(value: str) -> list[str]:
+    """The SDK would take a bare `whsec_` for an empty key, with which anyone can sign."""
+    secrets = value.split()
     with suppress(ValueError, binascii.Error):
         if secrets and all(b64decode(each.removeprefix("whsec_"), validate=True) for each in secrets):
             return secrets
@@ -83,7 +73,7 @@ def configured_secrets(given: str | None = None) -> list[str]:
     )
 
 
-def is_genuine(body: bytes, header: Callable[[str], str | None], secrets: Sequence[str]) -> bool:
+def _is_genuine(body: bytes, header: HeaderOf, secrets: Sequence[str]) -> bool:
     """Tell whether the body was signed with one of the secrets, in the last five minutes."""
     from resend import Webhooks
 
@@ -95,12 +85,11 @@ def is_genuine(body: bytes, header: Callable[[str], str | None], secrets: Sequen
     return False
 
 
-def read_webhook(body: bytes) -> Webhook | None:
-    """None if it is of no interest, or of mail that cloudmail did not send. Raises `ValueError` if it is malformed."""
+def _read(body: bytes) -> list[MailReport]:
     try:
         event = msgspec.json.decode(body, type=_Event)
         if event.type not in _KINDS:
-            return None
+            return []
         mail = msgspec.convert(event.data, _Mail)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(type(error).__name__) from None
@@ -108,12 +97,12 @@ def read_webhook(body: bytes) -> Webhook | None:
     try:
         queue = settings.queue_name(tags[QUEUE_TAG]) if QUEUE_TAG in tags else None
     except ValueError:
-        return None
-    return Webhook(tags[ID_TAG], queue, _reports(event, mail)) if is_id(tags.get(ID_TAG)) else None
+        return []
+    return [MailReport(tags[ID_TAG], queue, each) for each in _reports(event, mail)] if is_id(tags.get(ID_TAG)) else []
 
 
 def _reports(event: _Event, mail: _Mail) -> list[Report]:
-    kind, at, recipients = _KINDS[event.type], _time(event.created_at), _recipients(mail.to)
+    kind, at, recipients = _KINDS[event.type], reported_time(event.created_at), _recipients(mail.to)
     cause = mail.bounce or mail.failed or mail.suppressed or _Cause()
     label = "/".join(filter(None, (cause.type, cause.sub_type))) if mail.bounce else ""
     if kind == "bounced" and event.type != "email.bounced":
@@ -145,8 +134,4 @@ def _recipients(to: list[str] | str) -> list[str]:
     return found
 
 
-def _time(text: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text)
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return None
+WEBHOOK = Webhook(setting="resend_webhook_secret", parse_secrets=_parse_secrets, is_genuine=_is_genuine, read=_read)

@@ -1,14 +1,15 @@
-"""Where an SMTP server is, how to log in to it, and how long to wait for it."""
+"""Where an SMTP server is, how it differs from others, how long to wait for it, and logging in to it."""
 
 import ssl
 from base64 import b64encode
-from collections.abc import Callable
-from dataclasses import astuple, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Literal, Self
 
 from cloudmail.entra import EntraTokens
 from cloudmail.errors import RelayUnavailableError
-from cloudmail.providers.smtp.replies import Reply
+from cloudmail.providers.base import OutgoingMail
+from cloudmail.providers.smtp.replies import Reply, Wordings
 from cloudmail.scrub import scrub
 
 
@@ -22,10 +23,22 @@ class Timeouts:
     data_start: float = 120
     data_block: float = 180
     data_end: float = 600
+    idle: float = 60
+    """For a kept connection. A NAT gateway forgets one in silence, and finding that out takes a whole time-out."""
 
     @classmethod
     def all_of(cls, seconds: float) -> Self:
-        return cls(*(seconds for _ in astuple(cls())))
+        """Wait equally long at every stage."""
+        return cls(**{each.name: seconds for each in fields(cls) if each.name != "idle"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """What one provider adds to plain SMTP."""
+
+    headers: Callable[[OutgoingMail], Mapping[str, str]] = lambda mail: {}
+    """Gives the headers to add to a mail. They replace any that it has under those names."""
+    wordings: Wordings = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +50,7 @@ class Account:
     tls: Literal["starttls", "implicit", "off", "if offered"]
     context: Callable[[], ssl.SSLContext]
     timeouts: Timeouts
+    dialect: Dialect
     username: str | None = field(repr=False)  # Some providers take the API key as the user name too.
     password: str | None = field(repr=False)
     token: Callable[[], str] | None = field(repr=False)

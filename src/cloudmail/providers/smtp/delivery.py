@@ -233,9 +233,10 @@ def _reset(connection: Connection, conversation: Pipeline) -> None:
 
 
 def _error(connection: Connection, wire: Wire, reply: Reply, stage: Stage, what: str) -> CloudMailError:
-    found = blame(reply, stage, logged_in=connection.account.username is not None)
+    account = connection.account
+    found = blame(reply, stage, logged_in=account.username is not None, wordings=account.dialect.wordings)
     size = f" ({wire.size:,} bytes on the wire)" if found is TOO_LARGE else ""
-    error = found.error(f"{connection.account} {found.verdict.format(what)}{size}: {reply}")
+    error = found.error(f"{account} {found.verdict.format(what)}{size}: {reply}")
     if isinstance(error, RelayUnavailableError):
         error._is_about_a_recipient = stage is Stage.RECIPIENT
     return error

@@ -10,8 +10,6 @@ from cloudmail.providers.smtp.account import Account
 from cloudmail.providers.smtp.connection import Connection
 
 MAILS_PER_CONNECTION = 100
-# A NAT gateway forgets an idle connection without telling either end, and finding that out takes a whole time-out.
-MAX_IDLE_SECONDS = 60
 _CHECK_CANCELLATION_EVERY = 0.1
 
 
@@ -73,6 +71,6 @@ class Pool:
                 if not self._idle:
                     return None
                 since, connection = self._idle.pop()
-            if not fresh and monotonic() - since < MAX_IDLE_SECONDS:
+            if not fresh and monotonic() - since < self._account.timeouts.idle:
                 return connection
             connection.abort()

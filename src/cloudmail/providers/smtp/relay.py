@@ -5,20 +5,20 @@ import math
 import os
 import re
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Literal
 
 from cloudmail.entra import EntraTokens
 from cloudmail.errors import ConfigurationError
-from cloudmail.providers.base import OutgoingMail, RelayResult
+from cloudmail.mail.readdress import with_headers
+from cloudmail.providers.base import OutgoingMail, Profile, RelayResult
 from cloudmail.providers.cancellation import Cancellation
 from cloudmail.providers.credentials import VariableUse
 from cloudmail.providers.limits import parse_limits
-from cloudmail.providers.options import checked_timeout
-from cloudmail.providers.profile import Profile
-from cloudmail.providers.smtp.account import Account, Timeouts
+from cloudmail.providers.provider import checked_timeout
+from cloudmail.providers.smtp.account import Account, Dialect, Timeouts
 from cloudmail.providers.smtp.connection import Connection
 from cloudmail.providers.smtp.delivery import Delivery
 from cloudmail.providers.smtp.pool import Pool
@@ -39,9 +39,6 @@ class SmtpRelay:
     of a store together.
     """
 
-    _variables: tuple[VariableUse, ...] = ()
-    """Those that its URL took the login from."""
-
     def __init__(
         self,
         host: str,
@@ -57,6 +54,9 @@ class SmtpRelay:
         timeout: float | None = None,
         rate: float | str | None = None,
         quota: str | None = None,
+        _dialect: Dialect | None = None,
+        _variables: Sequence[VariableUse] = (),
+        _timeouts: Timeouts | None = None,
     ) -> None:
         _check_address(host, port)
         _check_auth(auth, username, password, token)
@@ -67,12 +67,14 @@ class SmtpRelay:
         if connections is not None and (not isinstance(connections, int) or connections < 1):
             raise ConfigurationError("the SMTP relay's connections must be a whole number, 1 or more")
         self.connections = connections
+        self._variables = tuple(_variables)
         self._account = Account(
             host=host,
             port=port,
             tls=tls or ("implicit" if port == 465 else "if offered" if _is_loopback(host) else "starttls"),
             context=_context(cafile),
-            timeouts=Timeouts() if timeout is None else Timeouts.all_of(checked_timeout(timeout)),
+            timeouts=_timeouts or (Timeouts() if timeout is None else Timeouts.all_of(checked_timeout(timeout))),
+            dialect=_dialect or Dialect(),
             username=username or None,
             password=password or None,
             token=token,
@@ -97,6 +99,8 @@ class SmtpRelay:
         )
 
     def relay(self, mail: OutgoingMail) -> RelayResult:
+        if headers := self._account.dialect.headers(mail):
+            mail = replace(mail, message=with_headers(mail.message, headers))
         return mail._send_within(str(self), self._limits, lambda: Delivery(mail).through(self._pool))
 
     def close(self) -> None:

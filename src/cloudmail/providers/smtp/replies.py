@@ -6,8 +6,10 @@ A pattern that misses a wording therefore costs time, and one that takes too muc
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TypeAlias
 
 from cloudmail.errors import (
     CloudMailError,
@@ -72,24 +74,27 @@ class Blame:
     """What the server does, to follow its name. `{}` stands for what it was offered."""
 
 
+Wordings: TypeAlias = Mapping[re.Pattern[str], Blame]
+"""What one provider means by its refusals. Each is looked for in the code and words, before any other rule."""
+
 TOO_LARGE = Blame(PermanentRelayError, "refused {} as too large")
 _REFUSED = Blame(PermanentRelayError, "refused {}")
 _DEFERRED = Blame(MailDeferredError, "deferred {}")
 _UNCLEAR = Blame(TransientRelayError, "did not take {}")
 _LOG_IN = Blame(RelayUnavailableError, "wants a login; check the username and password")
-_THROTTLED = Blame(
+THROTTLED = Blame(
     ThrottledError, "is throttling this account, or its quota is used up; see ?rate=, ?quota= and ?connections="
 )
 
 _BY_CODE = {
     "421": Blame(RelayUnavailableError, "is closing the connection"),
-    "432": _THROTTLED,  # Microsoft 365, beyond 3 connections.
-    "454": _THROTTLED,  # Amazon SES.
+    "432": THROTTLED,  # Microsoft 365, beyond 3 connections.
+    "454": THROTTLED,  # Amazon SES.
     "530": _LOG_IN,
     "534": _LOG_IN,
     "535": _LOG_IN,
     "538": _LOG_IN,
-    "550 5.4.5": _THROTTLED,  # Gmail.
+    "550 5.4.5": THROTTLED,  # Gmail.
     "550 5.7.30": Blame(RelayUnavailableError, "takes no password login; use ?auth=entra"),  # Microsoft 365.
 }
 _MAILBOX_DISABLED_OR_FULL = (".2.1", ".2.2")
@@ -118,16 +123,19 @@ _ABOUT_A_RECIPIENT = wording(r"\b(recipient|mailbox|domain|destination|receiving
 _ABOUT_THE_ACCOUNT = wording(r"\bsend(er|ing)|\b(mail from|from address|log-?in|authenticat|suspend)")
 
 
-def blame(reply: Reply, stage: Stage, *, logged_in: bool) -> Blame:
+def blame(reply: Reply, stage: Stage, *, logged_in: bool, wordings: Wordings | None = None) -> Blame:
     """Sort a refusal."""
     words = _ADDRESS.sub(" ", reply.text)  # An address or a link may hold any word.
+    for pattern, meaning in (wordings or {}).items():
+        if pattern.search(f"{reply.code} {words}"):
+            return meaning
     is_throttle = _THROTTLE.search(words) and not _ABOUT_A_RECIPIENT.search(words)
     if known := _BY_CODE.get(f"{reply.code} {reply.status}") or _BY_CODE.get(str(reply.code)):
-        return _THROTTLED if is_throttle else known
+        return THROTTLED if is_throttle else known
     if not logged_in and _NEEDS_LOGIN.search(words):
         return _LOG_IN
     if is_throttle:
-        return _THROTTLED
+        return THROTTLED
     if _is_too_large(reply, words):
         return TOO_LARGE
     if _is_bad_mailbox(reply, stage, words) and not _ABOUT_THE_ACCOUNT.search(words):
