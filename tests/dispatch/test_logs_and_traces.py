@@ -45,6 +45,10 @@ class Relay:
 if sys.argv[2] == "send":
     with tracer.start_as_current_span("request"):
         send()
+elif sys.argv[2] == "campaign":
+    mails = [MailMessage(sender="a@example.com", to=f"{n}@example.com", subject="Hi", text="Hi") for n in range(3)]
+    EmailClient(sys.argv[1]).send_campaign("news", mails)
+    EmailDispatcher(sys.argv[1], "resend://").drain()
 else:
     EmailDispatcher(sys.argv[1], Relay(), retry_delay=0).drain()
 """
@@ -87,3 +91,9 @@ def test_a_trace_runs_from_send_to_each_relay_call_in_another_process(sqlite_url
         assert child["parent_id"] == parent["context"]["span_id"]
     assert failed["status"] == {"status_code": "ERROR", "description": "OSError"}
     assert "hunter2" not in output
+
+
+def test_a_batch_has_one_span(sqlite_url, resend_server):
+    send, batch = map(json.loads, run(TRACED, sqlite_url, "campaign").stdout.splitlines())
+    assert (batch["name"], batch["parent_id"]) == ("cloudmail relay", send["context"]["span_id"])
+    assert batch["attributes"]["messaging.batch.message_count"] == 3
