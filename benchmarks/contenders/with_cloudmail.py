@@ -8,7 +8,8 @@ from benchmarks.contenders import sample
 from benchmarks.contenders.base import Queue
 from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage
 from cloudmail.cli import dispatch
-from cloudmail.features.campaigns import sending
+from cloudmail.stores.tuning import Tuning
+from cloudmail.stores.urls import open_store
 
 
 class Cloudmail(Queue):
@@ -45,7 +46,9 @@ class Cloudmail(Queue):
         return time.perf_counter() - began_at
 
     def shrink_bundles(self, times):
-        sending._GROUP //= times
+        tuning = Tuning(campaign_group=Tuning.campaign_group // times)
+        self._client.close()
+        self._client = EmailClient(open_store(self._store, self._queue, tuning=tuning), queue=self._queue)
 
     def load_attachment(self, size):
         self._attachment = os.urandom(size)

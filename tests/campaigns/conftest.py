@@ -1,6 +1,3 @@
-import pytest
-
-from cloudmail.features import controls
 from tests.dispatch.conftest import azure_rig
 from tests.events.conftest import (
     _every_line,
@@ -30,9 +27,3 @@ __all__ = [
     "rig",
     "sqlite_admin",
 ]
-
-
-@pytest.fixture
-def no_worker_runs(monkeypatch):
-    """Spares a run after a cancel its wait for the workers to learn of that."""
-    monkeypatch.setattr(controls, "WORKERS_KNOW_AFTER", 0)

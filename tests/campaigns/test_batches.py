@@ -175,7 +175,8 @@ def test_a_batch_that_was_surely_not_sent_fails_over_whole(rig, resend_server, s
     assert (rig.drain([RESEND, smtp.url]).sent, len(smtp.mails), sizes(resend_server)) == (20, 20, [20])
 
 
-def test_after_a_day_an_unanswered_batch_fails_as_maybe_delivered(rig, sqlite_admin, resend_server, no_worker_runs):
+def test_after_a_day_an_unanswered_batch_fails_as_maybe_delivered(rig, sqlite_admin, resend_server):
+    rig.tune(workers_know_after=0)
     leave_unanswered(rig, resend_server)
     run_to_the_end(rig, sqlite_admin, _timings=Timings(batch_repeatable_for=-5))
     assert {(each.state, each.last_error[:23]) for each in sqlite_admin.records()} == {

@@ -10,16 +10,10 @@ import pytest
 
 from cloudmail import CloudMailError, ConfigurationError, NoAnswerError, PermanentRelayError, StoreError
 from cloudmail.dispatch.options import Timings
-from cloudmail.stores.azure import bundle
 from tests.campaigns.lists import NAME, copies, counts, news, person
 from tests.dispatch.rig import PATIENCE, about
 from tests.support.script import delay
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture(autouse=True)
-def _azure_looks_again_soon(monkeypatch):
-    monkeypatch.setattr(bundle, "PARKED_FOR", 2)
 
 
 def wait_until_finished(admin):
@@ -27,6 +21,7 @@ def wait_until_finished(admin):
 
 
 def test_a_paused_campaign_waits_while_other_mail_goes(any_rig, admin, relay):
+    any_rig.tune(azure_parked_for=2)
     any_rig.client.send_campaign(NAME, news(3))
     admin.pause(campaign=NAME)
     any_rig.client.send_campaign(NAME, news(110))
@@ -43,6 +38,7 @@ def test_a_paused_campaign_waits_while_other_mail_goes(any_rig, admin, relay):
 
 
 def test_a_pause_stops_mail_that_a_worker_holds(any_rig, admin, relay, gate):
+    any_rig.tune(azure_parked_for=2)
     any_rig.client.send_campaign(NAME, news(20))
     relay.on(gate, times=1)
     orders = any_rig.start(relay, threads=1)._runtime.orders
@@ -74,7 +70,8 @@ def test_a_worker_loses_no_wake_up_of_a_campaign(rig, relay, monkeypatch, meanwh
     wait_until(lambda: woken == [NAME, NAME], what="the second wake-up")
 
 
-def test_a_corrected_run_reaches_those_who_have_not_had_the_old_mail(any_rig, admin, relay, no_worker_runs):
+def test_a_corrected_run_reaches_those_who_have_not_had_the_old_mail(any_rig, admin, relay):
+    any_rig.tune(workers_know_after=0)
     relay.on(PermanentRelayError("550 No"), when=lambda outgoing: outgoing.recipients == (person(1),), times=1)
     relay.on(NoAnswerError("cut"), when=lambda outgoing: outgoing.recipients == (person(2),), times=1)
     any_rig.client.send_campaign(NAME, news(3, "Old"))
@@ -108,7 +105,8 @@ def test_nobody_gets_both_while_workers_are_running(any_rig, admin, relay):
     assert (result.queued, result.in_doubt, counts(admin)) == (relay.accepted.count("New"), (), {"sent": 120})
 
 
-def test_a_new_run_waits_for_a_call_under_way(rig, sqlite_admin, relay, gate, no_worker_runs):
+def test_a_new_run_waits_for_a_call_under_way(rig, sqlite_admin, relay, gate):
+    rig.tune(workers_know_after=0)
     rig.client.send_campaign(NAME, news(1, "Old"))
     relay.on(gate, times=1)
     rig.start(relay)
@@ -141,7 +139,7 @@ def test_a_filter_cancels_part_of_a_campaign(any_rig, admin, relay):
         admin.pause(priority="low", campaign=NAME)
 
 
-def test_the_commands(cli, on_store, any_rig, relay, no_worker_runs):
+def test_the_commands(cli, on_store, any_rig, relay):
     Path("news").mkdir()
     Path("news/en.html").write_text('{% extends "layout.html" %}{% block subject %}Hi {{ name }}{% endblock %}')
     Path("list.csv").write_text(

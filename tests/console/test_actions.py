@@ -6,7 +6,6 @@ from contextlib import closing
 from datetime import timedelta
 
 from cloudmail import EmailClient, NoAnswerError, PermanentRelayError
-from cloudmail.features import controls
 from tests.campaigns.lists import NAME, news
 from tests.console.visitor import Visitor, failed
 from tests.dispatch.rig import ANN, BOB, Relay, about, logged, mail
@@ -121,8 +120,8 @@ def test_a_campaign_is_paused_resumed_and_cancelled(web, any_rig, admin):
     assert (admin.campaign(NAME).state, web.get("/campaigns").texts("main .buttons *")) == ("cancelled", [])
 
 
-def test_an_old_form_does_not_cancel_a_corrected_campaign(sqlite_web, rig, sqlite_admin, monkeypatch):
-    monkeypatch.setattr(controls, "WORKERS_KNOW_AFTER", 0)
+def test_an_old_form_does_not_cancel_a_corrected_campaign(sqlite_web, rig, sqlite_admin):
+    rig.tune(workers_know_after=0)
     rig.client.send_campaign(NAME, news(1))
     form = sqlite_web.get("/campaigns").click("Cancel").form("Cancel")
     sqlite_web.post(*form)
@@ -159,8 +158,9 @@ def test_suppressions_are_added_found_and_removed(sqlite_web, rig, sqlite_admin)
     assert (sqlite_admin.suppression(ANN), sqlite_web.get("/actions/suppress", address="ann").status) == (None, 400)
 
 
-def test_an_erased_person_is_left_in_no_page_and_no_log(sqlite_web, rig, caplog, monkeypatch):
-    monkeypatch.setattr(controls, "WORKERS_KNOW_AFTER", 0)
+def test_an_erased_person_is_left_in_no_page_and_no_log(rig, caplog):
+    rig.tune(workers_know_after=0)
+    sqlite_web = Visitor.of(rig, rig.store)
     sent, _ = rig.client.send(mail()), rig.send(send_at=timedelta(days=1))
     rig.drain(Relay())
     question = sqlite_web.get("/mail", q=ANN).click("Erase")

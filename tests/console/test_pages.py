@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from contextlib import closing
 from datetime import UTC, datetime
 from unittest import mock
 
@@ -12,6 +13,8 @@ from cloudmail.features.stats import HourStats, QuotaStats, RelayStats, WorkerSt
 from cloudmail.model.ids import new_id
 from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import listing
+from cloudmail.stores.tuning import Tuning
+from cloudmail.stores.urls import open_store
 from cloudmail.web.console import search
 from cloudmail.web.console.figures import Figure, Figures
 from cloudmail.web.console.health import health_of
@@ -249,14 +252,14 @@ def test_a_slow_figure_holds_up_no_page_and_is_read_once(gate):
 
 def test_on_azure_a_page_takes_no_more_requests_as_the_ledger_grows(azure_rig, azure_proxy, relay, monkeypatch):
     monkeypatch.setattr(search, "PAGE", 4)
-    monkeypatch.setattr(listing, "_NEWEST", 12)
     monkeypatch.setattr("cloudmail.web.console.visit.Visit.queues", lambda _: [])  # Other tests' queues come and go.
     (mail_id,) = failed(azure_rig, "no", to=BOB)
     paths = [*PAGES, f"/mail/{mail_id}", f"/mail?q={ANN}", "/mail?state=sent", "/mail?state=failed"]
 
     def cost(path):
-        web = Visitor.of(azure_rig, azure_proxy.connection_string)
-        with mock.patch.object(Figures, "get", lambda _, key, read, *__: Figure(read(), NOW)):
+        store = open_store(azure_proxy.connection_string, azure_rig.queue, tuning=Tuning(azure_newest_rows=12))
+        web = Visitor.of(azure_rig, store)
+        with closing(store), mock.patch.object(Figures, "get", lambda _, key, read, *__: Figure(read(), NOW)):
             before = len(azure_proxy.calls)
             assert web.get(path).status == 200
         return len(azure_proxy.calls) - before

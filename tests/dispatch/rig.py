@@ -3,9 +3,10 @@
 import logging
 import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cloudmail import Attachment, EmailClient, EmailDispatcher, MailMessage, OutgoingMail
+from cloudmail.stores.urls import open_store
 from tests.support.script import Script
 from tests.support.waiting import wait_until
 
@@ -78,7 +79,14 @@ class Rig:
         self.queue = queue
         self.client = EmailClient(url, queue=queue)
         self.store = self.client._store
+        self._target = url
         self._dispatchers = []
+
+    def tune(self, **changes):
+        """Open the store anew, for the client and later dispatchers, with these of its waits and sizes changed."""
+        self.store.close()
+        self.store = self._target = open_store(self.url, self.queue, tuning=replace(self.store.tuning, **changes))
+        self.client = EmailClient(self.store, queue=self.queue)
 
     def send(self, subject="Hello", **options):
         return self.client.send(mail(subject), **options)
@@ -87,7 +95,7 @@ class Rig:
         return self.client.send_many((mail(subject) for _ in range(count)), **options)
 
     def dispatcher(self, relay, *, url=None, **options):
-        self._dispatchers.append(EmailDispatcher(url or self.url, relay, queue=self.queue, **options))
+        self._dispatchers.append(EmailDispatcher(url or self._target, relay, queue=self.queue, **options))
         return self._dispatchers[-1]
 
     def start(self, relay, **options):
@@ -121,3 +129,4 @@ class Rig:
         for dispatcher in self._dispatchers:
             dispatcher.stop(5)
         self.client.close()
+        self.store.close()

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from cloudmail import EmailAdmin, PermanentRelayError, RelayResult, StoreError
-from cloudmail.features import suppressions
+from cloudmail.features import documents, suppressions
+from cloudmail.model.terms import address_term
+from cloudmail.stores.base import MAX_DOCUMENT
 from tests.dispatch.rig import ANN, BOB, EVA, Rig, about, mail
 from tests.events.samples import FULL, UNKNOWN
 from tests.support.waiting import wait_until
@@ -111,8 +113,10 @@ def test_a_long_list_costs_a_few_requests_at_the_start_and_none_for_a_mail(azure
     assert 0 < sum("suppressed" in call.path + call.query for call in azure_proxy.calls) <= 9
 
 
-def test_a_full_list_says_so(sqlite_admin, monkeypatch):
-    monkeypatch.setattr(suppressions, "MAX_DOCUMENT", 50)
+def test_a_full_list_says_so(rig, sqlite_admin):
+    part, entry = address_term(ANN)[:2], ["someone@example.com", {"manual": 1_700_000_000}]
+    crowd = {f"{part}{number:030x}": entry for number in range(MAX_DOCUMENT // 80)}
+    documents.write(rig.store.documents, f"suppressed:{part}", crowd)
     with pytest.raises(StoreError, match="list is full"):
         sqlite_admin.suppress(ANN)
 

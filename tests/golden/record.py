@@ -20,7 +20,6 @@ from cloudmail.packer import Packer
 from cloudmail.payload.frames import Packed
 from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import documents, ticket
-from cloudmail.stores.sql import schema
 from tests.golden import mails
 from tests.golden.files import CURRENT
 from tests.stores.rig import Rig, tried
@@ -45,8 +44,8 @@ def fill(rig):
     doubts = {"crashes": 4, "alone": 1, "unavailable_at": NOW, "may_have_arrived": True}
     lease.finish(MailState.FAILED, tried(lease, "srp", provider_id="Q2", last_error=mails.REASON, **doubts))
     put(rig, mails.INLINE_ID)
-    with patch.object(ticket, "fits", return_value=False), patch.object(schema, "INLINE_BYTES", 0):
-        put(rig, mails.APART_ID)
+    with closing(Rig(rig.url, rig.queue).tune(largest_inline=0)) as apart:
+        put(apart, mails.APART_ID)
     leases = {lease.header.id: lease for lease in rig.due()}
     for mail_id, refusals in ((mails.INLINE_ID, mails.REFUSALS), (mails.APART_ID, None)):
         leases[mail_id].release(leases[mail_id].header.progress.but(refusals=refusals), 0)

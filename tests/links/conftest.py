@@ -10,7 +10,5 @@ __all__ = ["_every_line", "admin", "any_rig", "azure_rig", "cli", "link", "publi
 
 @pytest.fixture(autouse=True)
 def _links_are_on(monkeypatch, _isolated):
-    """Small chunks let a small file have several."""
     for name, value in {"SECRET": SECRET, "PUBLIC_URL": BASE, "LINK_OVER": "50KB"}.items():
         monkeypatch.setenv(f"CLOUDMAIL_{name}", value)
-    monkeypatch.setattr("cloudmail.features.files.storage.CHUNK", 40_000)

@@ -7,6 +7,8 @@ from tests.dispatch.rig import mail
 BASE = "https://mail.example.com"
 CONTENT = random.Random(1).randbytes(100_001)
 BIG = Attachment("Účetní závěrka.pdf", CONTENT)
+MIB = 2**20
+IN_THREE_CHUNKS = Attachment(BIG.filename, random.Random(2).randbytes(2 * MIB + 1))
 
 
 def big_mail(subject="Big", **fields):
@@ -27,4 +29,4 @@ def stored(rig):
     return sorted(kind for name in rig.store.contents.ids() if (kind := name.partition("-")[0]) in ("link", "chunk"))
 
 
-ONE_FILE = ["chunk"] * 3 + ["link"]
+ONE_FILE = ["chunk", "link"]

@@ -9,7 +9,7 @@ import pytest
 
 from cloudmail import Attachment
 from cloudmail.web import downloads, public_app, server
-from tests.links.samples import BIG, CONTENT, big_mail, sent_path
+from tests.links.samples import BIG, CONTENT, IN_THREE_CHUNKS, MIB, big_mail, sent_path
 from tests.support.proxy import TcpProxy
 from tests.support.waiting import wait_until
 
@@ -21,11 +21,17 @@ def path_of(rig, relay, **fields):
 
 
 def test_a_file_arrives_whole_or_in_ranges_under_its_name(any_rig, public, relay):
-    path, web = path_of(any_rig, relay), public(any_rig.url)
+    path, web = path_of(any_rig, relay, attachments=IN_THREE_CHUNKS), public(any_rig.url)
+    content = IN_THREE_CHUNKS.content
     whole = web.get(path)
-    assert (whole.data, whole.content_length, whole.headers["Accept-Ranges"]) == (CONTENT, len(CONTENT), "bytes")
+    assert (whole.data, whole.content_length, whole.headers["Accept-Ranges"]) == (content, len(content), "bytes")
     assert whole.headers["Content-Disposition"].endswith(f"filename*=UTF-8''{quote(BIG.filename)}")
-    ranges = {"0-0": CONTENT[:1], "39999-80000": CONTENT[39999:80001], "80000-": CONTENT[80000:], "-5": CONTENT[-5:]}
+    ranges = {
+        "0-0": content[:1],
+        f"{MIB - 1}-{2 * MIB}": content[MIB - 1 :],
+        f"{MIB}-": content[MIB:],
+        "-5": content[-5:],
+    }
     for wanted, expected in ranges.items():
         part = web.get(path, headers={"Range": f"bytes={wanted}", "If-Range": whole.headers["ETag"]})
         assert (part.status_code, part.data) == (206, expected)
@@ -34,11 +40,15 @@ def test_a_file_arrives_whole_or_in_ranges_under_its_name(any_rig, public, relay
         {"Range": "bytes=0-1,5-6"},
         {"Range": "nonsense"},
         {"Range": "items=1-2"},
-        {"Range": "bytes=-999999"},
+        {"Range": "bytes=-9999999"},
     ):
-        assert web.get(path, headers=headers).data == CONTENT
-    beyond = web.get(path, headers={"Range": "bytes=100001-"})
-    assert (beyond.status_code, beyond.headers["Content-Range"], web.head(path).data) == (416, "bytes */100001", b"")
+        assert web.get(path, headers=headers).data == content
+    beyond = web.get(path, headers={"Range": f"bytes={len(content)}-"})
+    assert (beyond.status_code, beyond.headers["Content-Range"], web.head(path).data) == (
+        416,
+        f"bytes */{len(content)}",
+        b"",
+    )
 
 
 @pytest.mark.parametrize("name", ["page.html", '../a"b;\\c\u202egnp.svg', "ž" * 300 + ".zip", "日本語"])
@@ -75,7 +85,6 @@ def test_postgres_hands_a_file_over_as_bytes_and_not_as_hex(any_rig, public, rel
 
 
 def test_a_stalled_download_gives_its_place_back(rig, relay, monkeypatch):
-    monkeypatch.setattr("cloudmail.features.files.storage.CHUNK", 2**20)
     monkeypatch.setattr(downloads, "MOST_AT_ONCE", 1)
     path = path_of(rig, relay, attachments=Attachment("large.bin", bytes(30_000_000)))
     serving = server.Server(public_app(rig.url), "127.0.0.1", 0, max_body=100)

@@ -13,7 +13,7 @@ from cloudmail.features.files.cleanup import clean_up
 from cloudmail.settings import DAY
 from tests.campaigns.lists import NAME, news, person
 from tests.dispatch.rig import ANN, BOB, wait_for_line
-from tests.links.samples import BIG, CONTENT, ONE_FILE, big_mail, paths_in, sent_path, stored
+from tests.links.samples import BIG, CONTENT, IN_THREE_CHUNKS, ONE_FILE, big_mail, paths_in, sent_path, stored
 from tests.support.waiting import wait_until
 
 on_sql = pytest.mark.parametrize("store_kind", ["sqlite", "postgres"])
@@ -123,7 +123,7 @@ def test_a_sender_that_dies_on_azure_leaves_no_file_for_good(azure_rig, writes):
             raise StoreError("killed")
 
     with mock.patch.object(resources.blobs, "write", write), pytest.raises(StoreError):
-        azure_rig.client.send(big_mail())
+        azure_rig.client.send(big_mail(attachments=IN_THREE_CHUNKS))
     assert (clean_up(azure_rig.store, days_on(0.9)), len(stored(azure_rig)), azure_rig.waiting()) == (0, writes, 0)
     assert (clean_up(azure_rig.store, days_on(1.1)), stored(azure_rig)) == (1, [])
 
@@ -167,7 +167,7 @@ def test_a_campaigns_shared_file_is_stored_once_and_each_link_is_its_mails_own(a
     web, own = public(any_rig.url), Attachment("own.pdf", CONTENT[::-1])
     any_rig.client.send_campaign(NAME, news(3, attachments=[BIG]))
     any_rig.client.send_campaign(NAME, [*news(4, attachments=[BIG]), *news([4], attachments=[own])])
-    assert stored(any_rig).count("chunk") == 6
+    assert stored(any_rig).count("chunk") == 2
     any_rig.drain(relay)
     paths = {call.mail.recipients[0]: paths_in(call.mail.message.text)[0] for call in relay.calls}
     with mock.patch("cloudmail.features.erasure.every_queue", lambda store: [store]):
@@ -193,19 +193,23 @@ def test_a_failed_run_and_a_cancelled_member_leave_no_file(rig):
 
 
 def test_a_new_run_does_not_take_a_file_that_is_being_deleted(rig, public, relay):
-    rig.client.send_campaign(NAME, news(1, attachments=[BIG]))
+    rig.client.send_campaign(NAME, news(1, attachments=[IN_THREE_CHUNKS]))
     rig.drain(relay)
     contents, real = rig.store.contents, rig.store.contents.delete
 
     def delete_and_run_again(name):
         real(name)
         if name.endswith("-2"):
-            rig.client.send_campaign(NAME, news(2, attachments=[BIG]))
+            rig.client.send_campaign(NAME, news(2, attachments=[IN_THREE_CHUNKS]))
 
     with mock.patch.object(contents, "delete", delete_and_run_again):
         clean_up(rig.store, days_on(15))
     rig.drain(relay)
-    assert (len(relay.calls), public(rig.url).get(sent_path(relay)).data, stored(rig)) == (2, CONTENT, ONE_FILE)
+    assert (len(relay.calls), public(rig.url).get(sent_path(relay)).data, stored(rig)) == (
+        2,
+        IN_THREE_CHUNKS.content,
+        ["chunk"] * 3 + ["link"],
+    )
 
 
 def test_those_who_get_a_mail_after_anothers_erasure_get_a_link_that_works(any_rig, admin, public, relay, monkeypatch):

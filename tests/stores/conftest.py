@@ -13,7 +13,7 @@ def make_rig(queue):
 
     yield make
     for rig in rigs:
-        rig.client.close()
+        rig.close()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A client and its store, with the dispatcher's part played by hand."""
 
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from azure.storage.queue import ResourceTypes, generate_account_sas
@@ -10,6 +11,7 @@ from cloudmail.errors import LeaseLostError
 from cloudmail.model.query import Query
 from cloudmail.payload.frames import open_payload
 from cloudmail.stores.base import Settlement
+from cloudmail.stores.urls import open_store
 
 ANN, BOB, EVA = "ann@example.com", "bob@example.com", "eva@example.com"
 HOUR, DAY = 3600, 86400
@@ -99,6 +101,17 @@ class Rig:
         self.queue = queue
         self.client = EmailClient(url, queue=queue, **options)
         self.store = self.client._store
+
+    def tune(self, **changes):
+        """Open the store anew, with these of its waits and sizes changed."""
+        self.close()
+        self.store = open_store(self.url, self.queue, tuning=replace(self.store.tuning, **changes))
+        self.client = EmailClient(self.store, queue=self.queue)
+        return self
+
+    def close(self):
+        self.client.close()
+        self.store.close()
 
     def send(self, message=None, **options):
         return self.client.send(message or mail(), **options)

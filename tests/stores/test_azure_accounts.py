@@ -10,7 +10,7 @@ from azure.core.credentials import AccessToken
 from azure.identity import ManagedIdentityCredential
 
 from cloudmail import ConfigurationError, EmailClient, StoreError
-from cloudmail.stores.azure import api, transport
+from cloudmail.stores.azure import transport
 from cloudmail.stores.azure.account import parse_account
 from tests.stores.rig import attachment, large_mail, mail, noise, signed
 from tests.support.azurite import ACCOUNT, DEFAULT_PORTS, KEY
@@ -114,9 +114,8 @@ def test_a_signature_serves_a_sender_and_a_worker(direct, azurite, make_rig, smt
     assert ([worker.state(mail_id) for mail_id in ids], leftovers()) == (["sent", "sent"], (0, []))
 
 
-def test_no_error_shows_a_signature(azure_proxy, make_rig, monkeypatch):
-    monkeypatch.setattr(api, "_RETRY_FOR", 0)
-    rig = make_rig(signed(azure_proxy.account, "r"))
+def test_no_error_shows_a_signature(azure_proxy, make_rig):
+    rig = make_rig(signed(azure_proxy.account, "r")).tune(azure_retry_for=0)
     [secret] = parse_qs(rig.url.partition("SharedAccessSignature=")[2])["sig"]
     for break_it in (lambda: None, azure_proxy.stop):
         break_it()
@@ -148,7 +147,6 @@ def test_a_wrong_variable_of_the_identity_is_a_configuration_error(account_url, 
 
 
 def test_a_missing_certificate_bundle_is_named(account_url, make_rig, monkeypatch):
-    monkeypatch.setattr(api, "_RETRY_FOR", 0)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "missing.pem")
     with pytest.raises(StoreError, match=r"missing\.pem"):
-        make_rig(f"{account_url}?sv=2024&sig=abc").send()
+        make_rig(f"{account_url}?sv=2024&sig=abc").tune(azure_retry_for=0).send()

@@ -9,19 +9,19 @@ import pytest
 
 from cloudmail import MailState, StoreError
 from cloudmail.errors import LeaseLostError
-from cloudmail.stores.azure import api, transport
+from cloudmail.stores.tuning import Tuning
 from tests.stores.rig import deliver, fail, large_mail, mail, opened
 from tests.support.proxy import BUSY, DARK, LOSE_REPLY
 from tests.support.script import delay
 from tests.support.waiting import wait_until
 from tests.support.web import Response
 
-LONGEST_SEND = api._RETRY_FOR + transport.TIMEOUT
+LONGEST_SEND = Tuning.azure_retry_for + Tuning.azure_timeout
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(api, "_RETRY_FOR", 0.1)
+def impatient(azure):
+    azure.tune(azure_retry_for=0.1)
 
 
 def test_a_busy_account_is_asked_again(azure, azure_proxy):
@@ -50,10 +50,8 @@ ODD_SUCCESS = Response(201, b"<Welcome/>", {"Content-Type": "application/xml"})
 
 
 @pytest.mark.parametrize("fault", ["closed", DARK, BUSY, WEB_PAGE], ids=["closed", "dark", "busy", "web page"])
-def test_storage_that_does_not_serve_gives_a_store_error_with_no_secret(
-    azure, azure_proxy, impatient, monkeypatch, fault
-):
-    monkeypatch.setattr(transport, "TIMEOUT", 0.1)
+def test_storage_that_does_not_serve_gives_a_store_error_with_no_secret(azure, azure_proxy, impatient, fault):
+    azure.tune(azure_timeout=0.1)
     azure_proxy.stop() if fault == "closed" else azure_proxy.inject(fault)
     mail_id = "0" * 32
     for call in (
@@ -73,10 +71,10 @@ def test_an_answer_that_the_sdk_cannot_read_gives_a_store_error(azure, azure_pro
         azure.send()
 
 
-def test_send_gives_up_within_ten_seconds(azure, azure_proxy, impatient, monkeypatch):
-    """No request starts after `_RETRY_FOR`, none waits longer than `TIMEOUT`, and the SDK adds none of its own."""
+def test_send_gives_up_within_ten_seconds(azure, azure_proxy, impatient):
+    """No request starts after the time for retries, none outlasts the time-out, and the SDK adds none of its own."""
     assert LONGEST_SEND < 10
-    monkeypatch.setattr(transport, "TIMEOUT", 0.2)
+    azure.tune(azure_timeout=0.2)
     azure_proxy.inject(DARK)
     for message in (mail(), large_mail()):
         with pytest.raises(StoreError, match="timed out"):
@@ -112,8 +110,8 @@ def test_a_failure_that_is_written_again_after_its_retry_was_sent_leaves_no_copy
     assert (azure.state(mail_id), leftovers()) == ("sent", (0, []))
 
 
-def test_a_listing_waits_for_a_slow_empty_page_and_follows_its_token(azure, azure_proxy, monkeypatch):
-    monkeypatch.setattr(transport, "TIMEOUT", 0.5)
+def test_a_listing_waits_for_a_slow_empty_page_and_follows_its_token(azure, azure_proxy):
+    azure.tune(azure_timeout=0.5)
     mail_id = azure.send()
     deliver(azure.take())
     start = {"PartitionKey": azure.queue, "RowKey": "0"}

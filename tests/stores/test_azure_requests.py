@@ -6,7 +6,6 @@ from datetime import timedelta
 import pytest
 
 from cloudmail import ConfigurationError, EmailDispatcher, StoreError
-from cloudmail.stores.azure import blobs, listing, maintenance
 from tests.stores.rig import DAY, deliver, fail, is_creation, large_mail, mail, opened
 from tests.support.proxy import FORBIDDEN
 from tests.support.web import Response
@@ -107,17 +106,16 @@ def test_a_schedule_of_forty_days_hops_and_counts_no_attempt(direct, monkeypatch
     )
 
 
-def test_a_scan_has_the_newest_first_even_if_memory_should_not_hold_it(direct, monkeypatch):
+def test_a_scan_has_the_newest_first_even_if_memory_should_not_hold_it(direct):
     ids = [direct.send(idempotency_key=str(number)) for number in range(8)]
     direct.due()
     assert direct.listed(is_waiting=True) == ids[::-1]
-    monkeypatch.setattr(listing, "_MOST_IN_MEMORY", 3)
+    direct.tune(azure_rows_in_memory=3)
     assert direct.listed(is_waiting=True) == ids[::-1]
 
 
-def test_listings_and_purges_go_on_past_their_first_page(direct, monkeypatch, leftovers):
-    monkeypatch.setattr(blobs, "_PAGE", 2)
-    monkeypatch.setattr(maintenance, "MAX_TRANSACTION", 2)
+def test_listings_and_purges_go_on_past_their_first_page(direct, leftovers):
+    direct.tune(azure_purge_page=2)
     ids = direct.client.send_many([mail()] * 5)
     for lease in direct.due():
         fail(lease)

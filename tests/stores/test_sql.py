@@ -11,10 +11,8 @@ from sqlalchemy import create_engine, make_url
 from cloudmail import ConfigurationError, EmailClient, StoreError
 from cloudmail.errors import UnreadableMailError
 from cloudmail.payload.frames import FORMAT
-from cloudmail.stores.sql import postgres as postgres_server
 from cloudmail.stores.sql import rows
-from cloudmail.stores.sql import sqlite as sqlite_file
-from cloudmail.stores.sql.schema import INLINE_BYTES
+from cloudmail.stores.tuning import Tuning
 from tests.stores.rig import attachment, deliver, large_mail, mail, noise, opened
 from tests.support.loopback import HOST, free_port
 from tests.support.proxy import TcpProxy
@@ -91,10 +89,9 @@ def test_a_full_sqlite_file_refuses_a_mail_and_keeps_the_earlier_ones(sqlite_url
     assert [opened(lease) for lease in rig.due()] == [large_mail()]
 
 
-def test_a_locked_sqlite_file_gives_a_store_error_within_ten_seconds(sqlite_url, make_rig, monkeypatch):
-    assert sqlite_file._WAIT_FOR_THREADS + sqlite_file._WAIT_FOR_PROCESSES < 10
-    monkeypatch.setattr(sqlite_file, "_WAIT_FOR_PROCESSES", 0.05)
-    rig, other = make_rig(sqlite_url), make_rig(sqlite_url)
+def test_a_locked_sqlite_file_gives_a_store_error_within_ten_seconds(sqlite_url, make_rig):
+    assert Tuning.sqlite_wait_for_threads + Tuning.sqlite_wait_for_processes < 10
+    rig, other = make_rig(sqlite_url).tune(sqlite_wait_for_processes=0.05), make_rig(sqlite_url)
     with other.store._database.begin() as connection:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         with pytest.raises(StoreError, match="locked"):
@@ -176,12 +173,11 @@ def test_a_closed_port_gives_a_store_error_with_no_password(make_rig):
     assert "hunter2" not in shown(caught)
 
 
-def test_a_silent_server_gives_a_store_error_within_ten_seconds(postgres_url, make_rig, monkeypatch):
+def test_a_silent_server_gives_a_store_error_within_ten_seconds(postgres_url, make_rig):
     """A send waits once for its pooled connection's ping, and once for a new connection."""
-    assert 2 * postgres_server._PATIENCE < 10
-    monkeypatch.setattr(postgres_server, "_PATIENCE", 1)
+    assert 2 * Tuning.postgres_wait < 10
     with TcpProxy(postgres_url) as proxy:
-        rig = make_rig(proxy.url)
+        rig = make_rig(proxy.url).tune(postgres_wait=1)
         rig.send()
         proxy.go_dark()
         with pytest.raises(StoreError, match="timeout"):
@@ -212,7 +208,7 @@ def test_a_lease_and_a_client_outlive_a_restart(private_postgres, make_rig):
 
 
 def test_sizes_on_both_sides_of_a_row_arrive_whole_after_a_refusal(sql, smtp):
-    sizes = range(INLINE_BYTES - 800, INLINE_BYTES + 1, 200)
+    sizes = range(Tuning.largest_inline - 800, Tuning.largest_inline + 1, 200)
     for size in sizes:
         sql.send(large_mail(size))
     assert 0 < len(sql.execute("SELECT id FROM cloudmail_payloads")) < len(sizes)

@@ -20,8 +20,6 @@ from cloudmail.model.terms import terms_of
 from cloudmail.settings import DAY
 from cloudmail.stores.base import Store
 
-WORKERS_KNOW_AFTER = 5.0
-"""The seconds after which no relay call starts on an older view."""
 SEEN_WITHIN = 8 * DAY
 """Workers that keep up have met any mail by then, since Azure hides none for longer."""
 

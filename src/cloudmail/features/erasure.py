@@ -50,7 +50,8 @@ def erase(store: Store, address: str) -> EraseResult:
     suppressions.erase(store.documents, address)
     controls.add_rule(store, rule)
     if workers.is_any_alive(store.documents, rule.at):
-        time.sleep(controls.WORKERS_KNOW_AFTER)  # Until then one may end a mail, behind the sweep, without erasing it.
+        # Until then one may end a mail, behind the sweep, without erasing it.
+        time.sleep(store.tuning.workers_know_after)
     sweep, waiting = Sweep(controls.erasure_of([rule])), []
     for queue in every_queue(store):
         sweep.run(queue)

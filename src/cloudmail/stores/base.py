@@ -17,6 +17,7 @@ from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.payload.frames import Packed, StoredMail
+from cloudmail.stores.tuning import Tuning
 
 Table = Literal["shared", "local", "none"]
 """Where the documents are on Azure: in its table, or with that turned off in a worker's memory, or nowhere."""
@@ -299,6 +300,7 @@ class Store(Protocol):
     name: str
     """For people, and free of secrets."""
     queue: str
+    tuning: Tuning
     waiting: Queue
     records: Records
     members: Members

@@ -49,7 +49,6 @@ logger = logging.getLogger("cloudmail")
 _WAIT_FOR_CALLS = 10
 """For those under way at a cancel. One that takes longer has as a rule lost its worker."""
 
-_GROUP = 100
 _CHECK_IN_EVERY = 2.0
 
 
@@ -93,7 +92,7 @@ class Run:
                 self.advance(0.5)
                 self._check_in_if_due()
             self._check_in()
-            for mails in in_groups(self._ready(spool), _GROUP):
+            for mails in in_groups(self._ready(spool), self.store.tuning.campaign_group):
                 queued += self.store.members.add(mails)
                 self.advance(len(mails) / 2)
                 self._check_in_if_due()
@@ -127,7 +126,7 @@ class Run:
     def _note_who_has_it(self, spool: Spool) -> None:
         if self._round:
             # After this, no worker starts on a closed round's mail, not even on one that a slow sender has yet to add.
-            self.sleep(controls.WORKERS_KNOW_AFTER)
+            self.sleep(self.store.tuning.workers_know_after)
             steering.cancel_before(self.store, self.name, self._round)
         give_up_at = self.clock.monotonic() + _WAIT_FOR_CALLS
         while (in_flight := self._read_members(spool)) and self.clock.monotonic() < give_up_at:

@@ -20,6 +20,7 @@ from cloudmail.scrub import scrub
 from cloudmail.stores.azure.account import Account, Credential
 from cloudmail.stores.azure.transport import Transport
 from cloudmail.stores.base import is_patient
+from cloudmail.stores.tuning import Tuning
 
 if TYPE_CHECKING:
     from azure.core.paging import ItemPaged
@@ -32,8 +33,6 @@ API_VERSION = "2025-11-05"  # Azurite refuses the SDK's own default, which is al
 TABLE = "cloudmail"
 WITHOUT_TABLE = ". To run on the queue and the blobs alone, with no pause or suppression, set CLOUDMAIL_TABLE=false"
 
-# The SDK's retries can block for over a minute, so they are off. With a 4 s time-out, these end within 10 s.
-_RETRY_FOR = 5.0
 _RETRY_DELAYS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _WAIT_WHILE_BUSY, _WHILE_BUSY = 300.0, 2.0
 _RESOURCE_MISSING = ("QueueNotFound", "ContainerNotFound", "TableNotFound")
@@ -64,16 +63,18 @@ class _RefusedMailError(RefusedError, SingleMailError):
 class Clients:
     """The clients of one process. Each is built when first needed, since most senders only ever use one queue."""
 
-    def __init__(self, account: Account, name: str, home: Clients | None = None) -> None:
+    def __init__(self, account: Account, name: str, transport: Transport, home: Clients | None = None) -> None:
         self._account = account
         self._name = name
         self._home = home
         self._of_queues: dict[str, Clients] = {}
-        self.transport: Transport = home.transport if home else Transport()
+        self.transport = transport
 
     def of_queue(self, name: str) -> Clients:
         """Return the clients of any queue of the account, which share these ones' sockets and credential."""
-        return self._of_queues.get(name) or self._of_queues.setdefault(name, Clients(self._account, name, self))
+        return self._of_queues.get(name) or self._of_queues.setdefault(
+            name, Clients(self._account, name, self.transport, self)
+        )
 
     @lazy
     def queues(self) -> dict[Priority, QueueClient]:
@@ -123,8 +124,9 @@ class AzureApi:
     With a `home`, which serves another queue of the account, it uses that one's connections.
     """
 
-    def __init__(self, account: Account, name: str, home: AzureApi | None = None) -> None:
+    def __init__(self, account: Account, name: str, tuning: Tuning, home: AzureApi | None = None) -> None:
         self.name = name
+        self.tuning = tuning
         self._home = home
         self.url = account.endpoints["queue"]
         self.has_seen_table = False
@@ -138,7 +140,9 @@ class AzureApi:
         if self._home:
             return self._home.clients.of_queue(self.name)
         pid = os.getpid()
-        return self._by_process.get(pid) or self._by_process.setdefault(pid, Clients(self._account, self.name))
+        return self._by_process.get(pid) or self._by_process.setdefault(
+            pid, Clients(self._account, self.name, Transport(self.tuning.azure_timeout))
+        )
 
     def close(self) -> None:
         if clients := self._by_process.pop(os.getpid(), None):
@@ -149,7 +153,7 @@ class AzureApi:
 
         `create` makes the queue, container or table if the request finds it missing.
         """
-        began_at, delays = time.monotonic(), iter(_RETRY_DELAYS)
+        began_at, delays, retry_for = time.monotonic(), iter(_RETRY_DELAYS), self.tuning.azure_retry_for
         while True:
             try:
                 return request()
@@ -168,8 +172,8 @@ class AzureApi:
                 create = None
                 continue
             is_waited_out = isinstance(error, _BusyError) and is_patient.get()
-            delay = next(delays, _WHILE_BUSY if is_waited_out else _RETRY_FOR) * random.uniform(1, 1.2)
-            if time.monotonic() + delay > began_at + (_WAIT_WHILE_BUSY if is_waited_out else _RETRY_FOR):
+            delay = next(delays, _WHILE_BUSY if is_waited_out else retry_for) * random.uniform(1, 1.2)
+            if time.monotonic() + delay > began_at + (_WAIT_WHILE_BUSY if is_waited_out else retry_for):
                 raise error
             time.sleep(delay)
 

@@ -26,8 +26,6 @@ from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
 from cloudmail.stores.base import Settlement
 
-PARKED_FOR = 290
-
 _WAIT_FOR_ROWS = DAY
 """The sender writes the rows after the message. One that has not done so by then has died."""
 _LONGEST_WAIT = 300
@@ -65,13 +63,13 @@ class Bundle:
         if is_paused and not any(
             entry.row.progress.batch or entry.row.state is MailState.PROCESSING for entry in waiting
         ):
-            self.hide(PARKED_FOR, self._ticket.but(parked=receives))
+            self.hide(self._resources.tuning.azure_parked_for, self._ticket.but(parked=receives))
             return []
         due = []
         for entry in waiting:
             row = entry.row
             if row.state is MailState.PENDING and is_paused and row.progress.batch is None:
-                self._needed_at = min(self._needed_at, now + PARKED_FOR)
+                self._needed_at = min(self._needed_at, now + self._resources.tuning.azure_parked_for)
             elif row.state is MailState.PENDING and (row.next_attempt_at or 0) > now:
                 self._needed_at = min(self._needed_at, row.next_attempt_at or 0)
             else:

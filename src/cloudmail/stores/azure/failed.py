@@ -65,7 +65,7 @@ class FailedCopies:
     def delete(self, mail_id: str, *, etag: str | None = None) -> bool:
         return self._blobs.delete(FAILED + mail_id, etag=etag)
 
-    def pages(self, id_prefix: str = "", size: int = 100) -> Iterator[list[Copy]]:
+    def pages(self, id_prefix: str, size: int) -> Iterator[list[Copy]]:
         return ([copy for copy in map(_copy, page) if copy] for page in self._blobs.pages(FAILED + id_prefix, size))
 
     def unretried(self, id_prefix: str = "") -> Iterator[Copy]:

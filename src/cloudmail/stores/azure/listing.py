@@ -16,8 +16,7 @@ from cloudmail.stores.azure.index import Reference, reference_to
 from cloudmail.stores.azure.resources import Resources
 
 _FIRST_READ, _LARGEST_READ = 50, 1000
-_LONGEST_PAGE, _NEWEST = 100, 350
-_MOST_IN_MEMORY = 10_000
+_LONGEST_PAGE = 100
 _CREATED = attrgetter("created_at")
 
 
@@ -54,9 +53,10 @@ def _rows(resources: Resources, query: Query) -> Iterator[MailRecord]:
 
 def _among_the_newest(resources: Resources, query: Query) -> Iterator[MailRecord]:
     """Fill a page from the newest rows, which costs the same in any ledger, and scan only if they do not fill it."""
-    references = list(islice(resources.index.by_time(query.since, query.until, _NEWEST), _NEWEST))
+    newest = resources.tuning.azure_newest_rows
+    references = list(islice(resources.index.by_time(query.since, query.until, newest), newest))
     found = list(islice(filter(query.matches, _read(resources, references, None)), query.limit))
-    return iter(found) if len(found) == query.limit or len(references) < _NEWEST else _scanned(resources, query)
+    return iter(found) if len(found) == query.limit or len(references) < newest else _scanned(resources, query)
 
 
 def _read(resources: Resources, references: Iterable[Reference], limit: int | None) -> Iterator[MailRecord]:
@@ -81,10 +81,11 @@ def _scanned(resources: Resources, query: Query) -> Iterator[MailRecord]:
         conditions += [f"RowKey ge '{prefix}' and RowKey le '{prefix}~'"]
     rows = (entry.row for page in resources.ledger.pages(*conditions) for entry in page)
     found = (row for row in rows if query.matches(row.record()))
-    if query.limit is not None and query.limit <= _MOST_IN_MEMORY:
+    most = resources.tuning.azure_rows_in_memory
+    if query.limit is not None and query.limit <= most:
         return (row.record() for row in heapq.nlargest(query.limit, found, key=reference_to))
-    first = list(islice(found, _MOST_IN_MEMORY))
-    if len(first) < _MOST_IN_MEMORY:
+    first = list(islice(found, most))
+    if len(first) < most:
         return (row.record() for row in sorted(first, key=reference_to, reverse=True))
     return _read(resources, sorted(map(reference_to, chain(first, found)), reverse=True), _LARGEST_READ)
 

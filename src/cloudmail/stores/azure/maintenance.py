@@ -16,7 +16,6 @@ from cloudmail.stores.azure.failed import Copy
 from cloudmail.stores.azure.index import reference_to
 from cloudmail.stores.azure.ledger import Entry, UnreadableRowError
 from cloudmail.stores.azure.resources import Resources
-from cloudmail.stores.azure.table import MAX_TRANSACTION
 from cloudmail.stores.azure.ticket import OVERFLOW
 from cloudmail.stores.base import Check, Description, Documents, Purged, note_purged
 
@@ -77,7 +76,7 @@ def _purge(
         )
     cutoff = resources.clock() - max(older_than, MIN_AGE)
     yield from _sweep_overflow(resources)
-    for page in resources.failed.pages():
+    for page in resources.failed.pages("", resources.tuning.azure_purge_page):
         yield Purged(blobs=sum(_sweep_copy(resources, copy, cutoff if failed else 0) for copy in page))
     if ledger:
         if not resources.index.is_complete():
@@ -113,8 +112,9 @@ def _purgeable_rows(resources: Resources, cutoff: float, failed: bool) -> Iterat
     entries = _created_before(resources, cutoff)
     ended = (entry for entry in entries if entry.row.finished_at is not None and entry.row.finished_at < cutoff)
     old = (entry for entry in ended if failed or entry.row.state is not MailState.FAILED)
-    while batch := list({entry.row.header.id: entry for entry in islice(old, MAX_TRANSACTION)}.values()):
-        yield batch
+    size = resources.tuning.azure_purge_page
+    while page := list({entry.row.header.id: entry for entry in islice(old, size)}.values()):
+        yield page
 
 
 def _created_before(resources: Resources, cutoff: float) -> Iterator[Entry]:
@@ -148,7 +148,7 @@ def _sweep_copy(resources: Resources, copy: Copy, cutoff: float) -> bool:
 
 
 def _sweep_overflow(resources: Resources) -> Iterator[Purged]:
-    for page in resources.blobs.pages(OVERFLOW):
+    for page in resources.blobs.pages(OVERFLOW, resources.tuning.azure_purge_page):
         orphans, unknown = [], []
         for blob in page:
             if not is_id(mail_id := mail_id_of(blob.name)):

@@ -11,12 +11,16 @@ from cloudmail.stores.azure.failed import FailedCopies
 from cloudmail.stores.azure.index import Index
 from cloudmail.stores.azure.ledger import Ledger
 from cloudmail.stores.azure.queues import Queue
+from cloudmail.stores.tuning import Tuning
 
 
 class Resources:
-    def __init__(self, account: Account, name: str, home: AzureApi | None = None, *, has_table: bool) -> None:
+    def __init__(
+        self, account: Account, name: str, tuning: Tuning, home: AzureApi | None = None, *, has_table: bool
+    ) -> None:
         self.has_table = has_table
-        self.api = AzureApi(account, name, home)
+        self.tuning = tuning
+        self.api = AzureApi(account, name, tuning, home)
         self.queues = {priority: Queue(self.api, priority) for priority in PRIORITIES}
         self.blobs = Blobs(self.api)
         self.failed = FailedCopies(self.blobs)

@@ -10,6 +10,7 @@ from cloudmail.stores.azure.records import AzureRecords
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.waiting import AzureQueues
 from cloudmail.stores.base import Contents, Documents, Maintenance, Members, Queue, Records, Table
+from cloudmail.stores.tuning import Tuning
 
 
 class AzureStore:
@@ -19,6 +20,7 @@ class AzureStore:
         self,
         account: Account,
         queue: str,
+        tuning: Tuning,
         *,
         ledger: bool = True,
         table: Table = "shared",
@@ -27,9 +29,10 @@ class AzureStore:
         self._account = account
         self._table = table
         self._has_ledger = ledger and table == "shared"
-        self.resources = resources = Resources(account, queue, home, has_table=table == "shared")
+        self.resources = resources = Resources(account, queue, tuning, home, has_table=table == "shared")
         self.name = resources.api.url
         self.queue = queue
+        self.tuning = tuning
         self.contents: Contents = AzureContents(resources.blobs)
         self.documents: Documents = (
             AzureDocuments(resources.api) if resources.has_table else LocalDocuments(is_writable=table == "local")
@@ -40,7 +43,9 @@ class AzureStore:
         self.maintenance: Maintenance = AzureMaintenance(resources, self.documents, has_ledger=self._has_ledger)
 
     def for_queue(self, queue: str) -> "AzureStore":
-        return AzureStore(self._account, queue, ledger=self._has_ledger, table=self._table, home=self.resources.api)
+        return AzureStore(
+            self._account, queue, self.tuning, ledger=self._has_ledger, table=self._table, home=self.resources.api
+        )
 
     def close(self) -> None:
         self.resources.api.close()

@@ -12,7 +12,6 @@ from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
 from requests.utils import get_environ_proxies
 
-TIMEOUT = 4
 LISTING_TIMEOUT = 35
 """Azure may take 30 seconds over one page of a query, and then return it empty. No `send()` waits for one."""
 _POOL_SIZE = 128
@@ -20,13 +19,13 @@ _SENDING_OPTIONS = ("stream", "timeout", "verify", "cert")
 
 
 class Transport(RequestsTransport):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, timeout: float) -> None:
         self._session = _PlainSession()
         super().__init__(
             session=self._session,
             session_owner=False,
-            connection_timeout=TIMEOUT,
-            read_timeout=TIMEOUT,
+            connection_timeout=timeout,
+            read_timeout=timeout,
             connection_verify=os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True,
         )
 

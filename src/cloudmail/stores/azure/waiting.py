@@ -17,7 +17,7 @@ from cloudmail.payload.frames import Packed, StoredMail
 from cloudmail.stores.azure import rules
 from cloudmail.stores.azure import ticket as tickets
 from cloudmail.stores.azure.blobs import overflow_name
-from cloudmail.stores.azure.bundle import PARKED_FOR, Bundle, MemberLease
+from cloudmail.stores.azure.bundle import Bundle, MemberLease
 from cloudmail.stores.azure.lease import AzureLease
 from cloudmail.stores.azure.ledger import Entry
 from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
@@ -44,7 +44,7 @@ class AzureQueues:
             for name, data in mail.contents.items():
                 self._contents.put(name, Packed(len(data), bytes(data)), LAST_TIME)
             ticket, payload = Ticket(mail.header, ledger=is_tracked(mail.header.id)), mail.payload
-            if not tickets.fits(ticket, payload):
+            if len(payload) > self._resources.tuning.largest_inline or not tickets.fits(ticket, payload):
                 # The blob stays even if the put fails, since a put whose answer was lost may have been stored.
                 pointer = Pointer.to(overflow_name(mail.header.id), payload)
                 self._resources.blobs.write(pointer.name, payload)
@@ -166,7 +166,10 @@ def _due(
             chores.append(partial(lease.clean_up))
         elif lease.header.campaign in paused and lease.header.progress.batch is None:  # One that was retried by hand.
             chores.append(
-                partial(lease.settle, Settlement(lease, MailState.PENDING, lease.header.progress, PARKED_FOR))
+                partial(
+                    lease.settle,
+                    Settlement(lease, MailState.PENDING, lease.header.progress, resources.tuning.azure_parked_for),
+                )
             )
         elif (wait := (lease.header.send_at or 0) - now) > 0 and not lease.is_early:
             chores.append(partial(lease.put_back, lease.header.progress, wait))  # At most 7 days, then another hop.

@@ -14,6 +14,7 @@ from cloudmail.stores.base import Description
 from cloudmail.stores.sql import catalog, migrations
 from cloudmail.stores.sql.connector import READ_ONLY, Connector, PooledEngine, sqlstate_of
 from cloudmail.stores.sql.sqlite import SqliteFile
+from cloudmail.stores.tuning import Tuning
 
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
 
@@ -27,8 +28,9 @@ _ERRORS_BY_SQLSTATE = {"42501": PermissionDeniedError, "55P03": LockTimeoutError
 class Database:
     """The outbox's database. First use creates a missing outbox and migrates an old one, unless it is `read_only`."""
 
-    def __init__(self, target: str | Engine, *, read_only: bool = False) -> None:
-        self._connector = _connector(target)
+    def __init__(self, target: str | Engine, tuning: Tuning | None = None, *, read_only: bool = False) -> None:
+        self.tuning = tuning or Tuning()
+        self._connector = _connector(target, self.tuning)
         self._file = self._connector if isinstance(self._connector, SqliteFile) else None
         self._is_read_only = read_only
         self._is_ready = False
@@ -159,7 +161,7 @@ class Database:
                     ) from None
 
 
-def _connector(target: str | Engine) -> Connector:
+def _connector(target: str | Engine, tuning: Tuning) -> Connector:
     if getattr(getattr(target, "dialect", None), "is_async", False):
         raise ConfigurationError("store is an engine with an async driver: give its URL instead")
     if isinstance(target, Engine):
@@ -175,11 +177,11 @@ def _connector(target: str | Engine) -> Connector:
     if url is None or "@" in f"{url.host}{url.database if url.host else ''}":
         raise ConfigurationError("store is not a valid database URL: check its port, and %-escape its password")
     if url.get_backend_name() == "sqlite":
-        return SqliteFile(url)
+        return SqliteFile(url, tuning)
     try:
         from cloudmail.stores.sql.postgres import PostgresServer
     except ImportError:
         raise ConfigurationError(
             "a PostgreSQL store needs psycopg: install cloudmail with its postgres extra"
         ) from None
-    return PostgresServer(url)
+    return PostgresServer(url, tuning.postgres_wait)

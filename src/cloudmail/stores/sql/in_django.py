@@ -35,6 +35,7 @@ from cloudmail.stores.sql import catalog, schema
 from cloudmail.stores.sql.inserting import insert_mails
 from cloudmail.stores.sql.migrations import MIGRATIONS
 from cloudmail.stores.sql.statements import statements_for
+from cloudmail.stores.tuning import Tuning
 from cloudmail.stores.urls import open_store
 
 logger = logging.getLogger("cloudmail")
@@ -82,7 +83,7 @@ class DjangoOutbox:
                 if not cursor.has_outbox():
                     self._create(cursor)
                 catalog.require_known(cursor.scalar(catalog.SCHEMA_VERSION))
-                insert_mails(cursor, statements_for(cursor.vendor), self._queue, [mail])
+                insert_mails(cursor, statements_for(cursor.vendor), self._queue, [mail], Tuning.largest_inline)
         except db.Error as error:
             is_safe = isinstance(error, _ABOUT_THE_DATABASE)  # The others may quote the mail.
             reason = scrub(str(error).partition("\n")[0]) if is_safe else type(error).__name__

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Delete, Insert, Select, Update, insert, liter
 
 from cloudmail.model.progress import LAST_TIME
 from cloudmail.payload.frames import StoredMail
-from cloudmail.stores.sql import rows, schema
+from cloudmail.stores.sql import rows
 from cloudmail.stores.sql.schema import contents, outbox, payloads
 from cloudmail.stores.sql.statements import Statements
 from cloudmail.stores.sql.writing import write_rows
@@ -41,14 +41,20 @@ class OnConnection:
         return write_rows(self.connection, statement, rows)
 
 
-def insert_mails(executor: Executor, sql: Statements, queue: str, mails: Sequence[StoredMail]) -> int:
+def insert_mails(
+    executor: Executor, sql: Statements, queue: str, mails: Sequence[StoredMail], largest_inline: int
+) -> int:
     """Return how many were new."""
+
+    def is_inline(mail: StoredMail) -> bool:
+        return len(mail.payload) <= largest_inline
+
     count = 0
-    for is_one_row, group in groupby(mails, key=lambda mail: _is_inline(mail) and not mail.contents):
+    for is_one_row, group in groupby(mails, key=lambda mail: is_inline(mail) and not mail.contents):
         if is_one_row:
             count += _insert_rows(executor, sql, queue, [rows.new_row(queue, mail) for mail in group])
         else:
-            count += sum(_insert_large(executor, sql, queue, mail) for mail in group)
+            count += sum(_insert_large(executor, sql, queue, mail, is_inline=is_inline(mail)) for mail in group)
     return count
 
 
@@ -65,19 +71,15 @@ def _insert_rows(executor: Executor, sql: Statements, queue: str, new_rows: list
     return count
 
 
-def _is_inline(mail: StoredMail) -> bool:
-    return len(mail.payload) <= schema.INLINE_BYTES
-
-
-def _insert_large(executor: Executor, sql: Statements, queue: str, mail: StoredMail) -> bool:
+def _insert_large(executor: Executor, sql: Statements, queue: str, mail: StoredMail, *, is_inline: bool) -> bool:
     """The mail's own row goes last, so that even on a connection in autocommit it is never seen without the rest."""
-    key, row = {"of_queue": queue, "of_id": mail.header.id}, rows.new_row(queue, mail)
+    key, row = {"of_queue": queue, "of_id": mail.header.id}, rows.new_row(queue, mail, is_inline=is_inline)
     if executor.first(select(outbox.c.id).where(sql.is_mail, outbox.c.is_key_free.is_not(True)), key):
         return False
     for name, data in mail.contents.items():
         content = {"queue": queue, "id": name, "expires_at": LAST_TIME, "size": len(data), "payload": bytes(data)}
         executor.insert(_INSERT_CONTENT, [content])
-    if _is_inline(mail):
+    if is_inline:
         return bool(_insert_rows(executor, sql, queue, [row]))
     payload = {"queue": queue, "id": mail.header.id, "payload": mail.payload}
     is_new_payload = executor.first(sql.insert_payload, payload)

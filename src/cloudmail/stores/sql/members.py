@@ -35,7 +35,13 @@ class SqlMembers:
 
     def add(self, mails: Sequence[StoredMail]) -> int:
         with self._database.begin() as connection:
-            return insert_mails(OnConnection(connection), self._sql, self._shared.queue, mails)
+            return insert_mails(
+                OnConnection(connection),
+                self._sql,
+                self._shared.queue,
+                mails,
+                self._shared.database.tuning.largest_inline,
+            )
 
     def of(self, campaign: str) -> Iterator[Member]:
         columns = outbox.c["state", "outcomes", "may_have_arrived", "batch", "only_held", "created_at", "finished_at"]

@@ -12,9 +12,8 @@ from cloudmail.entra import EntraTokens
 from cloudmail.errors import ConfigurationError
 from cloudmail.stores.sql.connector import PooledEngine
 from cloudmail.stores.sql.urls import parse_postgres_url
+from cloudmail.stores.tuning import Tuning
 
-# A ping and a new connection may each wait this long, and `send()` must answer within ten seconds.
-_PATIENCE = 4
 _PATIENCE_FOR_REPORTS = 300
 _ENTRA_SCOPE = "https://ossrdbms-aad.database.windows.net/.default"
 
@@ -22,7 +21,7 @@ _ENTRA_SCOPE = "https://ossrdbms-aad.database.windows.net/.default"
 class _ImpatientConnection(psycopg.Connection[Any]):
     """Gives up on a silent server. libpq alone waits for as long as the socket stays open, which may be for ever."""
 
-    patience: float = _PATIENCE
+    patience: float = Tuning.postgres_wait
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         return super().wait(self._watch(gen), *args, **kwargs)
@@ -45,11 +44,12 @@ class _ImpatientConnection(psycopg.Connection[Any]):
 class PostgresServer(PooledEngine):
     """A pool of our own, with short time-outs."""
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, patience: int) -> None:
+        self._patience = patience
         given = parse_postgres_url(url)
         self.schema = given.schema
         self._tokens = EntraTokens(_ENTRA_SCOPE) if given.uses_entra else None
-        self._defaults = {"connect_timeout": str(_PATIENCE)}
+        self._defaults = {"connect_timeout": str(patience)}
         # Naming the schema in each statement, unlike a search path, also holds behind a transaction pooler.
         options = {"schema_translate_map": {None: given.schema}} if given.schema else {}
         super().__init__(
@@ -62,7 +62,7 @@ class PostgresServer(PooledEngine):
 
     @contextmanager
     def begin(self, *, patient: bool) -> Iterator[Connection]:
-        seconds = _PATIENCE_FOR_REPORTS if patient else 2 * _PATIENCE
+        seconds = _PATIENCE_FOR_REPORTS if patient else 2 * self._patience
         with self._connect() as connection, _patience(connection, seconds), connection.begin():
             yield connection
 
@@ -89,7 +89,9 @@ class PostgresServer(PooledEngine):
             except ConfigurationError as error:  # The identity's service may be down for a moment, as a server may.
                 raise psycopg.OperationalError(str(error)) from None
         # A prepared statement breaks behind a transaction pooler, and may settle on a plan made for an empty table.
-        return _ImpatientConnection.connect(*args, prepare_threshold=None, **parameters)
+        connection = _ImpatientConnection.connect(*args, prepare_threshold=None, **parameters)
+        connection.patience = self._patience
+        return connection
 
 
 def _choose_result_format(cursor: psycopg.Cursor[Any], statement: str, parameters: object, context: Any) -> None:
@@ -101,8 +103,8 @@ def _choose_result_format(cursor: psycopg.Cursor[Any], statement: str, parameter
 @contextmanager
 def _patience(connection: Connection, seconds: float) -> Iterator[None]:
     driver: Any = connection.connection.dbapi_connection
-    driver.patience = seconds
+    usual, driver.patience = driver.patience, seconds
     try:
         yield
     finally:
-        driver.patience = _PATIENCE
+        driver.patience = usual

@@ -25,7 +25,13 @@ class SqlQueue:
 
     def put(self, mails: Sequence[StoredMail], transaction: object = None) -> None:
         with self._shared.begin(transaction) as connection:
-            insert_mails(OnConnection(connection), self._sql, self._shared.queue, mails)
+            insert_mails(
+                OnConnection(connection),
+                self._sql,
+                self._shared.queue,
+                mails,
+                self._shared.database.tuning.largest_inline,
+            )
 
     def due_priorities(self) -> list[Priority]:
         row = self._database.peek(self._due_priorities_query)

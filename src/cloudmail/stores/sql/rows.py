@@ -15,7 +15,6 @@ from cloudmail.model.record import MailRecord, MailState, make_record
 from cloudmail.model.transitions import Status
 from cloudmail.payload.frames import FORMAT, StoredMail, read_summary
 from cloudmail.scrub import scrub
-from cloudmail.stores.sql import schema
 from cloudmail.stores.sql.schema import outbox, payloads
 
 T = TypeVar("T")
@@ -59,7 +58,7 @@ def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def new_row(queue: str, mail: StoredMail) -> dict[str, Any]:
+def new_row(queue: str, mail: StoredMail, *, is_inline: bool = True) -> dict[str, Any]:
     header = mail.header
     return {
         "queue": queue,
@@ -74,7 +73,7 @@ def new_row(queue: str, mail: StoredMail) -> dict[str, Any]:
         "outcomes": header.progress.outcomes,
         **summary_values(mail.summary),
         "size": header.size,
-        "payload": mail.payload if len(mail.payload) <= schema.INLINE_BYTES else None,
+        "payload": mail.payload if is_inline else None,
         **({"campaign": header.campaign, **origin_values(mail.summary)} if header.campaign else {}),
     }
 

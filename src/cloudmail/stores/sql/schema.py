@@ -18,8 +18,6 @@ from sqlalchemy import (
 
 VERSION = 1
 """Released programs refuse a higher one, so it stays. `migrations.py` adds to the tables."""
-INLINE_BYTES = 64 * 1024
-"""A larger payload has a row of its own, because SQLite rewrites a whole row to change one column of it."""
 
 metadata = MetaData()
 

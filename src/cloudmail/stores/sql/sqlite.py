@@ -15,10 +15,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine
 from cloudmail.errors import ConfigurationError
 from cloudmail.stores.sql.connector import one_row
 from cloudmail.stores.sql.writing import OwnConnection
-
-# Together these stay below the ten seconds in which `send()` must answer.
-_WAIT_FOR_THREADS = 4.5
-_WAIT_FOR_PROCESSES = 5.0
+from cloudmail.stores.tuning import Tuning
 
 _IS_GONE = "its file is missing: put it back, or run `cloudmail setup` for a new, empty store"
 
@@ -28,7 +25,7 @@ class SqliteFile:
 
     schema: str | None = None
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, tuning: Tuning) -> None:
         if url.host or url.query or not url.database or url.database == ":memory:":
             raise ConfigurationError(
                 "a SQLite store must name a file and no options: sqlite:///relative.db or sqlite:////absolute/path.db"
@@ -36,6 +33,7 @@ class SqliteFile:
         self.path = Path(url.database).expanduser().absolute()
         self.must_exist = False
         """Set once the file has been seen. If it then goes, a new one in its place would hide its mail and pauses."""
+        self._tuning = tuning
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._opened: os.stat_result
@@ -68,7 +66,7 @@ class SqliteFile:
 
     @contextmanager
     def _turn(self, *, patient: bool) -> Iterator[Connection]:
-        if not self._lock.acquire(timeout=-1 if patient else _WAIT_FOR_THREADS):
+        if not self._lock.acquire(timeout=-1 if patient else self._tuning.sqlite_wait_for_threads):
             raise TimeoutError("database is locked")
         try:
             if self._connection is None:
@@ -95,10 +93,11 @@ class SqliteFile:
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
         uri = f"{self.path.as_uri()}?mode={'rw' if self.must_exist else 'rwc'}"
-        connection = OwnConnection(uri, uri=True, timeout=_WAIT_FOR_PROCESSES, check_same_thread=False)
+        wait = self._tuning.sqlite_wait_for_processes
+        connection = OwnConnection(uri, uri=True, timeout=wait, check_same_thread=False)
         connection.text_factory = lambda data: data.decode(errors="replace")  # One edited row must not fail its batch.
         try:
-            _use_wal(connection)
+            _use_wal(connection, wait)
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA secure_delete=ON")
         except BaseException:
@@ -107,9 +106,9 @@ class SqliteFile:
         return connection
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
+def _use_wal(connection: sqlite3.Connection, wait: float) -> None:
     """SQLite does not wait for a lock here, and processes that start together all ask at once."""
-    deadline = time.monotonic() + _WAIT_FOR_PROCESSES
+    deadline = time.monotonic() + wait
     while True:
         try:
             connection.execute("PRAGMA journal_mode=WAL")

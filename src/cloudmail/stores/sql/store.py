@@ -23,6 +23,7 @@ class SqlStore:
         members = SqlMembers(shared)
         self.name = database.name
         self.queue = queue
+        self.tuning = database.tuning
         self.waiting: Queue = SqlQueue(shared, members)
         self.records: Records = SqlRecords(shared)
         self.members: Members = members
