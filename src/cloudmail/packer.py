@@ -95,17 +95,19 @@ class Packer:
         advance: Callable[[float], None] = lambda _: None,
     ) -> CampaignResult:
         from cloudmail.features.campaigns.attachments import Attachments
-        from cloudmail.features.campaigns.sending import Run
+        from cloudmail.features.campaigns.sending import CampaignSender
 
         ids.require_ledger("a campaign", self.has_ledger)
         options = replace(options, campaign=name).fixed_at(time.time())
         if capturing.outbox is not None:
             return self._capture_campaign(name, messages, options)
         attachments = Attachments(store, name, self._linker)
-        run = Run(store, name, options, self.composer(), attachments, self.max_size, time, time.sleep, advance)
+        sender = CampaignSender(
+            store, name, options, self.composer(), attachments, self.max_size, time, time.sleep, advance
+        )
         try:
             with patiently():
-                return run.send(messages, trace)
+                return sender.send(messages, trace)
         except BaseException:
             attachments.abandon()
             raise

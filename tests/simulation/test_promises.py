@@ -84,7 +84,9 @@ def a_campaigns_pause_is_not_read(patch):
 
     def read_without_it(store, known):
         found = read(store, known)
-        return replace(found, campaigns={name: type(gate)(round=gate.round) for name, gate in found.campaigns.items()})
+        return replace(
+            found, campaigns={name: type(each)(generation=each.generation) for name, each in found.campaigns.items()}
+        )
 
     replace_everywhere(patch, read, read_without_it)
 

@@ -13,7 +13,7 @@ from werkzeug.test import Client
 from cloudmail import EmailDispatcher, MailState
 from cloudmail.dispatch.routing.suspicion import Suspicion
 from cloudmail.features import controls, documents, events, limits, suppressions
-from cloudmail.features.campaigns import batches, registry
+from cloudmail.features.campaigns import batches, registry, steering
 from cloudmail.features.files.cleanup import clean_up
 from cloudmail.features.files.storage import FileCache
 from cloudmail.features.stats import read_stats
@@ -23,6 +23,7 @@ from cloudmail.model.progress import Progress
 from cloudmail.model.query import Query
 from cloudmail.payload import frames as stored
 from cloudmail.stores.azure import ticket as tickets
+from cloudmail.stores.azure.rules import Row
 from cloudmail.web import public_app
 from tests.dispatch.rig import Relay
 from tests.golden import mails
@@ -220,3 +221,15 @@ def test_ledger_rows_are_written_as_the_golden_ones(direct, azurite):
     ledger = direct.store.resources.ledger
     for row in json.loads(read(CURRENT, "ledger-rows.json")):
         assert ledger._entity(ledger.get(row["RowKey"]).row) == row | {"PartitionKey": direct.queue}
+
+
+@pytest.mark.parametrize("store_kind", ["sqlite"])
+def test_a_generation_and_a_retry_count_are_stored_as_round(rig):
+    rig.client.send_campaign(mails.CAMPAIGN, mails.NEWS)
+    steering.cancel(rig.store, mails.CAMPAIGN)
+    rig.tune(workers_know_after=0).client.send_campaign(mails.CAMPAIGN, mails.NEWS)
+    [(_, entry)] = documents.read_all(rig.store.documents, "campaign:", dict)
+    orders = documents.read(rig.store.documents, "controls", dict)["campaigns"][rig.queue]
+    assert (entry["round"], orders) == (1, {mails.CAMPAIGN: {"round": 1}})
+    for kind in (tickets.Ticket, Row):
+        assert {each.name: each.encode_name for each in msgspec.structs.fields(kind)}["retry_count"] == "round"

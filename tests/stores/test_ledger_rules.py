@@ -135,7 +135,7 @@ def test_4_a_retry_whose_put_failed_strands_nothing(azure, azure_proxy):
     assert opened(azure.take()) == mail()
 
 
-def test_4_only_a_higher_round_takes_over_a_failed_row(azure, azure_proxy):
+def test_4_only_a_higher_retry_count_takes_over_a_failed_row(azure, azure_proxy):
     mail_id = azure.send()
     fail(azure.take())
     with azure_proxy.inject(LOSE_REPLY, when=is_put, times=1):

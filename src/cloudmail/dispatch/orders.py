@@ -58,7 +58,7 @@ class Orders:
     def needs_screening(self, mail: LeasedMail) -> bool:
         controls = self.controls
         is_unscreened = mail.screened != controls.revision and controls.may_concern(mail.header, mail.lease.stored_at)
-        return mail.lease.is_early or is_unscreened or controls.is_in_a_closed_round(mail.header)
+        return mail.lease.is_early or is_unscreened or controls.is_in_a_closed_generation(mail.header)
 
     def admits(self, mail: LeasedMail) -> bool:
         """Tell whether a relay call may start now."""

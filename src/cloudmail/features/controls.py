@@ -8,17 +8,18 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+import msgspec
 from msgspec import Struct, structs
 
 from cloudmail.features import documents
-from cloudmail.model.campaign import round_of
+from cloudmail.model.campaign import generation_of
 from cloudmail.model.erasure import Erasure
 from cloudmail.model.header import Header, Priority, Summary
 from cloudmail.model.progress import Count, Time
 from cloudmail.model.query import Query
 from cloudmail.model.terms import terms_of
 from cloudmail.settings import DAY
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Documents, Store
 
 SEEN_WITHIN = 8 * DAY
 """Workers that keep up have met any mail by then, since Azure hides none for longer."""
@@ -38,9 +39,11 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     """When housekeeping last found that it is still needed."""
 
 
-class CampaignGate(Struct, frozen=True, omit_defaults=True):
+class CampaignControl(Struct, frozen=True, omit_defaults=True):
+    """What an operator has ordered for one campaign."""
+
     paused_at: Time | None = None
-    round: Count = 0
+    generation: Count = msgspec.field(default=0, name="round")
     """The one that is open. Every cancel closes one for good."""
 
 
@@ -52,7 +55,7 @@ class _Stored(Struct, frozen=True, omit_defaults=True):
     """The revision of each part of the list."""
     suppression_changes: int = 0
     """How many there have been."""
-    campaigns: dict[str, dict[str, CampaignGate]] = {}
+    campaigns: dict[str, dict[str, CampaignControl]] = {}
     """By queue and name, those that are paused or have been cancelled."""
 
 
@@ -68,32 +71,32 @@ class Controls:
     last_erasure_at: float = 0
     suppression_revisions: Mapping[str, str] = field(default_factory=dict)
     suppression_changes: int = 0
-    campaigns: Mapping[str, CampaignGate] = field(default_factory=dict)
+    campaigns: Mapping[str, CampaignControl] = field(default_factory=dict)
 
     @property
     def paused_campaigns(self) -> list[str]:
-        return [name for name, gate in self.campaigns.items() if gate.paused_at is not None]
+        return [name for name, control in self.campaigns.items() if control.paused_at is not None]
 
     def is_paused(self, header: Header) -> bool:
-        gate = self.campaigns.get(header.campaign or "")
-        return header.priority in self.pauses or (gate is not None and gate.paused_at is not None)
+        control = self.campaigns.get(header.campaign or "")
+        return header.priority in self.pauses or (control is not None and control.paused_at is not None)
 
-    def is_in_a_closed_round(self, header: Header) -> bool:
-        gate = self.campaigns.get(header.campaign or "")
-        return gate is not None and round_of(header.id) < gate.round
+    def is_in_a_closed_generation(self, header: Header) -> bool:
+        control = self.campaigns.get(header.campaign or "")
+        return control is not None and generation_of(header.id) < control.generation
 
     def may_concern(self, header: Header, stored_at: float) -> bool:
         return stored_at < self.last_rule_at or header.created_at < self.last_erasure_at
 
     def is_cancelled(self, header: Header, summary: Summary, stored_at: float) -> bool:
         terms = set(terms_of(summary.recipients, summary.tags, header.campaign))
-        return self.is_in_a_closed_round(header) or any(
+        return self.is_in_a_closed_generation(header) or any(
             stored_at < rule.at and terms.issuperset(rule.terms) for rule in self.cancels
         )
 
 
 def read_pauses(store: Store) -> Mapping[Priority, float]:
-    return _read(store).pauses.get(store.queue, {})
+    return _read(store.documents).pauses.get(store.queue, {})
 
 
 def has_caught_up(store: Store) -> bool:
@@ -101,19 +104,19 @@ def has_caught_up(store: Store) -> bool:
     return not read_pauses(store) and (store.records.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE
 
 
-def read_campaign_gates(store: Store) -> Mapping[str, CampaignGate]:
-    return _read(store).campaigns.get(store.queue, {})
+def read_campaign_controls(store: Store) -> Mapping[str, CampaignControl]:
+    return _read(store.documents).campaigns.get(store.queue, {})
 
 
-def change_campaign_gate(store: Store, name: str, change: Callable[[CampaignGate], CampaignGate]) -> None:
+def change_campaign_control(store: Store, name: str, change: Callable[[CampaignControl], CampaignControl]) -> None:
     def changed(stored: _Stored | None) -> _Stored:
         stored = stored or _Stored()
         before = stored.campaigns.get(store.queue, {})
-        after = before | {name: change(before.get(name, CampaignGate()))}
+        after = before | {name: change(before.get(name, CampaignControl()))}
         campaigns = stored.campaigns | {
-            store.queue: {key: gate for key, gate in after.items() if gate != CampaignGate()}
+            store.queue: {key: control for key, control in after.items() if control != CampaignControl()}
         }
-        return structs.replace(stored, campaigns={queue: gates for queue, gates in campaigns.items() if gates})
+        return structs.replace(stored, campaigns={queue: each for queue, each in campaigns.items() if each})
 
     documents.update(store.documents, _CONTROLS, _Stored, changed)
 
@@ -174,12 +177,12 @@ def cancel_matching(store: Store, to: str | None, tags: Mapping[str, str], campa
 
 def add_rule(store: Store, rule: Rule) -> None:
     documents.write(store.documents, _RULE + secrets.token_hex(8), rule)
-    _new_revision(store)
+    _new_revision(store.documents)
 
 
 def remove_rules(store: Store, keys: Iterable[str]) -> None:
     store.documents.delete(list(keys))
-    _new_revision(store)
+    _new_revision(store.documents)
 
 
 def announce_suppressions(transaction: documents.Transaction, part: str, revision: str) -> tuple[int, str | None]:
@@ -190,15 +193,13 @@ def announce_suppressions(transaction: documents.Transaction, part: str, revisio
     return number, stored.suppressions.get(part)
 
 
-def _read(store: Store) -> _Stored:
-    return documents.read(store.documents, _CONTROLS, _Stored) or _Stored()
+def _read(store: Documents) -> _Stored:
+    return documents.read(store, _CONTROLS, _Stored) or _Stored()
 
 
-def _new_revision(store: Store) -> None:
+def _new_revision(store: Documents) -> None:
     revision = secrets.token_hex(8)
-    documents.update(
-        store.documents, _CONTROLS, _Stored, lambda old: structs.replace(old or _Stored(), revision=revision)
-    )
+    documents.update(store, _CONTROLS, _Stored, lambda old: structs.replace(old or _Stored(), revision=revision))
 
 
 def _change_pauses(store: Store, added: dict[Priority, float], removed: tuple[Priority, ...]) -> None:

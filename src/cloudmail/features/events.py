@@ -24,7 +24,7 @@ from cloudmail.model.progress import Time
 from cloudmail.model.query import Query
 from cloudmail.model.record import MailRecord
 from cloudmail.model.terms import address_term
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Documents, Store
 
 _RECORDS_AT_ONCE = 200
 _COUNTERS = 8  # So that writers seldom meet.
@@ -83,7 +83,9 @@ def attached(store: Store, records: Iterable[MailRecord]) -> Iterator[MailRecord
     """Yield the records with their events."""
     records = iter(records)
     while some := list(islice(records, _RECORDS_AT_ONCE)):
-        found = _read(store, sorted(_prefix_of(store.queue, record) for record in some if is_tracked(record.id)))
+        found = _read(
+            store.documents, sorted(_prefix_of(store.queue, record) for record in some if is_tracked(record.id))
+        )
         for record in some:
             stored = found.get(_prefix_of(store.queue, record))
             yield _with_events(record, stored) if stored else record
@@ -91,18 +93,18 @@ def attached(store: Store, records: Iterable[MailRecord]) -> Iterator[MailRecord
 
 def erase_of(store: Store, record: MailRecord) -> None:
     for key, stored in documents.read_all(store.documents, _prefix_of(store.queue, record), _Stored):
-        _erase(store, key, stored)
+        _erase(store.documents, key, stored)
 
 
 def erase(store: Store, erasure: Erasure) -> None:
     """Erase every event that is of these people or names one, whether or not its mail still has a record."""
     for key, stored in documents.read_all(store.documents, f"event:{store.queue}:", _Stored):
         if erasure.concerns_event(_queued_at(key), stored.term, stored.detail):
-            _erase(store, key, stored)
+            _erase(store.documents, key, stored)
 
 
 def purge(store: Store, queued_before: float) -> Iterator[None]:
-    """Delete the events of old mail whose record has gone, a small batch for each item yielded."""
+    """Delete the events of old mail whose record has gone, a page for each item yielded."""
     for page in store.documents.between(f"event:{store.queue}:", _prefix_at(store.queue, queued_before) + "~"):
         times = [_queued_at(key) for key in page]
         left = store.records.find(Query(since=min(times) - 1, until=max(times) + 2))
@@ -111,17 +113,17 @@ def purge(store: Store, queued_before: float) -> Iterator[None]:
         yield
 
 
-def _erase(store: Store, key: str, stored: _Stored) -> None:
+def _erase(store: Documents, key: str, stored: _Stored) -> None:
     """Leave an event that is nobody's and earlier than any, so that a repeat is still known for one."""
-    documents.write(store.documents, key, _Stored(stored.kind, "", 0))
+    documents.write(store, key, _Stored(stored.kind, "", 0))
 
 
-def _read(store: Store, prefixes: Sequence[str]) -> dict[str, list[_Stored]]:
+def _read(store: Documents, prefixes: Sequence[str]) -> dict[str, list[_Stored]]:
     """Read forward from the first mail's events, and after each full page skip to the next mail that is wanted."""
     found: dict[str, list[_Stored]] = defaultdict(list)
     wanted, first, size = set(prefixes), prefixes[0] if prefixes else None, 2 * len(prefixes) + 20
     while first:
-        pages, first = store.documents.between(first, prefixes[-1] + "~", size), None
+        pages, first = store.between(first, prefixes[-1] + "~", size), None
         for page in pages:
             useful = {key: document for key, document in page.items() if _prefix_in(key) in wanted}
             for key, stored in documents.decode_all(useful, _Stored):

@@ -33,7 +33,7 @@ class Plan:
 
 class Chore(NamedTuple):
     run: Callable[[Store, Plan], Iterator[Purged]]
-    """It yields after each small batch, so that its caller can pause or stop."""
+    """It yields after each page, so that its caller can pause or stop."""
     is_urgent: bool = False
     """It deletes content that is past its time, and is cheap enough for every drain."""
     needs_ledger: bool = True

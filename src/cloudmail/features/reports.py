@@ -15,7 +15,7 @@ from cloudmail.model.progress import LAST_TIME
 from cloudmail.model.record import MailRecord
 from cloudmail.model.suppression import Reason
 from cloudmail.scrub import CONSIDERED, scrub
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Documents, Store
 
 _LINK = re.compile(r"(https?://[^\s/?#]*+)(\S*+)")
 _MAYBE_A_TOKEN = re.compile(r"(?<=[?#]).+|(?<=/)(?=[^/?#]*\d)[^/?#]{8,}")
@@ -30,7 +30,7 @@ def record_by_id(queues: Iterable[Store], mail_id: str, report: Report, now: flo
     """Record a report from a source that we trust. Mail without the ledger gets no event, only the suppression."""
     for store in queues:
         if not is_tracked(mail_id):
-            _suppress(store, report, now)
+            _suppress(store.documents, report, now)
             break
         if record := store.records.get(mail_id):
             return record_on(store, record, report, now)
@@ -45,7 +45,7 @@ def record_on(store: Store, record: MailRecord, report: Report, now: float) -> R
     recipient = next((each for each in record.recipients if each.lower() == report.recipient.lower()), None)
     if recipient is None:
         if has_erased_recipient(record) and suppressions.is_erased(store.documents, report.recipient):
-            _suppress(store, report, now)
+            _suppress(store.documents, report, now)
         return None
     detail = _without_tokens(report.detail[:CONSIDERED])
     others = set(addresses_in(detail := scrub(detail))) - {recipient}
@@ -63,9 +63,9 @@ def record_on(store: Store, record: MailRecord, report: Report, now: float) -> R
     return Recorded(event, documents.transact(store.documents, write))
 
 
-def _suppress(store: Store, report: Report, now: float) -> None:
+def _suppress(store: Documents, report: Report, now: float) -> None:
     if reason := _reason_to_suppress(report):
-        suppressions.add(store.documents, [report.recipient], reason, now)
+        suppressions.add(store, [report.recipient], reason, now)
 
 
 def _reason_to_suppress(report: Report) -> Reason | None:

@@ -13,12 +13,12 @@ from cloudmail.mail.address import Address
 from cloudmail.mail.message import MailMessage
 from cloudmail.mail.readdress import as_new, readdressed
 from cloudmail.model import ids
-from cloudmail.model.campaign import round_of
+from cloudmail.model.campaign import generation_of
 from cloudmail.model.record import FINAL, MailRecord, MailState
 from cloudmail.model.suppression import why_stopped
 from cloudmail.payload.packing import Options, pack
 from cloudmail.rendering.unsubscribe_link import without_unsubscribe_link
-from cloudmail.stores.base import Store
+from cloudmail.stores.base import Documents, Store
 
 _NAMED = 5
 
@@ -34,14 +34,14 @@ def why_not_retried(store: Store, record: MailRecord, now: float) -> str | None:
     """Say why nobody could get this failed mail."""
     if _has_expired(record, now):
         return "it has expired"
-    gate = record.campaign and controls.read_campaign_gates(store).get(record.campaign)
-    if gate and round_of(record.id) < gate.round:
+    control = record.campaign and controls.read_campaign_controls(store).get(record.campaign)
+    if control and generation_of(record.id) < control.generation:
         return "its campaign has been cancelled"
     remaining = [address for address, outcome in record.recipients.items() if outcome != "sent"]
     # The content is opened only for an answer that depends on it.
-    if why := _why_all_stopped(store, remaining, obeys_opt_outs=True):
+    if why := _why_all_stopped(store.documents, remaining, obeys_opt_outs=True):
         is_subject = bool(record.campaign) or _is_resent_from_a_campaign(store, record.id, now)
-        return why if is_subject else _why_all_stopped(store, remaining, obeys_opt_outs=False)
+        return why if is_subject else _why_all_stopped(store.documents, remaining, obeys_opt_outs=False)
     return None
 
 
@@ -60,7 +60,7 @@ def resend(
     if to:
         message = readdressed(_without_link(message) if obeys_opt_outs else message, to)
     message = as_new(message)._with(_obeys_opt_outs=obeys_opt_outs)
-    if why := _why_all_stopped(store, message._recipients, obeys_opt_outs=obeys_opt_outs):
+    if why := _why_all_stopped(store.documents, message._recipients, obeys_opt_outs=obeys_opt_outs):
         raise NotResentError(f"nobody could get it: {why}")
     options = Options(record.priority if record else "normal", None, record.expires_at if record else None, "dispatch")
     new_id = ids.id_for(store.queue, key, now, is_tracked=ids.is_tracked(mail_id))
@@ -82,10 +82,10 @@ def _has_expired(record: MailRecord, now: float) -> bool:
     return record.expires_at is not None and record.expires_at.timestamp() <= now
 
 
-def _why_all_stopped(store: Store, addresses: Iterable[str], *, obeys_opt_outs: bool) -> str | None:
+def _why_all_stopped(store: Documents, addresses: Iterable[str], *, obeys_opt_outs: bool) -> str | None:
     stopped = []
     for address in addresses:
-        reasons = suppressions.reasons_of(store.documents, address)
+        reasons = suppressions.reasons_of(store, address)
         if not (reason := why_stopped(reasons, obeys_opt_outs=obeys_opt_outs)):
             return None
         stopped.append(f"{address} is suppressed ({reason})")

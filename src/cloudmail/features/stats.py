@@ -66,7 +66,9 @@ def read_stats(store: Store, now: float) -> QueueStats:
         failed=store.records.count_failed(),
         workers=tuple(map(_worker, workers.alive(store.documents, store.queue, now))),
         pauses={priority: _time(since) for priority, since in controls.read_pauses(store).items()},
-        paused_campaigns=tuple(name for name, gate in controls.read_campaign_gates(store).items() if gate.paused_at),
+        paused_campaigns=tuple(
+            name for name, control in controls.read_campaign_controls(store).items() if control.paused_at
+        ),
         quotas=tuple(
             QuotaStats(relay=usage.relay, used=usage.used(now), quota=usage.quota, window_seconds=usage.window)
             for usage in limits.read_usages(store.documents)

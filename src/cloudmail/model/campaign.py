@@ -1,7 +1,7 @@
 """A campaign's mails, their ids, and what queueing them came to.
 
-An id is a hash of the campaign, a hash of the address, and the round, which each cancel ends. So a campaign is a key
-range, a round cannot hold an address twice, and all that one address was ever queued lies side by side.
+An id is a hash of the campaign, a hash of the address, and the generation, which each cancel ends. So a campaign is a
+key range, a generation cannot hold an address twice, and all that one address was ever queued lies side by side.
 """
 
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from cloudmail.errors import ConfigurationError
 from cloudmail.model.progress import Progress
 from cloudmail.model.record import MailState
 
-MAX_ROUNDS = 16**3
+MAX_GENERATIONS = 16**3
 
-_PREFIX, _ROUND = 12, 3
+_PREFIX, _GENERATION = 12, 3
 _LONGEST_NAME = 100
 
 
@@ -64,20 +64,20 @@ def purged_key(queue: str, name: str) -> str:
 
 
 def person_id(prefix: str, address: str) -> str:
-    """Give the part of the id that all rounds share."""
-    return prefix + _hash(f"{prefix}\0{address.lower()}")[: 32 - _PREFIX - _ROUND]
+    """Give the part of the id that all generations share."""
+    return prefix + _hash(f"{prefix}\0{address.lower()}")[: 32 - _PREFIX - _GENERATION]
 
 
-def member_id(person: str, round: int) -> str:
-    return f"{person}{round:03x}"
+def member_id(person: str, generation: int) -> str:
+    return f"{person}{generation:03x}"
 
 
 def person_of(mail_id: str) -> str:
-    return mail_id[:-_ROUND]
+    return mail_id[:-_GENERATION]
 
 
-def round_of(mail_id: str) -> int:
-    return int(mail_id[-_ROUND:], 16)
+def generation_of(mail_id: str) -> int:
+    return int(mail_id[-_GENERATION:], 16)
 
 
 def _hash(text: str) -> str:

@@ -107,7 +107,7 @@ class Contents(Protocol):
     def ids(self, prefix: str = "") -> Iterator[str]: ...
 
     def delete_expired(self, now: float) -> Iterator[int]:
-        """Delete a small batch for each count yielded."""
+        """Delete a page of them for each count yielded."""
 
 
 class Members(Protocol):
@@ -277,13 +277,13 @@ class Maintenance(Protocol):
     def checks(self) -> Iterator[Check]: ...
 
     def index_new(self) -> Iterator[int]:
-        """Index what senders have added, a small batch for each count yielded. Workers call it every few seconds."""
+        """Index what senders have added, a page for each count yielded. Workers call it every few seconds."""
 
     def index_all(self) -> Iterator[int]:
         """Index what earlier releases wrote, too. It may read every record."""
 
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:
-        """Delete what ended long ago, a small batch for each item yielded.
+        """Delete what ended long ago, a page for each item yielded.
 
         Before the first record of a campaign goes, it calls `note_purged`. `outwait_leases` waits for one visibility
         timeout, and gives False if it was interrupted.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from cloudmail.features import controls, documents
 from cloudmail.model.campaign import id_prefix
@@ -20,7 +20,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     """When a sender last queued for it."""
     is_queueing: bool = False
     """Unless its sender has died since."""
-    round: Count = 0
+    generation: Count = field(default=0, name="round")
     """The latest that a sender has begun."""
     files: tuple[str, ...] = ()
     """The names of its shared attachments in the store's contents."""
@@ -62,7 +62,9 @@ def forget_old(store: Store, now: float) -> None:
         if not entry.is_idle(now) or entry.files or next(store.members.of(entry.name), None):
             continue
         if find(store, entry.name) == entry:
-            controls.change_campaign_gate(store, entry.name, lambda gate: controls.CampaignGate(gate.paused_at))
+            controls.change_campaign_control(
+                store, entry.name, lambda control: controls.CampaignControl(control.paused_at)
+            )
             store.documents.delete([_key(store, entry.name)])
 
 

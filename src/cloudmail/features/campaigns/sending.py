@@ -1,7 +1,7 @@
 """One run of a campaign: queueing a mail for each address that is new to it.
 
-Nobody may get two rounds' content. So an address that a closed round has queued gets a new mail only once every worker
-knows of the cancel, and only if no relay call can have taken the old one.
+Nobody may get two generations' content. So an address that a closed generation has queued gets a new mail only once
+every worker knows of the cancel, and only if no relay call can have taken the old one.
 """
 
 import logging
@@ -21,19 +21,19 @@ from cloudmail.features.campaigns.attachments import Attachments
 from cloudmail.features.campaigns.batches import Batch
 from cloudmail.features.campaigns.composing import Composer, recipient_of
 from cloudmail.features.campaigns.spool import Spool, Standing, new_spool
-from cloudmail.features.controls import CampaignGate, Controls
+from cloudmail.features.controls import CampaignControl, Controls
 from cloudmail.features.suppressions import Blocklist
 from cloudmail.mail.message import MailMessage
 from cloudmail.model import transitions
 from cloudmail.model.campaign import (
     CampaignResult,
     Member,
+    generation_of,
     id_prefix,
     member_id,
     person_id,
     person_of,
     purged_key,
-    round_of,
 )
 from cloudmail.model.progress import SENT
 from cloudmail.model.record import MailState
@@ -53,8 +53,8 @@ _CHECK_IN_EVERY = 2.0
 
 
 @dataclass
-class Run:
-    """Nothing is queued until every message has been read, so a fault in the last one sends no mail."""
+class CampaignSender:
+    """Queues one run. It reads every message first, so a fault in the last one sends no mail."""
 
     store: Store
     name: str
@@ -67,13 +67,13 @@ class Run:
     advance: Callable[[float], None] = lambda _: None
     """Is told of progress in mails, of which reading one is half the work."""
 
-    _round: int = 0
+    _generation: int = 0
     _checked_in_at: float = 0
 
     def send(self, messages: Iterable[MailMessage], trace: dict[str, str]) -> CampaignResult:
         self._refuse_if_purged()
         known = controls.read_controls(self.store, Controls())
-        self._round = known.campaigns.get(self.name, CampaignGate()).round
+        self._generation = known.campaigns.get(self.name, CampaignControl()).generation
         blocklist = Blocklist().refreshed(self.store.documents, known)
         prefix, given, queued, stopped, in_doubt = id_prefix(self.store.queue, self.name), 0, 0, 0, []
         with self._registered(), new_spool() as spool:
@@ -87,7 +87,7 @@ class Run:
                 if standing in (Standing.IN_DOUBT, Standing.MARKED):
                     in_doubt.append(address)
                 elif standing is None and may_be_mailed:
-                    self._spool(spool, message, member_id(person, self._round), trace)
+                    self._spool(spool, message, member_id(person, self._generation), trace)
                 spool.note(person, Standing.QUEUED)
                 self.advance(0.5)
                 self._check_in_if_due()
@@ -124,10 +124,10 @@ class Run:
         return all(member.state is MailState.FAILED for member in self.store.members.of(self.name))
 
     def _note_who_has_it(self, spool: Spool) -> None:
-        if self._round:
-            # After this, no worker starts on a closed round's mail, not even on one that a slow sender has yet to add.
+        if self._generation:
+            # After this, no worker starts on a closed generation's mail, not even one that a slow sender adds later.
             self.sleep(self.store.tuning.workers_know_after)
-            steering.cancel_before(self.store, self.name, self._round)
+            steering.cancel_before(self.store.members, self.name, self._generation)
         give_up_at = self.clock.monotonic() + _WAIT_FOR_CALLS
         while (in_flight := self._read_members(spool)) and self.clock.monotonic() < give_up_at:
             self.sleep(1)
@@ -143,7 +143,7 @@ class Run:
         in_flight = 0
         for person, of_one_address in groupby(self.store.members.of(self.name), key=lambda each: person_of(each.id)):
             *_, latest = members = list(of_one_address)
-            if round_of(latest.id) >= self._round:
+            if generation_of(latest.id) >= self._generation:
                 is_stopped = transitions.will_reach_nobody(Status(latest.state, latest.progress))
                 spool.note(person, Standing.STOPPED if is_stopped else Standing.QUEUED)
                 continue
@@ -154,7 +154,7 @@ class Run:
         return in_flight
 
     def _standing_of_closed(self, member: Member, look_up: Callable[[str], Batch]) -> Standing | None:
-        """Judge a closed round's mail. None if it has reached nobody, and a worker can only cancel it."""
+        """Judge a closed generation's mail. None if it has reached nobody, and a worker can only cancel it."""
         progress = member.progress
         if SENT in progress.outcomes:
             return Standing.QUEUED
@@ -213,11 +213,11 @@ class Run:
                 entry,
                 active_at=now,
                 is_queueing=True,
-                round=max(entry.round, self._round),
+                generation=max(entry.generation, self._generation),
                 files=kept,
                 sees_purges=True,
             )
 
         registry.update(self.store, self.name, change)
-        if controls.read_campaign_gates(self.store).get(self.name, CampaignGate()).round != self._round:
+        if controls.read_campaign_controls(self.store).get(self.name, CampaignControl()).generation != self._generation:
             raise CampaignError(f"the campaign {self.name} was cancelled while it was being queued")

@@ -26,13 +26,13 @@ class Standing(IntEnum):
 
     QUEUED = 1
     IN_A_BATCH = 2
-    """A cancelled round's mail is in a batch that has no answer yet, and whose repeat delivers it."""
+    """A cancelled generation's mail is in a batch that has no answer yet, and whose repeat delivers it."""
     MARKED = 3
-    """A cancelled round's mail is in a relay call, or was when its worker died."""
+    """A cancelled generation's mail is in a relay call, or was when its worker died."""
     IN_DOUBT = 4
-    """It may have had a cancelled round's mail."""
+    """It may have had a cancelled generation's mail."""
     STOPPED = 5
-    """Its mail of this round was cancelled or has expired."""
+    """Its mail of this generation was cancelled or has expired."""
 
 
 class Spool:

@@ -95,6 +95,6 @@ def _use_table(resources: Resources) -> None:
     entry: Entry | None = resources.ledger.change(row.header.id, None, lambda _: row)
     try:
         resources.ledger.get(row.header.id)
-        entry = resources.ledger.change(row.header.id, entry, lambda _: row.but(round=1))
+        entry = resources.ledger.change(row.header.id, entry, lambda _: row.but(retry_count=1))
     finally:
         resources.ledger.delete_all([entry] if entry else [])

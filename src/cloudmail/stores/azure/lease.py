@@ -95,7 +95,16 @@ class AzureLease:
         blob = self.ticket.blob.name if self.ticket.blob else None
         header = self.ticket.header
         return Entry(
-            Row(header, self.summary(), state, self.message.id, self._token, blob, self.ticket.round, header.due_at)
+            Row(
+                header,
+                self.summary(),
+                state,
+                self.message.id,
+                self._token,
+                blob,
+                self.ticket.retry_count,
+                header.due_at,
+            )
         )
 
     def adopt(self, entry: Entry) -> bool:
@@ -106,7 +115,7 @@ class AzureLease:
 
     @property
     def is_new(self) -> bool:
-        return self.message.dequeue_count == 1 and not self.ticket.round
+        return self.message.dequeue_count == 1 and not self.ticket.retry_count
 
     def summary(self) -> Summary:
         if self._row is not None:
@@ -162,7 +171,7 @@ class AzureLease:
             if blob and blob.name.startswith(OVERFLOW) and not (row and rules.needs_blob(row, blob.name)):
                 self._resources.blobs.delete(blob.name)
             had_other_holder = (row or self.header).progress.may_have_arrived
-            may_have_copy = self._copied or self.ticket.round or had_other_holder
+            may_have_copy = self._copied or self.ticket.retry_count or had_other_holder
             if may_have_copy and (row.state if row else state) in ERASED:
                 self._resources.failed.delete(self.header.id)
         if not is_gone:

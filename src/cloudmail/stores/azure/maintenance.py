@@ -133,7 +133,7 @@ def _created_before(resources: Resources, cutoff: float) -> Iterator[Entry]:
 
 def _delete_copy(resources: Resources, entry: Entry) -> bool:
     copy = resources.failed.get(entry.row.header.id)
-    if copy is None or copy.is_retried or copy.ticket.round > entry.row.round:
+    if copy is None or copy.is_retried or copy.ticket.retry_count > entry.row.retry_count:
         return False
     return resources.failed.delete(copy.id, etag=copy.etag)
 

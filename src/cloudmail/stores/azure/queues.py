@@ -14,7 +14,7 @@ from cloudmail.stores.azure.api import AzureApi, RefusedError, queue_for
 
 logger = logging.getLogger("cloudmail")
 
-MAX_BATCH = 32
+MAX_RECEIVE = 32
 MAX_HIDING = 7 * 86400
 PROBE = "cloudmail doctor"
 """The text of the message with which `cloudmail doctor` tries its permissions."""
@@ -88,7 +88,7 @@ class Queue:
 
     def peek(self) -> list[str]:
         """The text of the first visible messages."""
-        peek = partial(self._api.clients.queues[self.priority].peek_messages, MAX_BATCH)
+        peek = partial(self._api.clients.queues[self.priority].peek_messages, MAX_RECEIVE)
         messages = self._api.read(f"peek at queue {self.name}", peek)
         return [message.content or "" for message in messages or ()]
 

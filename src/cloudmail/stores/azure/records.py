@@ -97,7 +97,8 @@ class AzureRecords:
                 after = ledger.change(mail_id, after, partial(unseen, cutoff=self.cutoff()))
         if after is None or not transitions.will_reach_nobody(after.row.status):
             return False
-        if after.row.round or after.row.progress.attempts or after.row.progress.last_error:  # It may have failed once.
+        may_have_failed = after.row.retry_count or after.row.progress.attempts or after.row.progress.last_error
+        if may_have_failed:
             self._resources.failed.delete(mail_id)
         return True
 
@@ -110,15 +111,15 @@ class AzureRecords:
         copy = self._resources.failed.get(mail_id)
         if copy is None or not _is_mail(copy):
             return False
-        last_round = copy.ticket.round
+        last_retry_count = copy.ticket.retry_count
         if entry := self._resources.ledger.get(mail_id) if copy.ticket.ledger else None:
             if entry.row.state is not MailState.FAILED:
                 return False
-            last_round = entry.row.round
+            last_retry_count = entry.row.retry_count
         elif copy.is_retried:
             return False
         progress = copy.ticket.header.progress.restarted(self._resources.clock())
-        ticket = copy.ticket.with_progress(progress).but(round=last_round + 1, receives=0)
+        ticket = copy.ticket.with_progress(progress).but(retry_count=last_retry_count + 1, receives=0)
         self._resources.queues[ticket.header.priority].put(tickets.encode(ticket))
         self._resources.failed.mark_retried(copy)
         return True

@@ -5,7 +5,7 @@ The ledger applies each under If-Match, and again after a conflict. So each must
 
 from typing import Any, Self
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from cloudmail.model import transitions
 from cloudmail.model.erasure import Erasure
@@ -26,7 +26,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
     holder: str | None = None
     """The token of the lease that last claimed it."""
     blob: str | None = None
-    round: Count = 0
+    retry_count: Count = field(default=0, name="round")
     next_attempt_at: Time | None = None
     finished_at: Time | None = None
     is_bundled: bool = False
@@ -61,13 +61,13 @@ def claim(row: Row | None, mine: Row, *, stored_at: float = 0, may_be_erased: bo
     """`mine` is the row that a received message would insert: processing, or pending if it is not yet due."""
     if row is None:
         return mine
-    if row.freed_at is not None and stored_at >= row.freed_at and not mine.round:
-        new = mine.but(round=row.round + 1)  # So that no retry of the old mail counts as one of this.
+    if row.freed_at is not None and stored_at >= row.freed_at and not mine.retry_count:
+        new = mine.but(retry_count=row.retry_count + 1)  # So that no retry of the old mail counts as one of this.
         if stored_at >= row.stopped_at:
             return new
         summary = Summary() if may_be_erased else mine.summary
         return new.but(state=MailState.CANCELLED, summary=summary, finished_at=row.stopped_at)
-    if row.state is MailState.FAILED and mine.round > row.round:
+    if row.state is MailState.FAILED and mine.retry_count > row.retry_count:
         progress = row.progress.restarted(mine.progress.retried_at).but(only_held=row.header.campaign is not None)
         return mine.but(header=row.header.with_progress(progress), summary=row.summary)
     if row.owner is None:  # It was cancelled before any dispatcher saw it. Only now can its record be filled in.

@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import Annotated, Any, Self
 
 import msgspec
-from msgspec import Meta, Struct, msgpack
+from msgspec import Meta, Struct, field, msgpack
 
 from cloudmail.errors import NewerFormatError, UnreadableMailError
 from cloudmail.model.header import Header
@@ -46,7 +46,7 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     header: Header
     ledger: bool
     blob: Pointer | None = None
-    round: Count = 0
+    retry_count: Count = field(default=0, name="round")
     """How often the mail has been retried by hand."""
     receives: int = 0
     """The receives that are accounted for. Azure's count exceeds this by one for each crash."""

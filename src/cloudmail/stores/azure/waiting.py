@@ -20,7 +20,7 @@ from cloudmail.stores.azure.blobs import overflow_name
 from cloudmail.stores.azure.bundle import Bundle, MemberLease
 from cloudmail.stores.azure.lease import AzureLease
 from cloudmail.stores.azure.ledger import Entry
-from cloudmail.stores.azure.queues import MAX_BATCH, PROBE, Queue
+from cloudmail.stores.azure.queues import MAX_RECEIVE, PROBE, Queue
 from cloudmail.stores.azure.resources import Resources
 from cloudmail.stores.azure.ticket import Pointer, Ticket
 from cloudmail.stores.base import Contents, Received, Settled, Settlement
@@ -96,7 +96,7 @@ def _settle(settlement: Settlement) -> Settled:
 def _receive(
     resources: Resources, queue: Queue, limit: int, seconds: float, screen_before: float, paused: Collection[str]
 ) -> Received:
-    asked = 1 if queue.has_bundles else min(limit, MAX_BATCH)
+    asked = 1 if queue.has_bundles else min(limit, MAX_RECEIVE)
     hidden_until = time.monotonic() + seconds
     messages = queue.receive(asked, seconds)
     leases = []

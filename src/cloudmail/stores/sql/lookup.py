@@ -17,7 +17,7 @@ from cloudmail.stores.sql.writing import write_rows
 
 INDEXED_COLUMNS = outbox.c["id", "created_at", "recipients", "tags", "message_id", "campaign"]
 
-_BATCH = 1000
+_PAGE = 1000
 _DELETE = delete(lookup).where(*(column == bindparam(column.name) for column in lookup.c))
 
 
@@ -42,7 +42,7 @@ def rarest_key(database: Database, queue: str, terms: Sequence[str]) -> int:
     """Choose the term that leaves the fewest rows to check for the others."""
 
     def count(key: int) -> int:
-        some = select(lookup.c.id).where(lookup.c.term == key).order_by(lookup.c.created_at).limit(_BATCH)
+        some = select(lookup.c.id).where(lookup.c.term == key).order_by(lookup.c.created_at).limit(_PAGE)
         with in_index_order(database) as connection:
             return connection.scalar(select(func.count()).select_from(some.subquery())) or 0
 
@@ -51,13 +51,13 @@ def rarest_key(database: Database, queue: str, terms: Sequence[str]) -> int:
 
 
 def catch_up(database: Database, queue: str) -> Iterator[int]:
-    """Index the rows that are not yet, a batch for each count yielded."""
+    """Index the rows that are not yet, a page for each count yielded."""
     sql, in_queue = statements_for(database.dialect), outbox.c.queue == queue
     unindexed = select(outbox.c.id).where(in_queue, outbox.c.is_indexed.is_(None)).order_by(outbox.c.created_at)
-    batch = sql.is_among(unindexed.limit(_BATCH).with_for_update(skip_locked=True).correlate(None))
-    mark = update(outbox).where(in_queue, batch).values(is_indexed=True).returning(*INDEXED_COLUMNS)
-    marked = _BATCH
-    while marked == _BATCH:
+    page = sql.is_among(unindexed.limit(_PAGE).with_for_update(skip_locked=True).correlate(None))
+    mark = update(outbox).where(in_queue, page).values(is_indexed=True).returning(*INDEXED_COLUMNS)
+    marked = _PAGE
+    while marked == _PAGE:
         with in_index_order(database) as connection:  # An idle worker must not take SQLite's write lock.
             if connection.scalar(unindexed.limit(1)) is None:
                 return

@@ -55,11 +55,11 @@ class SqlMaintenance:
 
     def index_all(self) -> Iterator[int]:
         self._indexes.build()
-        batches = 0
+        pages = 0
         for count in self.index_new():
-            batches += 1
+            pages += 1
             yield count
-        if batches > 1:
+        if pages > 1:
             lookup.refresh_statistics(self._database)
 
     def purge(self, older_than: float, *, failed: bool, outwait_leases: Callable[[], bool]) -> Iterator[Purged]:

@@ -95,7 +95,7 @@ class SqliteFile:
         uri = f"{self.path.as_uri()}?mode={'rw' if self.must_exist else 'rwc'}"
         wait = self._tuning.sqlite_wait_for_processes
         connection = OwnConnection(uri, uri=True, timeout=wait, check_same_thread=False)
-        connection.text_factory = lambda data: data.decode(errors="replace")  # One edited row must not fail its batch.
+        connection.text_factory = lambda data: data.decode(errors="replace")  # One edited row must not fail a receive.
         try:
             _use_wal(connection, wait)
             connection.execute("PRAGMA synchronous=FULL")

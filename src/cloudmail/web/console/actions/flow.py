@@ -4,7 +4,7 @@ from typing import Any
 
 from werkzeug.exceptions import NotFound
 
-from cloudmail.model.campaign import round_of
+from cloudmail.model.campaign import generation_of
 from cloudmail.web.console import campaigns
 from cloudmail.web.console.actions.base import Fields, Question, Report, counting
 from cloudmail.web.console.visit import Visit
@@ -54,7 +54,7 @@ def cancel_campaign(visit: Visit, fields: Fields) -> Report:
 def _round(visit: Visit, fields: Fields) -> str:
     """Tell which sending of the campaign is the latest, so that an old form cannot cancel a corrected one."""
     newest = next(visit.admin.records(campaign=fields["campaign"], limit=1), None)
-    return str(round_of(newest.id) if newest else 0)
+    return str(generation_of(newest.id) if newest else 0)
 
 
 def _target(fields: Fields) -> dict[str, Any]:
