@@ -112,7 +112,7 @@ def test_what_others_set_and_what_a_url_names_is_no_mistake(rig, cli, smtp, monk
 
 
 def test_the_list_has_every_setting_that_the_code_reads():
-    read = set(inspect.signature(EmailDispatcher).parameters) - {"credential"}
+    read = set(inspect.signature(EmailDispatcher).parameters) - {"credential", "_timings"}
     for path in (ROOT / "src").rglob("*.py"):
         source = path.read_text(encoding="utf-8")
         read |= {name.lower() for name in re.findall(r"\bCLOUDMAIL_([A-Z_]*[A-Z])\b", source)}

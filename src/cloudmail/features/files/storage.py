@@ -4,8 +4,8 @@ A linked file is chunks, and a reference from each mail or campaign that needs i
 chunks and deleted after them, so no chunk is ever without one. The last chunk is written last and deleted first, so it
 proves that the file is whole.
 
-A shared file is one piece, and its campaign's document lists it. It cannot take the linked form: payloads that wait in
-stores name the piece itself, and a running worker of an earlier release loads it by that name.
+A shared file is one piece, and its campaign's document lists it. It cannot take the linked form: stored payloads name
+the piece itself, and a payload never changes.
 """
 
 import io

@@ -111,19 +111,15 @@ class Bundle:
         return [entry for entry in found.values() if entry and rules.carries(entry.row, self._message.id)]
 
     def _claim(self, entries: list[Entry]) -> "list[MemberLease]":
-        """A row that has changed since it was read is left for the bundle's next receive."""
+        """Claim the rows in memory alone, which spares each mail a write.
+
+        No mail goes before it is marked, and that write stores the claim too, if the row is still as it was read.
+        """
         token, leases = secrets.token_hex(8), []
-        mine = (entry.row.but(state=MailState.PROCESSING, holder=token) for entry in entries)
-        wanted = [Entry(rules.claim(entry.row, row), entry.etag) for entry, row in zip(entries, mine, strict=True)]
-        for entry, claim, written in zip(entries, wanted, self._resources.ledger.write_all(wanted), strict=True):
-            if written is None:  # It may be our own write, whose answer was lost.
-                written = self._resources.ledger.get(entry.row.header.id)
-            if isinstance(written, Entry) and written.row == claim.row:
-                leases.append(
-                    MemberLease(self._resources, self, ClaimedRow(self._resources, written, token), entry.content)
-                )
-            else:
-                self._needed_at = min(self._needed_at, self._resources.clock() + 1)
+        for entry in entries:
+            claimed = rules.claim(entry.row, entry.row.but(state=MailState.PROCESSING, holder=token))
+            row = ClaimedRow(self._resources, Entry(claimed, entry.etag), token)
+            leases.append(MemberLease(self._resources, self, row, entry.content))
         return leases
 
     def _close_if_done(self) -> None:
@@ -167,7 +163,11 @@ class MemberLease:
         """Write the row, and then tell the bundle."""
         if settlement.state is MailState.FAILED and settlement.progress != self._copied:
             self._copy(settlement.progress)
-        state = self.row.record(settlement)
+        try:
+            state = self.row.record(settlement)
+        except LeaseLostError:  # The row has changed, and is left for the bundle's next receive.
+            self._bundle.let_go(self.header.id, self._resources.clock() + 1)
+            raise
         if state is MailState.PROCESSING:
             self._bundle.renew(settlement.seconds)
         elif state is MailState.PENDING:
