@@ -78,6 +78,11 @@ class Faults:
             self._count_upset()
         return is_late
 
+    def is_slow(self, chance):
+        if is_slow := self.strikes("slowness", chance):
+            self._count_upset()
+        return is_slow
+
     def near_a_relay_call(self):
         self._maybe_strike(12)
 
@@ -89,8 +94,7 @@ class Faults:
 
     def _travel(self, weight):
         self._maybe_strike(weight)
-        if is_slow := self.strikes("slowness", 0.02):
-            self._count_upset()
+        is_slow = self.is_slow(0.02)
         self._scheduler.sleep(self.dice.uniform(0.5, 4) if is_slow else self.dice.uniform(0.002, 0.03) / weight)
 
     def _maybe_strike(self, weight):

@@ -41,6 +41,8 @@ class Judge:
         self._scenario, self._history, self._of = scenario, scenario.history, scenario.history.of
         self._contents = {act.subject: act for act in self._of("send", "send_campaign")}
         self._has = {(each.mail_id, each.subject, each.address) for each in self._history.delivered}
+        can_purge = self._history.has_slept_for_days or not scenario.is_on_azure  # There it takes eight days.
+        self._purges = self._of("purge") if can_purge else []
         self._is_batching = scenario.provider_class is BatchingProvider
 
     def breaches(self):
@@ -52,6 +54,7 @@ class Judge:
             self.records_are_true,
             self.endings_have_a_cause,
             self.keys_hold,
+            self.retries_hold,
             self.campaigns_mail_once,
             self.last_runs_leave_nobody_out,
             self.doubt_is_bounded,
@@ -90,7 +93,7 @@ class Judge:
         for order in (act for act in self._of("cancel") if act.result is True):
             for offer in (each for each in self._history.delivered if each.mail_id == order.id):
                 was_sent_before = self._mail(offer.mail_id, offer.subject).origin.ended <= order.began
-                if was_sent_before and not _any_between(self._of("purge"), offer.at, order.ended):
+                if was_sent_before and not _any_between(self._purges, offer.at, order.ended):
                     yield f"{offer} was delivered, though {order} gave True"
 
     def every_mail_ends(self):
@@ -121,6 +124,11 @@ class Judge:
             mail = self._mail(record.id, record.subject)
             if record.state == "cancelled" and not self._was_ordered(mail, record):
                 yield f"{_name(record)}, which nobody ordered"
+            for address in (each for each, outcome in record.recipients.items() if outcome == "refused"):
+                was_asked = any((each.mail_id, each.address) == (record.id, address) for each in self._history.offers)
+                is_suppressed = self._may_be_suppressed(address, mail.origin.began, mail)
+                if not (was_asked or is_suppressed or self._was_ordered(mail, record)):
+                    yield f"{_name(record)}, and {address} was refused by nobody"
             if record.state == "expired" and not mail.content.expires_at:
                 yield f"{_name(record)}, and had no expiry"
             was_offered = any(offer.mail_id == record.id for offer in self._history.offers)
@@ -134,7 +142,7 @@ class Judge:
             sends[act.key].append(act)
         for key, acts in sends.items():
             mail_id = next((act.result for act in acts if act.has_returned), None)
-            if key is None or mail_id is None or self._of("purge"):
+            if key is None or mail_id is None or self._purges:
                 continue
             if len(subjects := {subject for each, subject, _ in self._has if each == mail_id}) > 1:
                 yield f"{key} gave {sorted(subjects)}"
@@ -146,6 +154,16 @@ class Judge:
             is_new = record.subject and self._contents[record.subject].ended > last.began
             if not is_new and any(act.has_returned and act.began >= last.ended for act in acts):
                 yield f"{key} was freed and used again, but {_name(record)}"
+
+    def retries_hold(self):
+        """A mail that was retried does not stay failed without another try."""
+        for act in (act for act in self._of("retry") if act.result is True):
+            was_tried = any(each.mail_id == act.id and each.at >= act.began for each in self._history.offers)
+            for record in (each for each in self._history.remaining if each.id == act.id and each.state == "failed"):
+                mail = self._mail(record.id, record.subject)
+                left = [address for address, outcome in record.recipients.items() if outcome != "sent"]
+                if not (was_tried or all(self._may_be_suppressed(address, act.began, mail) for address in left)):
+                    yield f"{act} gave True, but {_name(record)} with no further try"
 
     def campaigns_mail_once(self):
         copies = defaultdict(list)
@@ -163,7 +181,7 @@ class Judge:
     def last_runs_leave_nobody_out(self):
         for run in (act for act in self._of("send_campaign") if act.is_last):
             if not run.has_returned:
-                if not (self._of("purge") and "purged" in str(run.result)):
+                if not (self._purges and "purged" in str(run.result)):
                     yield f"{run} raised {run.result!r}"
                 continue
             records = [each for each in self._history.remaining if each.campaign == run.campaign]
@@ -190,13 +208,17 @@ class Judge:
         allowed += scenario.threads * sum(len(scenario.faults.upsets[worker]) for worker in scenario.workers)
         if len(in_doubt) > allowed:
             yield f"{sorted(in_doubt)} are in doubt, where {allowed} may be"
-        for run in (act for act in self._of("send_campaign") if act.is_last and act.has_returned):
-            for address in run.result.in_doubt:
-                own = [
-                    each for each in history.remaining if each.campaign == run.campaign and address in each.recipients
-                ]
-                if not any(record.may_have_arrived or record.state == "sent" for record in own):
-                    yield f"{run} named {address}, who has {[_name(record) for record in own]}"
+        for run in (act for act in self._of("send_campaign") if act.has_returned):
+            doubtful = {
+                address
+                for record in history.records.values()
+                if record.campaign == run.campaign and record.may_have_arrived
+                for address in record.recipients
+            }
+            # A run also names those whose call outlasts its wait, though that may yet end in a refusal.
+            slow_threads = scenario.threads * sum(bool(scenario.faults.upsets[each]) for each in scenario.workers)
+            if len(others := set(run.result.in_doubt) - doubtful) > slow_threads:
+                yield f"{run} named {sorted(others)}, whose mail is in no doubt"
 
     def _offers(self):
         offers = (offer for offer in self._history.offers if not offer.is_repeat_of_a_batch)

@@ -38,7 +38,7 @@ class _Provider:
 
     def _take_a_while(self):
         self._faults.near_a_relay_call()
-        is_slow = self._faults.strikes("slowness", 0.05)
+        is_slow = self._faults.is_slow(0.05)
         self._scheduler.sleep(self._faults.dice.uniform(*(2, 20) if is_slow else (0.05, self._slowest)))
 
 

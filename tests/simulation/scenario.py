@@ -1,7 +1,7 @@
 """One seeded run: senders, operators and workers on one store, through the public classes alone.
 
-It has three parts. Faults strike while all act at random. Then the faults end, and each campaign gets a last run.
-Then the workers finish what is left.
+It has three parts. All act at random while faults strike. Then each campaign gets a last run, whose sender alone is
+spared. Then the faults end, and the workers finish what is left.
 """
 
 import logging
@@ -36,7 +36,8 @@ class Scenario:
         self.workers = []
         """Every one that there has been."""
         self._url, self.provider_class, self._real_table = url, provider_class, real_table
-        self._seconds = seconds
+        self.is_on_azure = url == URL
+        self._seconds, self._director = seconds, Program("auditor")
         self._began_at, self._numbers = self.scheduler.now, count(1)
         self._dispatchers, self._running, self._users = {}, [], []
         self._mail_ids, self._reach = [], dict.fromkeys(CAMPAIGNS, 5)
@@ -66,13 +67,13 @@ class Scenario:
         with ExitStack() as stack:
             stack.enter_context(_logging_to(self._log))
             patch = stack.enter_context(self.scheduler.installed())
-            if self._url == URL:
+            if self.is_on_azure:
                 stack.enter_context(simulated_account(patch, self.scheduler, self.faults, self._real_table))
             else:
                 stack.enter_context(simulated_database(patch, self.scheduler, self.faults))
             self._provider = self.provider_class(patch, self.scheduler, self.faults, self.history, self._note)
-            self.faults.spared.add(auditor := Program("auditor"))
-            self.scheduler.run(auditor, self._direct)
+            self.faults.spared.add(self._director)
+            self.scheduler.run(self._director, self._direct)
         return self
 
     def _direct(self):
@@ -85,10 +86,10 @@ class Scenario:
             self._stop_all_for(9 * _DAY)
             self._weights[self._purge] = 3
             self._be_rough(self._seconds / 2)
+        self.faults.spared.add(self._start_user(self._finish_campaigns))
+        self._wait_for(lambda: not self._users)
         self._note("ends the faults")
         self.faults.end()
-        self._start_user(self._finish_campaigns)
-        self._wait_for(lambda: not self._users)
         self._come_to_rest()
         self.history.remaining = self._audit()
         self.history.totals = {campaign.name: campaign.total for campaign in self._auditor.campaigns()}
@@ -195,6 +196,7 @@ class Scenario:
             self._users.remove(program)
 
         self.scheduler.spawn(program, use)
+        return program
 
     def _act_at_random(self, client, admin):
         while self._may_act:
@@ -292,9 +294,12 @@ class Scenario:
 
     def _finish_campaigns(self, client, admin):
         self._do("resume", admin.resume)
-        for name in CAMPAIGNS:
+        for name in reversed(CAMPAIGNS):
             self._do("resume", lambda name=name: admin.resume(campaign=name), campaign=name)
-            self.dice.choice([self._run_campaign, self._correct_campaign])(client, admin, name, is_last=True)
+            if self.dice.random() < 0.5:
+                self._run_campaign(client, admin, name)
+                self.scheduler.sleep(self.dice.uniform(0, 3))
+            self.dice.choice([self._run_campaign, *[self._correct_campaign] * 2])(client, admin, name, is_last=True)
 
     def _pause(self, client, admin):
         priority, campaign = self.dice.choice(["high", "normal", "low"]), self._campaign
@@ -330,7 +335,7 @@ class Scenario:
                 self._audit()
                 self.scheduler.sleep(10)
 
-        self.scheduler.spawn(next(iter(self.faults.spared)), watch)
+        self.scheduler.spawn(self._director, watch)
         self.scheduler.sleep(0.001)
         self._do("purge", lambda: admin.purge(30, failed=failed, visibility_timeout=LEASE), failed=failed)
         is_over.append(True)
