@@ -11,6 +11,7 @@ from cloudmail import (
     EmailAdmin,
     EmailClient,
     InvalidMessageError,
+    NoAnswerError,
     PermanentRelayError,
     RelayResult,
     StoreError,
@@ -167,6 +168,19 @@ def test_a_rule_is_retired_only_when_no_mail_can_meet_it(rig, sqlite_admin):
     assert rules_after(9) == 1
     sqlite_admin.resume(priority="low")
     assert rules_after(9) == 0
+
+
+def test_a_rule_outlasts_the_pause_of_a_campaign(rig, sqlite_admin, relay):
+    rig.client.send_campaign("news", [mail()])
+    relay.on(NoAnswerError("cut"), times=1)  # Only a worker can end a mail that may have arrived.
+    assert rig.drain(relay, retry_delay=1).deferred == 1
+    sqlite_admin.pause(campaign="news")
+    sqlite_admin.cancel_matching(to=ANN)
+    wait_until(lambda: sqlite_admin.stats().oldest_due_seconds is not None, PATIENCE)
+    rig.drain(relay)
+    retire_rules(rig.store, time.time() + 9 * DAY)
+    sqlite_admin.resume(campaign="news")
+    assert (rig.drain(relay).cancelled, len(relay.calls)) == (1, 1)
 
 
 def test_an_outage_of_the_table_holds_all_mail(azure_proxy, queue, relay):

@@ -101,7 +101,9 @@ def read_pauses(store: Store) -> Mapping[Priority, float]:
 
 def has_caught_up(store: Store) -> bool:
     """Tell whether no pause or backlog can be hiding old mail from the workers."""
-    return not read_pauses(store) and (store.records.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE
+    if read_pauses(store) or any(each.paused_at is not None for each in read_campaign_controls(store).values()):
+        return False
+    return (store.records.backlog().oldest_due_seconds or 0) < _BACKLOG_AGE
 
 
 def read_campaign_controls(store: Store) -> Mapping[str, CampaignControl]:
