@@ -10,7 +10,7 @@ import pytest
 from cloudmail import MailState, StoreError
 from cloudmail.errors import LeaseLostError
 from cloudmail.stores.tuning import Tuning
-from tests.stores.rig import deliver, fail, large_mail, mail, opened
+from tests.stores.rig import DAY, deliver, fail, large_mail, mail, opened
 from tests.support.proxy import BUSY, DARK, LOSE_REPLY
 from tests.support.script import delay
 from tests.support.waiting import wait_until
@@ -120,3 +120,15 @@ def test_a_listing_waits_for_a_slow_empty_page_and_follows_its_token(azure, azur
     azure_proxy.inject(delay(1, Response.of_json({"value": []}, headers=token)), when=is_first_page)
     azure_proxy.inject(delay(1), when=lambda call: "comp=list" in call.query)
     assert azure.listed(state=MailState.SENT, limit=None) == [mail_id]
+
+
+def test_a_purge_whose_reply_was_lost_counts_its_records_and_takes_them_out_of_the_index(azure, azure_proxy, azurite):
+    azure.send()
+    deliver(azure.take())
+    azure.skip_ahead(9 * DAY)
+    with azure_proxy.inject(LOSE_REPLY, when=lambda call: call.path.endswith("$batch"), times=1):
+        purged = azure.purge()
+    with azurite.tables() as service:
+        index = service.get_table_client("cloudmail").query_entities(f"PartitionKey eq '_index:{azure.queue}'")
+        terms = [row for row in index if row["RowKey"].startswith("term:")]
+    assert (sum(each.records for each in purged), terms) == (1, [])

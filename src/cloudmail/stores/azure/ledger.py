@@ -134,9 +134,11 @@ class Ledger:
                 f"delete from table {TABLE}", partial(self._api.clients.table.submit_transaction, operations)
             )
         except RefusedError as error:
-            if error.status in (404, 412):
+            if error.status not in (404, 412):
+                raise
+            # A missing row may be the echo of our own delete, whose answer was lost.
+            if error.status == 412 or self.get_many(entry.row.header.id for entry in entries):
                 return 0
-            raise
         return len(entries)
 
     def pages(self, *conditions: str, size: int = 1000) -> Iterator[list[Entry]]:
