@@ -132,3 +132,29 @@ def test_a_purge_whose_reply_was_lost_counts_its_records_and_takes_them_out_of_t
         index = service.get_table_client("cloudmail").query_entities(f"PartitionKey eq '_index:{azure.queue}'")
         terms = [row for row in index if row["RowKey"].startswith("term:")]
     assert (sum(each.records for each in purged), terms) == (1, [])
+
+
+NOT_AZURES_404 = Response(404, b"<html><body>No such route</body></html>", {"Content-Type": "text/html"})
+
+
+def test_a_gateways_404_does_not_pass_for_a_missing_blob(azure, azure_proxy):
+    mail_id = azure.send(large_mail())
+    with azure_proxy.inject(NOT_AZURES_404, when=lambda call: call.service == "blob"), pytest.raises(StoreError):
+        azure.due()
+    lease = wait_until(azure.due)[0]
+    with azure_proxy.inject(NOT_AZURES_404), pytest.raises(StoreError):
+        lease.load()
+    assert (opened(lease), len(azure.client.status(mail_id).recipients)) == (
+        large_mail(),
+        len(lease.header.progress.outcomes),
+    )
+
+
+@pytest.mark.parametrize("service", ["queue", "blob"])
+def test_a_gateways_404_does_not_pass_for_a_deletion(azure, azure_proxy, leftovers, service):
+    azure.send(large_mail())
+    lease = azure.take()
+    with azure_proxy.inject(NOT_AZURES_404, when=lambda call: call.service == service), pytest.raises(StoreError):
+        deliver(lease)
+    deliver(lease)
+    assert leftovers() == (0, [])

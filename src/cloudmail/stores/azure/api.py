@@ -51,6 +51,11 @@ class RefusedError(StoreError):
         self.status = status
         self.code = code
 
+    @property
+    def is_missing(self) -> bool:
+        """Whether Azure itself says that there is no such thing. A proxy's own 404 has no code, and proves nothing."""
+        return self.code.endswith("NotFound")
+
 
 class _BusyError(StoreError):
     """Azure answered that it is throttling, or has a passing fault."""
@@ -183,7 +188,7 @@ class AzureApi:
             return self.call(what, request)
         except RefusedError as error:
             is_lost = error.code == "TableNotFound" and self.has_seen_table
-            if error.code.endswith("NotFound") and not is_lost:  # A proxy's own 404 has no code.
+            if error.is_missing and not is_lost:
                 return None
             raise
 

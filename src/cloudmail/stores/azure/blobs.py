@@ -109,7 +109,7 @@ class Blobs:
         try:
             return self._api.call(f"read blob {name}", download)
         except RefusedError as error:
-            if error.status == 404:
+            if error.is_missing:
                 raise UnreadableMailError(f"the mail's blob {name} is missing") from None
             if error.status == 416:  # An empty blob has no range.
                 return b""
@@ -132,7 +132,7 @@ class Blobs:
         try:
             self._api.call(what, request)
         except RefusedError as error:
-            if error.status in (404, 412):
+            if error.is_missing or error.status == 412:
                 return False
             raise
         return True

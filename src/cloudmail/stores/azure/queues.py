@@ -125,4 +125,4 @@ def _whole(seconds: float) -> int:
 
 
 def _is_stale(error: RefusedError) -> bool:
-    return error.status == 404 or error.code == "PopReceiptMismatch"
+    return error.is_missing or error.code == "PopReceiptMismatch"
