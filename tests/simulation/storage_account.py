@@ -229,13 +229,12 @@ class _TableClient:
         return lambda *given, **options: self._request(partial(method, *given, **options), given)
 
     def get_entity(self, partition, key, raw_response_hook=None):
-        def get():
+        try:
+            return self._request(partial(self._table.get_entity, partition, key), partition)
+        finally:
             if raw_response_hook:
                 headers = {"Date": formatdate(self._account.scheduler.now, usegmt=True)}
                 raw_response_hook(SimpleNamespace(http_response=SimpleNamespace(headers=headers)))
-            return self._table.get_entity(partition, key)
-
-        return self._request(get, partition)
 
     def query_entities(self, query, **options):
         def fetch(token):
