@@ -52,7 +52,8 @@ class History:
     """By campaign, as it is reported in the end."""
     crashes: list[set[str]] = field(default_factory=list)
     """For each worker that died, the ids of the mails that were then leased."""
-    has_slept_for_days: bool = False
+    woke_at: float = 0
+    """When the workers came back, if they have been off for days."""
     log: list[str] = field(default_factory=list)
 
     def of(self, *verbs):

@@ -41,7 +41,7 @@ class Judge:
         self._scenario, self._history, self._of = scenario, scenario.history, scenario.history.of
         self._contents = {act.subject: act for act in self._of("send", "send_campaign")}
         self._has = {(each.mail_id, each.subject, each.address) for each in self._history.delivered}
-        can_purge = self._history.has_slept_for_days or not scenario.is_on_azure  # There it takes eight days.
+        can_purge = self._history.woke_at or not scenario.is_on_azure  # There it takes eight days.
         self._purges = self._of("purge") if can_purge else []
         self._is_batching = scenario.provider_class is BatchingProvider
 
@@ -203,10 +203,11 @@ class Judge:
         scenario, history = self._scenario, self._history
         in_doubt = {each.id for each in history.records.values() if each.campaign and each.may_have_arrived}
         in_doubt -= history.unanswered
-        if self._is_batching and not history.has_slept_for_days:
+        if self._is_batching:  # A batch that has had no answer for a day can no longer be repeated.
+            old = {act.subject for act in self._of("send_campaign") if act.began < history.woke_at}
+            in_doubt -= {mail_id for mail_id, subject in history.records if subject in old}
             for mail_id in sorted(in_doubt - history.left_out_of_a_batch):
                 yield f"{mail_id} is in doubt, and went only in batches"
-        if self._is_batching:
             in_doubt &= history.left_out_of_a_batch
         allowed = sum(min(scenario.threads, len(leased & in_doubt)) for leased in history.crashes)
         allowed += scenario.threads * sum(len(scenario.faults.upsets[worker]) for worker in scenario.workers)

@@ -83,8 +83,8 @@ class Scenario:
         self._auditor.setup()
         self._be_rough(self._seconds)
         if self.dice.random() < 0.2:
-            self.history.has_slept_for_days = True
             self._stop_all_for(9 * _DAY)
+            self.history.woke_at = self.scheduler.now
             self._weights[self._purge] = 3
             self._be_rough(self._seconds / 2)
         self.faults.spared.add(self._start_user(self._finish_campaigns))
