@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -247,10 +247,14 @@ class EmailAdmin:
             raise InvalidMessageError(f"report_bounce takes the mail's bytes, not {type(data).__name__}")
         return [recorded.event for recorded in record_notice(self._queues, bytes(data), time.time()).recorded]
 
-    def suppress(self, address: AddressLike, reason: Reason = "manual") -> None:
-        """Put the address on the store's suppression list. A `manual` entry stops all mail, queued mail too."""
-        email = parse_address("address", address).email
-        suppressions.add(self._store.documents, [email], _choice("reason", reason, REASONS), time.time())
+    def suppress(self, address: AddressesLike, reason: Reason = "manual") -> int:
+        """Put one address or many on the store's suppression list, and return how many lacked this reason.
+
+        A `manual` entry stops all mail, queued mail too.
+        """
+        given = address if isinstance(address, Iterable) and not isinstance(address, str | bytes) else [address]
+        emails = [parse_address("address", each).email for each in given]
+        return suppressions.add(self._store.documents, emails, _choice("reason", reason, REASONS), time.time())
 
     def unsuppress(self, address: AddressLike, *, reason: Reason | None = None) -> bool:
         """Remove one reason from the address, or all. False if there was nothing to remove."""
@@ -272,13 +276,19 @@ class EmailAdmin:
 
     @patiently()
     def purge(
-        self, older_than: Duration, *, failed: bool = False, visibility_timeout: Duration | None = None
+        self, older_than: Duration | None = None, *, failed: bool = False, visibility_timeout: Duration | None = None
     ) -> PurgeResult:
         """Do a worker's chores: delete the records of mail that ended long ago, and all else that is past its time.
 
-        Failed mail goes only with `failed`. On Azure it may wait for one `visibility_timeout`, the dispatchers' own.
+        `older_than` is by default the `retention`. Failed mail goes only with `failed`. On Azure it may wait for one
+        `visibility_timeout`, the dispatchers' own.
         """
-        age = setting("older_than", older_than, settings.seconds, DEFAULT_RETENTION)
+        retention = (
+            DEFAULT_RETENTION
+            if older_than is not None
+            else setting("retention", None, settings.seconds, DEFAULT_RETENTION)
+        )
+        age = setting("older_than", older_than, settings.seconds, retention)
         timeout = setting("visibility_timeout", visibility_timeout, settings.seconds, DEFAULT_VISIBILITY_TIMEOUT)
 
         def outwait_leases() -> bool:

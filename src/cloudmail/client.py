@@ -177,9 +177,8 @@ class EmailClient:
             return False
         if transaction is None:
             return cleanup.cancel(self._store, id, frees_key=True)
-        return self._store.records.cancel(
-            id, frees_key=True, transaction=transaction
-        )  # Housekeeping deletes its files.
+        # A worker's chores delete its files.
+        return self._store.records.cancel(id, frees_key=True, transaction=transaction)
 
     def setup(self) -> None:
         """Create what the store needs, and upgrade one that an earlier release made.

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from typer import Argument
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import Campaign, EmailAdmin
 from cloudmail.cli import output
 from cloudmail.cli.program import Json, Queue, Store, existing_admin
 from cloudmail.errors import CampaignError
-from cloudmail.features.campaigns.steering import Campaign
 from cloudmail.scrub import printable
 
 _COLUMNS = "{:<9}  {:>9}  {:>9}  {:>9}  {:>7}  {:>7}  {:<16}  {}"

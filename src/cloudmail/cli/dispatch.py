@@ -12,11 +12,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cloudmail import settings
+from cloudmail import EmailDispatcher, settings
 from cloudmail.cli.logs import Format, LogFormat, log_format_of, on_each_outcome, set_up_logging
 from cloudmail.cli.program import FAILED, Command, Queue, Relays, Store, Templates, Version, new_app, run_app
 from cloudmail.cli.progress import progress_bar
-from cloudmail.dispatch.dispatcher import EmailDispatcher
 from cloudmail.settings import setting
 
 logger = logging.getLogger("cloudmail")

@@ -9,10 +9,11 @@ import typer
 
 from cloudmail.cli import output
 from cloudmail.cli.bounces import Imap
-from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store, open_named_store
+from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store
 from cloudmail.errors import CloudMailError, ConfigurationError
 from cloudmail.features import controls
 from cloudmail.misspellings import find_misspellings
+from cloudmail.operations.admins import open_named_store
 from cloudmail.packer import Packer
 from cloudmail.providers import credentials
 from cloudmail.providers.choice import named_relays, to_relay, variables_in_urls

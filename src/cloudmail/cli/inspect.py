@@ -3,7 +3,6 @@
 import heapq
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import partial
 from itertools import islice, repeat
@@ -12,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin
 from cloudmail.cli import output, values
 from cloudmail.cli.program import (
     FAILED,
@@ -24,10 +23,9 @@ from cloudmail.cli.program import (
     Store,
     Tags,
     existing_admin,
-    open_named_store,
+    existing_store,
     remark,
 )
-from cloudmail.features.lookup import why_missing
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.ids import is_id
 from cloudmail.model.record import MailState
@@ -80,11 +78,10 @@ def list_mail(
         until=values.past_time("--until", until),
         limit=most,
     )
-    with existing_admin(store, queue) as admin, ExitStack() as stack:
-        found: Iterator[output.Listed] = zip(repeat(None), search(admin))
+    with existing_store(store, queue) as admins:
+        found: Iterator[output.Listed] = zip(repeat(None), search(admins.home))
         if all_queues:
-            opened = stack.enter_context(closing(open_named_store(store, queue)))
-            each = [zip(repeat(name), search(EmailAdmin(opened, queue=name))) for name in admin.queues()]
+            each = [zip(repeat(name), search(admins.of(name))) for name in admins.home.queues()]
             found = islice(heapq.merge(*each, key=lambda listed: listed[1].created_at, reverse=True), most)
         if as_json:
             output.print_json_array(asdict(record) | {"queue": name} if name else record for name, record in found)
@@ -97,10 +94,10 @@ def list_mail(
 def show(id: Annotated[str, Argument(metavar="ID")], store: Store = None, queue: Queue = None) -> None:
     """Print a mail that waits, has failed or is kept. Redirect it into a file to get the whole .eml."""
     mail_id = values.mail_id(id)
-    with existing_admin(store, queue) as admin:
-        data = admin.content(mail_id)
+    with existing_store(store, queue) as admins:
+        data = admins.home.content(mail_id)
     if data is None:
-        remark(why_missing(mail_id) if is_id(mail_id) else unknown(mail_id))
+        remark(admins.why_no_content(mail_id) if is_id(mail_id) else unknown(mail_id))
         raise typer.Exit(FAILED)
     if sys.stdout.isatty():
         output.print_message(MailMessage.from_mime(data, recipients=_ANYONE, envelope_sender=_ANYONE))

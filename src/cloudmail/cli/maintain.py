@@ -5,22 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cloudmail import settings
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin
 from cloudmail.cli import output
-from cloudmail.cli.program import Json, Queue, Store, Yes, confirm, existing_admin, open_named_store, remark
-from cloudmail.dispatch.options import Options
+from cloudmail.cli.program import Json, Queue, Store, Yes, confirm, existing_admin, existing_store, remark
 from cloudmail.mail.address import parse_address
+from cloudmail.operations.admins import Admins
 from cloudmail.scrub import printable
-from cloudmail.settings import setting
 
 
 def setup(store: Store = None, queue: Queue = None) -> None:
     """Create what the store needs or upgrade it, and index the queue's records. It is safe to repeat."""
     _show_progress()
-    with EmailAdmin(store, queue=queue) as admin:
-        admin.setup()
-    print(f"{open_named_store(store, queue).name} is ready.")
+    with Admins(store, queue) as admins:
+        admins.home.setup()
+    print(f"{admins.store_name} is ready.")
 
 
 def purge(
@@ -34,11 +32,9 @@ def purge(
     queue: Queue = None,
 ) -> None:
     """Delete the records of mail that ended long ago, and orphaned blobs. Waiting mail is never touched."""
-    retention = setting("retention", None, settings.seconds, Options.retention)
-    age = setting("older_than", older_than, settings.seconds, retention)
     _show_progress()
     with existing_admin(store, queue) as admin:
-        purged = admin.purge(age, failed=failed, visibility_timeout=visibility_timeout)
+        purged = admin.purge(older_than, failed=failed, visibility_timeout=visibility_timeout)
     for note in purged.notes:
         remark(f"Note: {note}.")
     if as_json:
@@ -56,11 +52,11 @@ def erase(
 ) -> None:
     """Remove a person from every queue of the store, and cancel their waiting mail. It cannot be undone."""
     email = parse_address("ADDRESS", address).email
-    with existing_admin(store, queue) as admin:
+    with existing_store(store, queue) as admins:
         if not yes:
-            count = sum(_count_mail(store, name, email) for name in admin.queues())
-            confirm(f"Erase {email} for good, from at least {output.count(count, 'mail')}?", yes=yes)
-        erased = admin.erase(email)
+            count = sum(_count_mail(admins.of(name), email) for name in admins.home.queues())
+            confirm(f"Erase {email} for good, from at least {output.count(count, 'mail')}?")
+        erased = admins.home.erase(email)
     if as_json:
         print(output.as_json(erased))
         return
@@ -73,7 +69,6 @@ def _show_progress() -> None:
     logging.getLogger("cloudmail").setLevel(logging.INFO)
 
 
-def _count_mail(store: str | None, queue: str, email: str) -> int:
+def _count_mail(admin: EmailAdmin, email: str) -> int:
     """Count the mail to and from the person. Erasing also finds what merely names them."""
-    with EmailAdmin(store, queue=queue) as admin:
-        return len({record.id for found in (admin.records(to=email), admin.records(sender=email)) for record in found})
+    return len({record.id for found in (admin.records(to=email), admin.records(sender=email)) for record in found})

@@ -1,16 +1,13 @@
 """The commands that change mail: `pause`, `resume`, `cancel`, `retry` and `resend`."""
 
-import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from functools import partial
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from cloudmail import settings
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, settings
 from cloudmail.cli import output, values
 from cloudmail.cli.campaigns import existing_campaign, no_such_campaign, waiting_in
 from cloudmail.cli.inspect import unknown
@@ -26,19 +23,17 @@ from cloudmail.cli.program import (
     Yes,
     confirm,
     existing_admin,
+    existing_store,
     has_ledger,
-    open_named_store,
     remark,
 )
 from cloudmail.errors import ConfigurationError
-from cloudmail.features import resending
-from cloudmail.features.campaigns import registry
 from cloudmail.model.campaign import checked_name
 from cloudmail.model.header import PRIORITIES, Priority
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import MailState
+from cloudmail.operations.admins import Admins
 from cloudmail.scrub import printable
-from cloudmail.stores import base
 
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...")]
 Level = Annotated[str | None, Option(metavar="LEVEL", help="high, normal or low. [default: the whole queue]")]
@@ -47,7 +42,7 @@ Level = Annotated[str | None, Option(metavar="LEVEL", help="high, normal or low.
 def pause(priority: Level = None, campaign: Campaign = None, store: Store = None, queue: Queue = None) -> None:
     """Hold mail back until `resume`. Every worker obeys within five seconds."""
     with existing_admin(store, queue) as admin:
-        admin.pause(priority=_priority(priority), campaign=_known(store, queue, campaign))
+        admin.pause(priority=_priority(priority), campaign=_known(admin, campaign))
         _print_pauses(admin)
 
 
@@ -55,7 +50,7 @@ def resume(priority: Level = None, campaign: Campaign = None, store: Store = Non
     """End a pause."""
     with existing_admin(store, queue) as admin:
         is_paused = campaign in admin.stats().paused_campaigns  # A pause outlasts its campaign's records.
-        admin.resume(priority=_priority(priority), campaign=campaign if is_paused else _known(store, queue, campaign))
+        admin.resume(priority=_priority(priority), campaign=campaign if is_paused else _known(admin, campaign))
         _print_pauses(admin)
 
 
@@ -77,19 +72,27 @@ def cancel(
     address, tags = values.address("--to", to), values.tags(tag)
     if bool(ids) + bool(address or tags or campaign is not None) + every != 1:
         raise ConfigurationError("give either the ids of mails, or --to, --tag and --campaign, or --all")
-    with existing_admin(store, queue) as admin:
+    with existing_store(store, queue) as admins:
+        admin = admins.home
         if ids:
             _each(_distinct(ids), partial(_cancel, admin), partial(_why_not_cancelled, admin), "cancelled", as_json)
             return
-        is_exact = bool(_known(store, queue, campaign)) or not open_named_store(store, queue).records.count_unrecorded()
-        about = "" if is_exact else "at least "
+        _known(admin, campaign)
+
+        def counts_all() -> bool:
+            """Ask anew each time, since mail keeps coming. A campaign's mail has its records from the start."""
+            return campaign is not None or not admins.may_have_unrecorded_mail()
+
         if not yes:
-            confirm(f"Cancel {about}{_describe_matches(admin, address, tags, campaign)}?", yes=yes)
+            matches = _describe_matches(admin, address, tags, campaign)
+            confirm(f"Cancel {'' if counts_all() else 'at least '}{matches}?")
+        was_exact = counts_all()
         count = admin.cancel_matching(to=address, tags=tags, campaign=campaign, everything=every)
+        is_exact = was_exact and counts_all()
     if as_json:
         print(output.as_json({"matched": count, "exact": is_exact}))
     else:
-        later = "" if is_exact else " Workers cancel the rest as they meet it."
+        about, later = ("", "") if is_exact else ("at least ", " Workers cancel the rest as they meet it.")
         print(f"Cancelled {about}{output.count(count, 'mail')}.{later}")
 
 
@@ -110,19 +113,20 @@ def retry(
     if ids and (tag or since is not None or error is not None):
         raise ConfigurationError("--tag, --since and --error go with --all, not with ids")
     tags, after = values.tags(tag), values.past_time("--since", since)
-    with existing_admin(store, queue) as admin, closing(open_named_store(store, queue)) as opened:
+    with existing_store(store, queue) as admins:
+        admin = admins.home
         failed = (
             ()
             if ids
             else admin.records(
-                state=MailState.FAILED, tags=tags, campaign=_known(store, queue, campaign), since=after, error=error
+                state=MailState.FAILED, tags=tags, campaign=_known(admin, campaign), since=after, error=error
             )
         )
         # A foreign message is kept as failed too, but it has nobody to go to.
         chosen = (
             _distinct(ids) if ids else [record.id for record in failed if record.recipients or is_tracked(record.id)]
         )
-        _each(chosen, partial(_retry, admin), partial(_why_not_retried, opened), "retried", as_json)
+        _each(chosen, partial(_retry, admin), partial(_why_not_retried, admins), "retried", as_json)
 
 
 def resend(
@@ -147,11 +151,10 @@ def _print_pauses(admin: EmailAdmin) -> None:
     print(printable(f"Paused: {'; '.join(paused)}." if paused else "Nothing is paused."))
 
 
-def _known(store: str | None, queue: str | None, campaign: str | None) -> str | None:
+def _known(admin: EmailAdmin, campaign: str | None) -> str | None:
     """Refuse a mistyped name. Counting the mails of a long campaign would only delay stopping it."""
-    with closing(open_named_store(store, queue)) as opened:
-        if campaign is not None and registry.find(opened, checked_name(campaign)) is None:
-            raise no_such_campaign(campaign)
+    if campaign is not None and checked_name(campaign) not in admin.campaign_names():
+        raise no_such_campaign(campaign)
     return campaign
 
 
@@ -208,16 +211,8 @@ def _cancel(admin: EmailAdmin, mail_id: str) -> str | None:
     return "expired" if record and record.state is MailState.EXPIRED else "cancelled"
 
 
-def _why_not_retried(store: base.Store, mail_id: str) -> str:
-    record = store.records.get(mail_id) if is_id(mail_id) else None
-    if is_id(mail_id) and not is_tracked(mail_id) and not (record and record.recipients):
-        return f"{mail_id} is not a failed mail: it is waiting, has gone, or is a foreign message with nothing to send."
-    if record is None:
-        return unknown(mail_id)
-    if record.state is MailState.FAILED:
-        why = resending.why_not_retried(store, record, time.time()) or "its copy is gone, so there is nothing to send"
-        return f"{mail_id} has failed, but {why}."
-    return f"{mail_id} is {record.state}, and only failed mail can be retried."
+def _why_not_retried(admins: Admins, mail_id: str) -> str:
+    return (is_id(mail_id) and admins.why_not_retried(mail_id)) or unknown(mail_id)
 
 
 def _why_not_cancelled(admin: EmailAdmin, mail_id: str) -> str:

@@ -4,21 +4,21 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from cloudmail import settings
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, settings
 from cloudmail.cli.logs import set_up_logging
 from cloudmail.errors import CloudMailError, ConfigurationError, InvalidMessageError
+from cloudmail.operations.admins import Admins
 from cloudmail.providers.registry import url_forms
 from cloudmail.scrub import printable, scrub
 from cloudmail.settings import setting
-from cloudmail.stores import base
-from cloudmail.stores.urls import open_store
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -104,29 +104,26 @@ def run_app(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
     sys.exit(code or 0)
 
 
-def open_named_store(store: str | None, queue: str | None) -> base.Store:
-    """Open the store that the flags name, for a command that is about the store itself."""
-    return open_store(
-        store,
-        setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE),
-        ledger=setting("ledger", None, settings.truth, True),
-    )
-
-
 def has_ledger() -> bool:
     return all(setting(name, None, settings.truth, True) for name in ("ledger", "table"))
 
 
-def existing_admin(store: str | None, queue: str | None) -> EmailAdmin:
+@contextmanager
+def existing_store(store: str | None, queue: str | None) -> Iterator[Admins]:
     """Open the store for a command that is about mail already in it, and must not create one under a mistyped path."""
-    open_named_store(store, queue).maintenance.require_existing()
-    return EmailAdmin(store, queue=queue)
+    with Admins(store, queue) as admins:
+        admins.require_existing()
+        yield admins
 
 
-def confirm(question: str, *, yes: bool) -> None:
-    """Go on only with --yes, or if the person says so."""
-    if yes:
-        return
+@contextmanager
+def existing_admin(store: str | None, queue: str | None) -> Iterator[EmailAdmin]:
+    with existing_store(store, queue) as admins:
+        yield admins.home
+
+
+def confirm(question: str) -> None:
+    """Go on only if the person says so."""
     print(printable(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:

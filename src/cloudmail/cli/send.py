@@ -6,17 +6,17 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from cloudmail import settings
+from cloudmail import EmailClient, settings
 from cloudmail.cli import values
-from cloudmail.cli.program import Queue, Store, Templates, open_named_store
-from cloudmail.cli.send_list import ListSender
-from cloudmail.client import EmailClient
+from cloudmail.cli.program import Queue, Store, Templates, has_ledger
+from cloudmail.cli.send_list import send_list
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.limits import check_size
+from cloudmail.mail.limits import MAX_SIZE, check_size
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.header import PRIORITIES
-from cloudmail.packer import Packer
+from cloudmail.model.ids import require_ledger
+from cloudmail.operations.lists import ListSender
 from cloudmail.settings import setting
 
 _WHEN = "A time with its zone, such as 2030-01-31T09:00Z, or a duration from now, such as 15m."
@@ -67,28 +67,25 @@ def send(
         "send_at": values.when("--send-at", send_at),
         "expires_at": values.when("--expires-at", expires_at),
     }
-    packer = Packer(queue=queue, templates=templates)
+    _check_size([*(attach or ()), *([eml] if eml else [])])
+    fields: dict[str, Any] = {
+        "sender": sender,
+        "cc": cc,
+        "bcc": bcc,
+        "reply_to": reply_to,
+        "attachments": [Attachment.from_path(path) for path in attach or ()],
+        "template": template,
+        "language": language,
+        "context": values.context(context),
+        "tags": values.tags(tag),
+    }
+    if csv is not None:
+        if campaign is not None or idempotency_key is not None:
+            require_ledger("--idempotency-key" if campaign is None else "--campaign", has_ledger())
+        with ListSender(store, queue, templates, options, campaign=campaign, key=idempotency_key) as list_sender:
+            send_list(list_sender, csv, encoding or "utf-8", fields, skip_invalid=skip_invalid, dry_run=dry_run)
+        return
     with EmailClient(store, queue=queue, templates=templates) as client:
-        _check_size([*(attach or ()), *([eml] if eml else [])], packer.max_size)
-        fields: dict[str, Any] = {
-            "sender": sender,
-            "cc": cc,
-            "bcc": bcc,
-            "reply_to": reply_to,
-            "attachments": [Attachment.from_path(path) for path in attach or ()],
-            "template": template,
-            "language": language,
-            "context": values.context(context),
-            "tags": values.tags(tag),
-        }
-        if csv is not None:
-            opened = open_named_store(store, queue)
-            rows = ListSender(opened, packer, csv, encoding or "utf-8", fields, options, skip_invalid, dry_run)
-            if campaign is None:
-                rows.as_mails(client, idempotency_key)
-            else:
-                rows.as_campaign(campaign)
-            return
         if eml is not None:
             recipients = [*(to or ()), *(cc or ()), *(bcc or ())] or None
             message = MailMessage.from_mime(
@@ -99,8 +96,9 @@ def send(
         print(client.send(message, idempotency_key=idempotency_key, **options))
 
 
-def _check_size(files: list[Path], limit: int) -> None:
+def _check_size(files: list[Path]) -> None:
     """Refuse what is too large before it is read."""
+    limit = setting("max_size", None, settings.whole_number(1), MAX_SIZE)
     check_size(sum(file.stat().st_size for file in files if file.is_file()), limit)
 
 

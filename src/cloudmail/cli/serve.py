@@ -8,8 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from cloudmail.cli.logs import LogFormat, log_format_of, set_up_logging
-from cloudmail.cli.program import Queue, Store, Templates, open_named_store
+from cloudmail.cli.program import Queue, Store, Templates
 from cloudmail.errors import ConfigurationError
+from cloudmail.operations.admins import Admins
 from cloudmail.settings import given_or_environment
 
 logger = logging.getLogger("cloudmail")
@@ -35,7 +36,7 @@ def serve(
     from cloudmail.web.server import Server
 
     server = Server(public_app(store, queue=queue, templates=templates), host, port, max_body=MAX_BODY)
-    logger.info("serving %s for %s", server.url, open_named_store(store, queue).name)
+    logger.info("serving %s for %s", server.url, Admins(store, queue).store_name)
     server.run()
 
 
@@ -63,7 +64,7 @@ def console(
     password, token = given_or_environment("console_password", None), secrets.token_urlsafe(32)
     if password is None and not login.is_loopback(host):
         raise ConfigurationError(f"--host {host} is open to others: set CLOUDMAIL_CONSOLE_PASSWORD")
-    open_named_store(store, queue).maintenance.require_existing()
+    Admins(store, queue).require_existing()
     app = console_app(
         store, queue=queue, authorize=lambda _: True, read_only=read_only or None, show_bodies=show_bodies or None
     )

@@ -1,15 +1,15 @@
 """`cloudmail stats`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from typer import Option
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, QueueStats
 from cloudmail.cli import output
 from cloudmail.cli.program import Json, Queue, Store, existing_admin
-from cloudmail.features.stats import QueueStats, WorkerStats
 from cloudmail.scrub import printable
 
 
@@ -44,7 +44,7 @@ def _print_stats(found: QueueStats) -> None:
                 f"{quota.used:,} of {quota.quota:,} in {output.duration(quota.window_seconds)} at {quota.relay}"
                 for quota in found.quotas
             ],
-            "workers": [line for worker in found.workers or () for line in _lines_of(worker, now)] or None,
+            "workers": list(_workers(found, now)) or None,
         }
     )
     if found.workers is None:
@@ -53,10 +53,11 @@ def _print_stats(found: QueueStats) -> None:
         print("\nMail is waiting, and no worker is alive." if any(found.waiting.values()) else "\nNo worker is alive.")
 
 
-def _lines_of(worker: WorkerStats, now: datetime) -> list[str]:
-    who = f"{worker.host}, process {worker.pid}, version {worker.version}, seen {_since(worker.last_seen, now)} ago"
-    relays = (f"  {relay.name}: {f'paused: {relay.paused}' if relay.paused else 'ok'}" for relay in worker.relays)
-    return [who, *relays]
+def _workers(found: QueueStats, now: datetime) -> Iterator[str]:
+    for worker in found.workers or ():
+        yield f"{worker.host}, process {worker.pid}, version {worker.version}, seen {_since(worker.last_seen, now)} ago"
+        for relay in worker.relays:
+            yield f"  {relay.name}: {f'paused: {relay.paused}' if relay.paused else 'ok'}"
 
 
 def _since(then: datetime, now: datetime) -> str:

@@ -1,7 +1,5 @@
 """`cloudmail suppressions`."""
 
-import time
-from contextlib import closing
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -10,14 +8,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cloudmail import settings
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, Suppression, settings
 from cloudmail.cli import output
-from cloudmail.cli.program import FAILED, Command, Json, Queue, Store, existing_admin, new_app, open_named_store, remark
+from cloudmail.cli.program import FAILED, Command, Json, Queue, Store, existing_admin, new_app, remark
 from cloudmail.cli.recipient_list import read_rows
 from cloudmail.errors import InvalidMessageError
-from cloudmail.features import suppressions
-from cloudmail.features.suppressions import Suppression
 from cloudmail.mail.address import parse_address, parse_addresses
 from cloudmail.model.suppression import MAX_ADDRESSES, REASONS, Reason
 from cloudmail.scrub import printable
@@ -97,8 +92,8 @@ def import_suppressions(
     """Suppress every address in a provider's export. It is safe to repeat."""
     checked = _reason(reason)
     emails, problems = _read(file, encoding)
-    with closing(open_named_store(store, queue)) as opened:
-        added = suppressions.add(opened.documents, emails, checked, time.time())
+    with EmailAdmin(store, queue=queue) as admin:
+        added = admin.suppress(emails, checked)
     for line, problem in islice(problems.items(), _PROBLEMS_SHOWN):
         remark(f"{file}: line {line} is skipped: {problem}")
     if as_json:

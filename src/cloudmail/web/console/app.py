@@ -13,10 +13,9 @@ from werkzeug.routing import Map, Rule
 from werkzeug.utils import send_from_directory
 from werkzeug.wrappers import Request, Response
 
-from cloudmail.admin import EmailAdmin
 from cloudmail.errors import CloudMailError, ConfigurationError, MigrationError, StoreError
-from cloudmail.settings import queue_name, setting, truth
-from cloudmail.stores.urls import open_store
+from cloudmail.operations.admins import Admins
+from cloudmail.settings import setting, truth
 from cloudmail.web.console import access, acting, bodies, campaigns, failures, mail, overview, search, suppressions
 from cloudmail.web.console.visit import Console, Visit
 
@@ -81,15 +80,11 @@ def console_app(
     """
     if not callable(authorize):
         raise ConfigurationError("authorize must be a function that takes the WSGI environ and returns a bool")
-    is_read_only, home = setting("read_only", read_only, truth, False), setting("queue", queue, queue_name, "cloudmail")
-    opened = open_store(store, home, credential, ledger=setting("ledger", None, truth, True), read_only=is_read_only)
+    is_read_only = setting("read_only", read_only, truth, False)
+    admins = Admins(store, queue, credential, read_only=is_read_only)
     with suppress(ConfigurationError):  # The app that mounts the console may be about to create it.
-        opened.maintenance.require_existing()
-    console = Console(
-        lambda name: EmailAdmin(opened, queue=name or home),
-        read_only=is_read_only,
-        show_bodies=setting("show_bodies", show_bodies, truth, False),
-    )
+        admins.require_existing()
+    console = Console(admins, read_only=is_read_only, show_bodies=setting("show_bodies", show_bodies, truth, False))
 
     def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)

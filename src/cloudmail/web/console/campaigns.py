@@ -6,7 +6,7 @@ from functools import partial
 
 from werkzeug.wrappers import Response
 
-from cloudmail.features.campaigns.steering import Campaign
+from cloudmail import Campaign
 from cloudmail.web.console.figures import PATIENCE
 from cloudmail.web.console.visit import Visit
 

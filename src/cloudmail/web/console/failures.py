@@ -5,7 +5,7 @@ from typing import Any
 
 from werkzeug.wrappers import Response
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin
 from cloudmail.model.causes import cause_of
 from cloudmail.model.record import MailRecord
 from cloudmail.web.console.visit import Visit

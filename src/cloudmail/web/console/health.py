@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from cloudmail.features.stats import QueueStats
+from cloudmail import QueueStats
 from cloudmail.model.header import PRIORITIES
 from cloudmail.web.console.words import count, duration
 

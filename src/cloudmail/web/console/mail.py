@@ -8,9 +8,8 @@ from itertools import islice
 from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Response
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, Suppression
 from cloudmail.errors import ConfigurationError, InvalidMessageError
-from cloudmail.features.suppressions import Suppression
 from cloudmail.model.ids import is_id, is_tracked
 from cloudmail.model.record import FINAL, MailRecord, MailState
 from cloudmail.model.suppression import Reason, why_stopped

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from werkzeug.wrappers import Response
 
-from cloudmail.features.stats import QueueStats
+from cloudmail import QueueStats
 from cloudmail.web.console.health import health_of
 from cloudmail.web.console.visit import Visit
 

@@ -13,8 +13,7 @@ from typing import Any
 from werkzeug.utils import redirect
 from werkzeug.wrappers import Response
 
-from cloudmail import settings
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, settings
 from cloudmail.errors import ConfigurationError, InvalidMessageError
 from cloudmail.mail.address import parse_address
 from cloudmail.model.ids import id_in_message_id, is_id

@@ -8,9 +8,8 @@ from functools import partial
 
 from werkzeug.wrappers import Response
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, Suppression
 from cloudmail.errors import InvalidMessageError
-from cloudmail.features.suppressions import Suppression
 from cloudmail.model.suppression import REASONS
 from cloudmail.web.console.visit import Visit
 

@@ -1,7 +1,6 @@
 """What one console keeps between requests, and what a page needs of its own request."""
 
 import secrets
-import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,9 +13,9 @@ import jinja2
 from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Request, Response
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin, QueueStats
 from cloudmail.errors import CloudMailError
-from cloudmail.features.stats import QueueStats
+from cloudmail.operations.admins import Admins
 from cloudmail.web.console import notices, words
 from cloudmail.web.console.figures import PATIENCE, Figure, Figures
 from cloudmail.web.console.notices import Notice
@@ -47,25 +46,20 @@ _PAGES.filters.update(
 
 
 class Console:
-    """Shared by all requests. `open_admin` takes a queue's name, or None for the console's own queue."""
+    """What all requests share."""
 
-    def __init__(self, open_admin: Callable[[str | None], EmailAdmin], *, read_only: bool, show_bodies: bool) -> None:
+    def __init__(self, admins: Admins, *, read_only: bool, show_bodies: bool) -> None:
         self.read_only = read_only
         self.show_bodies = show_bodies
         self.figures = Figures()
         self.once = Once[tuple[Notice, str]]()
-        self.home = open_admin(None)
-        self._open_admin = open_admin
-        self._lock = threading.Lock()  # Guards the admins.
-        self._admins = {self.home.queue: self.home}
+        self.home = admins.home
+        self._admins = admins
 
     def admin(self, queue: str) -> EmailAdmin:
-        if queue not in self._admins and queue not in self.home.queues():
+        if not self._admins.has(queue):
             raise NotFound("This store has no such queue.")
-        with self._lock:
-            if queue not in self._admins:
-                self._admins[queue] = self._open_admin(queue)
-            return self._admins[queue]
+        return self._admins.of(queue)
 
 
 class Visit:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
-from cloudmail.admin import EmailAdmin
+from cloudmail import EmailAdmin
 from cloudmail.errors import ConfigurationError, NotResentError
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.web.console import failures
