@@ -6,10 +6,9 @@ from collections.abc import Callable
 from cloudmail.cli import (
     bounces,
     campaigns,
-    doctor,
-    inspect,
-    maintain,
-    manage,
+    lookup,
+    maintenance,
+    orders,
     preview,
     send,
     serve,
@@ -17,26 +16,27 @@ from cloudmail.cli import (
     suppressions,
 )
 from cloudmail.cli.program import Command, Version, new_app, run_app
+from cloudmail.operations import doctor
 
 app = new_app("Queue, find and manage mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
 _COMMANDS: dict[str, Callable[..., None]] = {
     "send": send.send,
-    "status": inspect.status,
-    "list": inspect.list_mail,
-    "show": inspect.show,
+    "status": lookup.status,
+    "list": lookup.list_mail,
+    "show": lookup.show,
     "stats": stats.stats,
     "campaigns": campaigns.campaigns,
-    "pause": manage.pause,
-    "resume": manage.resume,
-    "cancel": manage.cancel,
-    "retry": manage.retry,
-    "resend": manage.resend,
+    "pause": orders.pause,
+    "resume": orders.resume,
+    "cancel": orders.cancel,
+    "retry": orders.retry,
+    "resend": orders.resend,
     "bounces": bounces.bounces,
     "console": serve.console,
     "serve": serve.serve,
-    "erase": maintain.erase,
-    "purge": maintain.purge,
-    "setup": maintain.setup,
+    "erase": maintenance.erase,
+    "purge": maintenance.purge,
+    "setup": maintenance.setup,
     "doctor": doctor.doctor,
     "preview": preview.preview,
 }

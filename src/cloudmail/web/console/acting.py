@@ -11,7 +11,7 @@ from cloudmail.errors import StoreError
 from cloudmail.scrub import printable, scrub
 from cloudmail.web.console import notices
 from cloudmail.web.console.actions import ACTIONS
-from cloudmail.web.console.actions.base import Action, Fields
+from cloudmail.web.console.actions.forms import Action, Fields
 from cloudmail.web.console.notices import Notice
 from cloudmail.web.console.visit import Visit
 

@@ -15,7 +15,7 @@ from cloudmail import EmailAdmin
 from cloudmail.errors import ConfigurationError, NotResentError
 from cloudmail.model.record import MailRecord, MailState
 from cloudmail.web.console import failures
-from cloudmail.web.console.actions.base import Fields, Question, Report, counting
+from cloudmail.web.console.actions.forms import Fields, Question, Report, counting
 from cloudmail.web.console.mail import can_cancel, can_resend, can_retry, find, stopped_among
 from cloudmail.web.console.visit import Visit
 from cloudmail.web.console.words import count, sentence

@@ -4,7 +4,7 @@ from cloudmail.mail.address import parse_address
 from cloudmail.model.record import FINAL, MailRecord
 from cloudmail.model.suppression import REASONS, Reason, why_stopped
 from cloudmail.settings import one_of, setting
-from cloudmail.web.console.actions.base import Fields, Question, Report
+from cloudmail.web.console.actions.forms import Fields, Question, Report
 from cloudmail.web.console.visit import Visit
 from cloudmail.web.console.words import count, sentence
 

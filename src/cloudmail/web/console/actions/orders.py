@@ -6,7 +6,7 @@ from werkzeug.exceptions import NotFound
 
 from cloudmail.model.campaign import generation_of
 from cloudmail.web.console import campaigns
-from cloudmail.web.console.actions.base import Fields, Question, Report, counting
+from cloudmail.web.console.actions.forms import Fields, Question, Report, counting
 from cloudmail.web.console.visit import Visit
 from cloudmail.web.console.words import count
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from cloudmail import EmailAdmin, settings
 from cloudmail.cli import output, values
 from cloudmail.cli.campaigns import existing_campaign, no_such_campaign, waiting_in
-from cloudmail.cli.inspect import unknown
+from cloudmail.cli.lookup import unknown
 from cloudmail.cli.program import (
     FAILED,
     Campaign,
