@@ -31,9 +31,10 @@ console: $(VENV)/installed-web ## Open the web console on a demo store with a ru
 test: $(VENV)/installed-dev ## Run the tests, which start their own servers; ARGS goes to pytest
 	$(BIN)/pytest -n 3 $(ARGS)
 
-lint: $(VENV)/installed-dev ## Check style, format and types
+lint: $(VENV)/installed-dev ## Check style, format, imports and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 chaos: $(VENV)/installed-dev ## Kill dispatchers and break servers, then count lost and repeated mail

@@ -2,7 +2,9 @@
 
 import io
 import json
+import uuid
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,6 +36,15 @@ def test_the_wrong_mail_is_stopped_with_two_commands(cli, rig, relay, answer):
     assert cli("resume").stdout == "Nothing is paused.\n"
     rig.drain(relay)
     assert relay.subjects == ["Right"]
+
+
+def test_on_azure_a_cancel_is_not_called_exact_if_mail_came_while_it_asked(cli, azure_url, monkeypatch):
+    with Rig(azure_url, f"q{uuid.uuid4().hex}") as rig:
+        rig.client.setup()
+        cancel = ("cancel", "--all", "--store", azure_url, "--queue", rig.queue)
+        assert cli(*cancel, "--yes").stdout == "Cancelled 0 mails.\n"
+        monkeypatch.setattr("sys.stdin", SimpleNamespace(readline=lambda: rig.send() and "y\n"))
+        assert cli(*cancel).stdout == "Cancelled at least 0 mails. Workers cancel the rest as they meet it.\n"
 
 
 @pytest.mark.parametrize("command", [("cancel", "--all"), ("erase", ANN)])

@@ -127,10 +127,12 @@ def test_with_a_key_the_summary_tells_queued_from_skipped(cli):
     assert len(queued(cli)) == 1
 
 
-def test_on_azure_the_summary_says_that_it_cannot_tell(cli, azure_url, queue):
-    people("email,name\na@example.com,A\n")
-    done = cli(*SEND, "--idempotency-key", "spring", "--store", azure_url, "--queue", queue)
-    assert done.stdout.startswith("Submitted 1 mail. How many are new cannot be known")
+def test_on_azure_the_summary_says_that_it_cannot_tell_and_reads_no_record(cli, azure_proxy, queue):
+    many(20)
+    done = cli(*SEND, "--idempotency-key", "spring", "--store", azure_proxy.connection_string, "--queue", queue)
+    assert done.stdout.startswith("Submitted 20 mails. How many are new cannot be known")
+    assert azure_proxy.count(service="table") == 0
+    assert azure_proxy.count(service="queue", method="GET") <= 3
 
 
 @pytest.mark.parametrize(("shared", "subject"), [("friend", "Hello friend"), (None, "Hello")])
@@ -161,7 +163,7 @@ def test_a_second_run_after_an_interruption_mails_nobody_twice(cli, monkeypatch)
         patch.setattr(SqlQueue, "put", put_then_lose_the_answer)
         assert "at least 200 of 450" in cli(*SEND, "--idempotency-key", "spring", code=1).stderr
     people(Path("people.csv").read_text().upper())
-    cli(*SEND, "--idempotency-key", "spring")
+    assert cli(*SEND, "--idempotency-key", "spring").stdout.startswith("Queued 50 mails. Skipped 400 whose")
     assert len(queued(cli)) == 450
 
 

@@ -15,9 +15,8 @@ from cloudmail.payload.packing import Options, pack
 from cloudmail.stores.azure import listing
 from cloudmail.stores.tuning import Tuning
 from cloudmail.stores.urls import open_store
-from cloudmail.web.console import search
 from cloudmail.web.console.figures import Figure, Figures
-from cloudmail.web.console.health import health_of
+from cloudmail.web.console.overview import health_of
 from tests.campaigns.lists import NAME, news
 from tests.console.visitor import PAGES, Visitor, failed
 from tests.dispatch.rig import ANN, BOB, EVA, about, mail
@@ -132,9 +131,8 @@ def test_a_bad_search_is_explained_and_keeps_the_form(sqlite_web, query):
     )
 
 
-def test_paging_shows_each_mail_once_though_times_tie_and_mail_arrives(web, any_rig, relay, monkeypatch):
-    monkeypatch.setattr(search, "PAGE", 3)
-    for number, time in enumerate(1.7e9 + each for each in (0, 1e-6, 1, 1, 1, 1, 1, 1, 1, 2.0000005, 3)):
+def test_paging_shows_each_mail_once_though_times_tie_and_mail_arrives(web, any_rig, relay):
+    for number, time in enumerate(1.7e9 + each for each in (0, 1e-6, *[1] * 101, 2.0000005, 3)):
         any_rig.store.waiting.put(
             [pack(mail(str(number)), new_id(time), Options("normal", None, None, "now"), time, 9999, {})]
         )
@@ -144,7 +142,7 @@ def test_paging_shows_each_mail_once_though_times_tie_and_mail_arrives(web, any_
     while page:
         seen.append(page.texts("td a"))
         page = page.links("Older") and page.click("Older")
-    assert ([len(each) for each in seen], sorted(map(int, itertools.chain(*seen)))) == ([3, 3, 3, 2], list(range(11)))
+    assert ([len(each) for each in seen], sorted(map(int, itertools.chain(*seen)))) == ([50, 50, 5], list(range(105)))
 
 
 def test_a_mails_page_gives_each_outcome_and_the_providers_words(web, any_rig, admin, relay):
@@ -251,20 +249,19 @@ def test_a_slow_figure_holds_up_no_page_and_is_read_once(gate):
 
 
 def test_on_azure_a_page_takes_no_more_requests_as_the_ledger_grows(azure_rig, azure_proxy, relay, monkeypatch):
-    monkeypatch.setattr(search, "PAGE", 4)
     monkeypatch.setattr("cloudmail.web.console.visit.Visit.queues", lambda _: [])  # Other tests' queues come and go.
     (mail_id,) = failed(azure_rig, "no", to=BOB)
     paths = [*PAGES, f"/mail/{mail_id}", f"/mail?q={ANN}", "/mail?state=sent", "/mail?state=failed"]
 
     def cost(path):
-        store = open_store(azure_proxy.connection_string, azure_rig.queue, tuning=Tuning(azure_newest_rows=12))
+        store = open_store(azure_proxy.connection_string, azure_rig.queue, tuning=Tuning(azure_newest_rows=60))
         web = Visitor.of(azure_rig, store)
         with closing(store), mock.patch.object(Figures, "get", lambda _, key, read, *__: Figure(read(), NOW)):
             before = len(azure_proxy.calls)
             assert web.get(path).status == 200
         return len(azure_proxy.calls) - before
 
-    azure_rig.send_many(15)
+    azure_rig.send_many(63)
     azure_rig.drain(relay)
     small = {path: cost(path) for path in paths}
     azure_rig.send_many(135)

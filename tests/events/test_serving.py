@@ -107,10 +107,9 @@ def test_it_serves_alone_until_sigterm(rig):
     assert_used(rig, mail_id)
 
 
-def test_a_client_that_dribbles_is_cut_off(monkeypatch):
-    monkeypatch.setattr(server, "REQUEST_WITHIN", 0.3)
-    serving = server.Server(public_app(), "127.0.0.1", 0, max_body=100)
-    threading.Thread(target=serving._server.run, daemon=True).start()
+def test_a_client_that_dribbles_is_cut_off():
+    serving = server.Server(public_app(), "127.0.0.1", 0, max_body=100, request_within=0.3)
+    threading.Thread(target=serving.run, daemon=True).start()
     with socket.create_connection(("127.0.0.1", httpx.URL(serving.url).port), timeout=0.05) as line:
         line.sendall(b"GET /healthz HTTP/1.1\r\nX-Slow: ")
         answer = None

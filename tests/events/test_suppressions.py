@@ -113,6 +113,11 @@ def test_a_long_list_costs_a_few_requests_at_the_start_and_none_for_a_mail(azure
     assert 0 < sum("suppressed" in call.path + call.query for call in azure_proxy.calls) <= 9
 
 
+def test_many_addresses_are_suppressed_at_once_and_the_new_ones_counted(sqlite_admin):
+    assert sqlite_admin.suppress("a@example.com") == 1
+    assert sqlite_admin.suppress(f"{name}@example.com" for name in "AbBc") == 2
+
+
 def test_a_full_list_says_so(rig, sqlite_admin):
     part, entry = address_term(ANN)[:2], ["someone@example.com", {"manual": 1_700_000_000}]
     crowd = {f"{part}{number:030x}": entry for number in range(MAX_DOCUMENT // 80)}

@@ -2,13 +2,16 @@
 
 import socket
 import threading
+from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
 import httpx
 import pytest
+from werkzeug.test import Client
 
 from cloudmail import Attachment
-from cloudmail.web import downloads, public_app, server
+from cloudmail.web import public_app, server
+from cloudmail.web.public import MOST_DOWNLOADS
 from tests.links.samples import BIG, CONTENT, IN_THREE_CHUNKS, MIB, big_mail, sent_path
 from tests.support.proxy import TcpProxy
 from tests.support.waiting import wait_until
@@ -84,14 +87,29 @@ def test_postgres_hands_a_file_over_as_bytes_and_not_as_hex(any_rig, public, rel
         assert len(CONTENT) < proxy.passed < 1.5 * len(CONTENT)
 
 
-def test_a_stalled_download_gives_its_place_back(rig, relay, monkeypatch):
-    monkeypatch.setattr(downloads, "MOST_AT_ONCE", 1)
-    path = path_of(rig, relay, attachments=Attachment("large.bin", bytes(30_000_000)))
-    serving = server.Server(public_app(rig.url), "127.0.0.1", 0, max_body=100)
-    threading.Thread(target=serving._server.run, daemon=True).start()
-    with socket.create_connection(("127.0.0.1", httpx.URL(serving.url).port)) as line:
+@contextmanager
+def under_way(app, path, count):
+    with ExitStack() as stack:
+        for _ in range(count):
+            assert stack.enter_context(Client(app).get(path)).status_code == 200
+        yield
+
+
+def test_too_many_downloads_at_once_are_turned_away_and_nothing_else_is(rig, relay):
+    path, app = path_of(rig, relay), public_app(rig.url)
+    with under_way(app, path, MOST_DOWNLOADS):
+        assert [Client(app).get(each).status_code for each in (path, "/healthz")] == [503, 200]
+    assert Client(app).get(path).data == CONTENT
+
+
+def test_a_stalled_download_gives_its_place_back(rig, relay):
+    path, app = path_of(rig, relay, attachments=Attachment("large.bin", bytes(30_000_000))), public_app(rig.url)
+    serving = server.Server(app, "127.0.0.1", 0, max_body=100, stalled_after=0.1)
+    threading.Thread(target=serving.run, daemon=True).start()
+    with (
+        under_way(app, path, MOST_DOWNLOADS - 1),
+        socket.create_connection(("127.0.0.1", httpx.URL(serving.url).port)) as line,
+    ):
         line.sendall(f"GET {path} HTTP/1.1\r\n\r\n".encode())
         assert line.recv(12) == b"HTTP/1.1 200"
-        assert [httpx.head(serving.url + each).status_code for each in (path, "/healthz")] == [503, 200]
-        monkeypatch.setattr(server, "STALLED_AFTER", 0.1)
         wait_until(lambda: httpx.head(serving.url + path).status_code == 200, 60, 0.2)

@@ -24,7 +24,7 @@ def days_on(days):
 
 
 def status_after(days, web, path):
-    with mock.patch("cloudmail.web.downloads.time") as clock:
+    with mock.patch("cloudmail.operations.public.time") as clock:
         clock.time.return_value = days_on(days)
         return web.head(path).status_code
 

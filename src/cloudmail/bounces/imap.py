@@ -2,10 +2,9 @@
 
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -16,9 +15,7 @@ from msgspec import Struct
 from cloudmail.bounces.files import Fetched
 from cloudmail.bounces.parts import READ_BYTES
 from cloudmail.errors import CloudMailError, ConfigurationError
-from cloudmail.features import documents
 from cloudmail.scrub import scrub
-from cloudmail.stores.base import Documents
 
 _TIMEOUT = 60
 _BATCH = 25
@@ -29,7 +26,7 @@ class ImapError(CloudMailError):
     """The IMAP server failed, or refused the login."""
 
 
-class _Position(Struct, frozen=True):
+class Position(Struct, frozen=True):
     uid_validity: int
     last_uid: int
 
@@ -66,10 +63,8 @@ def parse_mailbox(text: str) -> Mailbox:
     )
 
 
-def new_mails(mailbox: Mailbox, store: Documents) -> Iterator[Fetched]:
-    """Yield what has come since the last run. A batch counts as done once the caller asks for the mail after it."""
-    key = "imap:" + sha256(f"{mailbox.user} {mailbox}".encode(errors="replace")).hexdigest()[:16]
-    known = documents.read(store, key, _Position)
+def new_mails(mailbox: Mailbox, known: Position | None, keep: Callable[[Position], None]) -> Iterator[Fetched]:
+    """Yield what has come since `known`. A batch is done, and its position kept, once the next mail is asked for."""
     with _opened(mailbox) as (client, uid_validity):
         last_uid = known.last_uid if known and known.uid_validity == uid_validity else 0
         uids = sorted(uid for uid in client.search(["UID", f"{last_uid + 1}:*"]) if uid > last_uid)
@@ -77,7 +72,7 @@ def new_mails(mailbox: Mailbox, store: Documents) -> Iterator[Fetched]:
             batch = uids[start : start + _BATCH]
             for uid, items in sorted(client.fetch(batch, [f"BODY.PEEK[]<0.{READ_BYTES}>"]).items()):
                 yield Fetched(f"{mailbox.folder}, UID {uid}", items.get(b"BODY[]<0>") or b"")
-            documents.write(store, key, _Position(uid_validity, batch[-1]))
+            keep(Position(uid_validity, batch[-1]))
 
 
 def check(mailbox: Mailbox) -> str:

@@ -4,18 +4,14 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from cloudmail.cli import output
-from cloudmail.cli.program import FAILED, Json, Queue, Store, has_ledger, remark
+from cloudmail.cli.program import FAILED, Imap, Json, Queue, Store, has_ledger, remark
 from cloudmail.errors import ConfigurationError
 from cloudmail.model.ids import require_ledger
 from cloudmail.scrub import printable
 from cloudmail.settings import given_or_environment
-
-Imap = Annotated[
-    str | None, Option(metavar="URL", help="imaps://USER@HOST/FOLDER. The password is CLOUDMAIL_IMAP_PASSWORD.")
-]
 
 
 @dataclass

@@ -14,8 +14,8 @@ from typer import Option
 
 from cloudmail import EmailDispatcher, settings
 from cloudmail.cli.logs import Format, LogFormat, log_format_of, on_each_outcome, set_up_logging
+from cloudmail.cli.output import progress_bar
 from cloudmail.cli.program import FAILED, Command, Queue, Relays, Store, Templates, Version, new_app, run_app
-from cloudmail.cli.progress import progress_bar
 from cloudmail.settings import setting
 
 logger = logging.getLogger("cloudmail")

@@ -9,14 +9,12 @@ from cloudmail.cli import (
     lookup,
     maintenance,
     orders,
-    preview,
     send,
     serve,
     stats,
     suppressions,
 )
 from cloudmail.cli.program import Command, Version, new_app, run_app
-from cloudmail.operations import doctor
 
 app = new_app("Queue, find and manage mail. A setting that is left out comes from CLOUDMAIL_<NAME>.")
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -37,8 +35,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "erase": maintenance.erase,
     "purge": maintenance.purge,
     "setup": maintenance.setup,
-    "doctor": doctor.doctor,
-    "preview": preview.preview,
+    "doctor": maintenance.doctor,
+    "preview": send.preview,
 }
 for name, command in _COMMANDS.items():
     app.command(name, cls=Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)

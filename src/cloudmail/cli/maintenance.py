@@ -1,16 +1,31 @@
-"""The commands that are about the store as a whole: `setup`, `purge` and `erase`."""
+"""The commands that are about the store as a whole: `setup`, `doctor`, `purge` and `erase`."""
 
 import logging
 from typing import Annotated
 
+import typer
 from typer import Argument, Option
 
 from cloudmail import EmailAdmin
 from cloudmail.cli import output
-from cloudmail.cli.program import Json, Queue, Store, Yes, confirm, existing_admin, existing_store, remark
+from cloudmail.cli.program import (
+    FAILED,
+    Imap,
+    Json,
+    Queue,
+    Relays,
+    Store,
+    Yes,
+    confirm,
+    existing_admin,
+    existing_store,
+    remark,
+)
 from cloudmail.mail.address import parse_address
 from cloudmail.operations.admins import Admins
+from cloudmail.operations.doctor import examine
 from cloudmail.scrub import printable
+from cloudmail.settings import seconds, setting
 
 
 def setup(store: Store = None, queue: Queue = None) -> None:
@@ -19,6 +34,22 @@ def setup(store: Store = None, queue: Queue = None) -> None:
     with Admins(store, queue) as admins:
         admins.home.setup()
     print(f"{admins.store_name} is ready.")
+
+
+def doctor(
+    store: Store = None, queue: Queue = None, relay: Relays = None, imap: Imap = None, as_json: Json = False
+) -> None:
+    """Check the store, its permissions, the relays and the other settings. It sends nothing, and disturbs no mail."""
+    findings = []
+    for finding in examine(store, queue, relay, imap):
+        findings.append(finding)
+        if not as_json:
+            mark = "warn" if finding.warning else {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
+            print(printable(f"{mark:<4}  {finding.check}" + (f": {finding.detail}" if finding.detail else "")))
+    if as_json:
+        print(output.as_json(findings))
+    if any(finding.ok is False for finding in findings):
+        raise typer.Exit(FAILED)
 
 
 def purge(
@@ -32,9 +63,10 @@ def purge(
     queue: Queue = None,
 ) -> None:
     """Delete the records of mail that ended long ago, and orphaned blobs. Waiting mail is never touched."""
+    age = setting("older_than", older_than, seconds, None)
     _show_progress()
     with existing_admin(store, queue) as admin:
-        purged = admin.purge(older_than, failed=failed, visibility_timeout=visibility_timeout)
+        purged = admin.purge(age, failed=failed, visibility_timeout=visibility_timeout)
     for note in purged.notes:
         remark(f"Note: {note}.")
     if as_json:

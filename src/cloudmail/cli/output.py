@@ -1,9 +1,12 @@
-"""Records, for people and for scripts."""
+"""What the commands print: records for people and for scripts, and a progress bar."""
 
 import json
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.events import Event
@@ -101,3 +104,17 @@ def _describe(event: Event) -> str:
 
 def _refused_of_sent(record: MailRecord) -> int:
     return list(record.recipients.values()).count("refused") if record.state == "sent" else 0
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None = None) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar, which shows at a terminal and not in a pipe or a log."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    count = "{task.completed:,.0f}" + ("" if total is None else " of {task.total:,}")
+    with Progress(label, BarColumn(), count, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
+        yield partial(bar.advance, bar.add_task(label, total=total))

@@ -34,6 +34,9 @@ Relays = Annotated[
     list[str] | None,
     typer.Option(metavar="URL", help=f"{url_forms()}. Repeat for failover."),
 ]
+Imap = Annotated[
+    str | None, typer.Option(metavar="URL", help="imaps://USER@HOST/FOLDER. The password is CLOUDMAIL_IMAP_PASSWORD.")
+]
 Templates = Annotated[str | None, typer.Option(metavar="DIR", help="Your templates, searched before the stock ones.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="Repeat it for more.")]

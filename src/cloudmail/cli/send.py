@@ -1,23 +1,26 @@
-"""`cloudmail send`."""
+"""The commands that write mail: `send`, and `preview` for a template."""
 
+import sys
+import tempfile
+import webbrowser
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from cloudmail import EmailClient, settings
 from cloudmail.cli import values
-from cloudmail.cli.program import Queue, Store, Templates, has_ledger
+from cloudmail.cli.program import FAILED, Queue, Store, Templates, has_ledger, remark
 from cloudmail.cli.send_list import send_list
 from cloudmail.errors import ConfigurationError
 from cloudmail.mail.attachment import Attachment
-from cloudmail.mail.limits import MAX_SIZE, check_size
+from cloudmail.mail.limits import MAX_SIZE, check_size, checked_text
 from cloudmail.mail.message import MailMessage
 from cloudmail.model.header import PRIORITIES
 from cloudmail.model.ids import require_ledger
 from cloudmail.operations.lists import ListSender
-from cloudmail.settings import setting
+from cloudmail.settings import given_or_environment, setting
 
 _WHEN = "A time with its zone, such as 2030-01-31T09:00Z, or a duration from now, such as 15m."
 _CONTENT = ("subject", "text", "html", "attach", "reply_to", "template", "language", "context", "csv")
@@ -124,3 +127,28 @@ def _check_combination(given: set[str]) -> None:
     if "campaign" in given:
         refuse_any(("cc", "bcc"), "cannot go with --campaign, whose mails have one recipient each")
         refuse_any(("idempotency_key",), "is not needed with --campaign, which mails each address once")
+
+
+def preview(
+    name: Annotated[str, Argument(metavar="NAME", help="A template, such as password_reset.")],
+    language: Annotated[str | None, Option(metavar="TAG", help="[default: en]")] = None,
+    templates: Templates = None,
+    context: Annotated[Path | None, Option(metavar="FILE", help="Its variables, as JSON.")] = None,
+    in_browser: Annotated[bool, Option("--open", help="Show it in a browser.")] = False,
+) -> None:
+    """Print a template's HTML. The stock mails have sample values."""
+    from cloudmail.rendering import templates as engine  # Jinja and the inliner are slow to import.
+
+    variables = engine.sample_context(name, language) | values.context(context)
+    rendered = engine.Templates(given_or_environment("templates", templates)).render(name, language, variables)
+    page = checked_text("the page", rendered.html)
+    if not in_browser:
+        sys.stdout.buffer.write(page.encode() + b"\n")
+        return
+    # The file stays, since a browser reads it after this program has ended. The BOM tells it the encoding.
+    with tempfile.NamedTemporaryFile("wb", prefix="cloudmail-", suffix=".html", delete=False) as file:
+        file.write(page.encode("utf-8-sig"))
+    print(file.name)
+    if not webbrowser.open(Path(file.name).as_uri()):
+        remark("No browser was found, so open that file yourself.")
+        raise typer.Exit(FAILED)

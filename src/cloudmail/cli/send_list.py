@@ -1,18 +1,110 @@
-"""`cloudmail send --csv`: as ordinary mails, or as a campaign."""
+"""`cloudmail send --csv`: one pass over the file to check it, and one to send, so that memory stays flat."""
 
-from itertools import islice
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from cloudmail.cli.mailing import Mailing
-from cloudmail.cli.output import count, print_message
+from cloudmail.cli.output import count, print_message, progress_bar
 from cloudmail.cli.program import remark
-from cloudmail.cli.progress import progress_bar
-from cloudmail.errors import StoreError
+from cloudmail.cli.recipient_list import Row, read_rows
+from cloudmail.errors import ConfigurationError, InvalidMessageError, StoreError
+from cloudmail.mail.address import Address, parse_addresses
+from cloudmail.mail.message import MailMessage
 from cloudmail.operations.lists import ListSender
 from cloudmail.scrub import printable
 
+_SAME_FAULT_TOLD = 20
 _AT_A_TIME = 200
+
+
+@dataclass
+class Mailing:
+    """The mails of a list's rows."""
+
+    path: Path
+    encoding: str
+    fields: dict[str, Any]
+    draft: Callable[[MailMessage], object]
+    """Raises if the mail could not be rendered."""
+    has_own_links: bool
+    """Whether a column named `unsubscribe` is the mail's unsubscribe link."""
+    mails: int = 0
+    _good: int = 0
+    _bad: int = 0
+
+    def check(self, *, skip_invalid: bool) -> None:
+        if self.path.exists() and not self.path.is_file():
+            raise ConfigurationError(f"--csv: {self.path} is read twice, so it must be a plain file")
+        MailMessage(to=self.fields["sender"], **self.fields)  # A wrong flag is one error, not one for each row.
+        self._report_problems()
+        if self._bad and not (skip_invalid and self._good):
+            advice = ": fix them, or give --skip-invalid" if self._good else ""
+            raise InvalidMessageError(f"nothing was sent, because of {count(self._bad, 'bad row')}{advice}")
+        if not self._good:
+            raise InvalidMessageError(f"{self.path} has a header and no rows")
+
+    def messages(self) -> Iterator[MailMessage]:
+        """Yield the mails of the good rows, not yet rendered."""
+        for row in read_rows(self.path, self.encoding):
+            if not self._bad or self._draft(row)[1] is None:
+                yield from self._messages_of(row)
+
+    def describe_bad_rows(self, verb: str) -> str:
+        return f", and {verb} {count(self._bad, 'bad row')}" if self._bad else ""
+
+    def describe_part(self, mails: int) -> str:
+        return f"{mails:,} of {count(self.mails, 'row' if self.mails == self._good else 'mail')}"
+
+    def _report_problems(self) -> None:
+        """A fault of the template is in every row, so a long run of one fault is cut short."""
+        for problem, run in groupby(self._problems(), key=lambda found: found[1]):
+            untold = last_line = 0
+            for number, (last_line, _) in enumerate(run):
+                if problem and number < _SAME_FAULT_TOLD:
+                    remark(f"{self.path}, line {last_line}: {problem}")
+                elif problem:
+                    untold += 1
+            if untold:
+                remark(f"{self.path}: the same in {count(untold, 'more row')}, up to line {last_line}")
+
+    def _problems(self) -> Iterator[tuple[int, str | None]]:
+        with progress_bar("Checking") as advance:
+            for row in read_rows(self.path, self.encoding):
+                advance(1)
+                mails, problem = self._draft(row)
+                self.mails += mails
+                self._bad += problem is not None
+                self._good += problem is None
+                yield row.line, problem
+
+    def _draft(self, row: Row) -> tuple[int, str | None]:
+        """How many mails the row gives, or none and the reason."""
+        try:
+            return len([self.draft(message) for message in self._messages_of(row)]), None
+        except InvalidMessageError as error:
+            return 0, str(error)
+
+    def _messages_of(self, row: Row) -> Iterator[MailMessage]:
+        """One mail for each address in the row's cell, so that each has its own key and sees no other."""
+        if row.problem:
+            raise InvalidMessageError(row.problem)
+        shared = self.fields["context"]
+        cells = {name: cell for name, cell in row.values.items() if cell or shared.get(name) is None}
+        addresses = _addresses(row.email)
+        link = row.values.get("unsubscribe") or None if self.has_own_links else None
+        for address in addresses:
+            context = shared | cells | ({"email": address.email} if len(addresses) > 1 else {})
+            own = {"language": row.language or self.fields["language"], "context": context}
+            yield MailMessage(to=address, unsubscribe=link, **self.fields | own)
+
+
+def _addresses(cell: str) -> list[Address]:
+    addresses = {address.email.lower(): address for address in parse_addresses("email", cell)}
+    if not addresses:
+        raise InvalidMessageError("the email cell has no address")
+    return list(addresses.values())
 
 
 def send_list(

@@ -2,6 +2,8 @@
 
 import logging
 import secrets
+import signal
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -37,7 +39,7 @@ def serve(
 
     server = Server(public_app(store, queue=queue, templates=templates), host, port, max_body=MAX_BODY)
     logger.info("serving %s for %s", server.url, Admins(store, queue).store_name)
-    server.run()
+    _until_stopped(server.run)
 
 
 def console(
@@ -71,7 +73,7 @@ def console(
     app = login.behind_password(app, password) if password else login.behind_token(app, token)
     server = Server(app, host, port, max_body=MAX_BODY)
     print(f"The console is at {server.url}/{'' if password else f'?token={token}'}", flush=True)
-    server.run()
+    _until_stopped(server.run)
 
 
 def _prepare(command: str, log_format: str | None) -> None:
@@ -79,3 +81,8 @@ def _prepare(command: str, log_format: str | None) -> None:
         raise ConfigurationError(f"{command} needs the web extra: pip install 'PATH/TO/cloudmail[web]'")
     set_up_logging(log_format_of(log_format))
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every request that waits for a thread.
+
+
+def _until_stopped(run: Callable[[], None]) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # The server stops as it does on Ctrl-C.
+    run()

@@ -1,15 +1,10 @@
-"""`cloudmail doctor`."""
+"""The checks of `cloudmail doctor`. None sends a mail or disturbs one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-import typer
-
-from cloudmail.cli import output
-from cloudmail.cli.bounces import Imap
-from cloudmail.cli.program import FAILED, Json, Queue, Relays, Store
 from cloudmail.errors import CloudMailError, ConfigurationError
 from cloudmail.features import controls
 from cloudmail.misspellings import find_misspellings
@@ -19,7 +14,6 @@ from cloudmail.providers import credentials
 from cloudmail.providers.choice import named_relays, to_relay, variables_in_urls
 from cloudmail.providers.provider import Webhook
 from cloudmail.providers.registry import profile_of, webhooks
-from cloudmail.scrub import printable
 from cloudmail.settings import given_or_environment
 from cloudmail.stores import base
 
@@ -33,24 +27,8 @@ class Finding:
     warning: bool = False
 
 
-def doctor(
-    store: Store = None, queue: Queue = None, relay: Relays = None, imap: Imap = None, as_json: Json = False
-) -> None:
-    """Check the store, its permissions, the relays and the other settings. It sends nothing, and disturbs no mail."""
-    findings = []
-    for finding in _findings(store, queue, relay, imap):
-        findings.append(finding)
-        if not as_json:
-            mark = "warn" if finding.warning else {True: "ok", False: "FAIL", None: "skip"}[finding.ok]
-            print(printable(f"{mark:<4}  {finding.check}" + (f": {finding.detail}" if finding.detail else "")))
-    if as_json:
-        print(output.as_json(findings))
-    if any(finding.ok is False for finding in findings):
-        raise typer.Exit(FAILED)
-
-
-def _findings(store: str | None, queue: str | None, urls: list[str] | None, imap: str | None) -> Iterator[Finding]:
-    """Misspellings come first, since one may be why the store cannot be opened."""
+def examine(store: str | None, queue: str | None, urls: list[str] | None, imap: str | None) -> Iterator[Finding]:
+    """Yield each finding as it is made. Misspellings come first, since one may be why the store cannot be opened."""
     for found in find_misspellings({"store": store, "queue": queue}, variables_in_urls(urls)):
         yield Finding("settings", not found.stops_worker, found.text, warning=not found.stops_worker)
     with closing(open_named_store(store, queue)) as opened:

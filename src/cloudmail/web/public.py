@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import logging
 import os
-import time
+import threading
 from collections.abc import Iterable
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import Map, Rule
+from werkzeug.utils import send_file
 from werkzeug.wrappers import Request, Response
+from werkzeug.wsgi import FileWrapper
 
-from cloudmail import settings
 from cloudmail.errors import CloudMailError
-from cloudmail.features import reports, unsubscribing
-from cloudmail.features.queues import Queues
-from cloudmail.features.tokens import Tokens, configured_tokens
+from cloudmail.operations.public import CHUNK, Download, PublicAccess
 from cloudmail.providers import registry
 from cloudmail.rendering.templates import Templates
-from cloudmail.settings import given_or_environment, setting
-from cloudmail.stores.base import Store
-from cloudmail.stores.urls import open_store
-from cloudmail.web.downloads import Downloads
-from cloudmail.web.pages import Pages
+from cloudmail.settings import given_or_environment
 
 if TYPE_CHECKING:
     from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -35,7 +30,14 @@ if TYPE_CHECKING:
 logger = logging.getLogger("cloudmail")
 
 MAX_BODY = 256 * 1024
+MOST_DOWNLOADS = 40
+"""Each holds a thread, and webhooks and unsubscribes need some too."""
 
+_LANGUAGES_CONSIDERED = 10
+_PAGE_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src https: data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
@@ -58,22 +60,18 @@ def public_app(
 
     A setting that is left out comes from `CLOUDMAIL_<NAME>`. A route whose secret is not set refuses every request.
     """
-    tokens, webhooks = configured_tokens(secret), registry.webhooks()
+    access, webhooks = PublicAccess(store, queue, credential, secret), registry.webhooks()
     given = {"resend_webhook_secret": resend_webhook_secret}
     webhook_secrets = {name: webhook.secrets(given.get(webhook.setting)) for name, webhook in webhooks.items()}
-    if tokens is None and not any(webhook_secrets.values()):
+    if not access.has_secret and not any(webhook_secrets.values()):
         variables = " or ".join(sorted({webhook.variable for webhook in webhooks.values()}))
         logger.warning("every request will be refused: set %s, CLOUDMAIL_SECRET or both", variables)
-    opened = open_store(store, setting("queue", queue, settings.queue_name, "cloudmail"), credential)
-    return _PublicApp(Queues(opened), tokens, webhook_secrets, Templates(given_or_environment("templates", templates)))
+    return _PublicApp(access, webhook_secrets, Templates(given_or_environment("templates", templates)))
 
 
 class _PublicApp:
-    def __init__(
-        self, queues: Queues, tokens: Tokens | None, webhook_secrets: dict[str, list[str]], templates: Templates
-    ) -> None:
-        self._queues = queues
-        self._tokens = tokens
+    def __init__(self, access: PublicAccess, webhook_secrets: dict[str, list[str]], templates: Templates) -> None:
+        self._access = access
         self._webhook_secrets = webhook_secrets
         self._routes = Map(
             [
@@ -85,8 +83,8 @@ class _PublicApp:
             strict_slashes=False,
             merge_slashes=False,  # Both would redirect, which a one-click POST must never be.
         )
-        self._pages = Pages(templates, "unsubscribe")
-        self._downloads = Downloads(queues, tokens, Pages(templates, "download"))
+        self._pages = _Pages(templates, "unsubscribe")
+        self._downloads = _Downloads(access, _Pages(templates, "download"))
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         try:
@@ -120,8 +118,7 @@ class _PublicApp:
             return _plain(HTTPStatus.BAD_REQUEST, f"this is not one of {title}'s events")
         try:
             for mail_id, queue, report in found:
-                queues: Iterable[Store] = [self._queues.named(queue)] if queue else self._queues
-                reports.record_by_id(queues, mail_id, report, time.time())
+                self._access.report(mail_id, queue, report)
         except CloudMailError as error:
             logger.error("a webhook was not stored, so %s will send it again: %s", title, error)
             return _plain(HTTPStatus.SERVICE_UNAVAILABLE)
@@ -129,13 +126,12 @@ class _PublicApp:
 
     def _unsubscribe(self, request: Request, token: str) -> Response:
         """Only a POST acts, since link scanners follow every link. It needs no cookie, as RFC 8058 asks."""
-        subscriber = self._tokens and unsubscribing.subscriber_of(self._tokens, token)
-        if not subscriber:
+        if (subscriber := self._access.subscriber_of(token)) is None:
             return self._pages.respond(request, "invalid", HTTPStatus.NOT_FOUND)
         if request.method != "POST":
             return self._pages.respond(request, "ask", HTTPStatus.OK, subscriber.language)
         try:
-            unsubscribing.unsubscribe(self._queues, subscriber, time.time())
+            self._access.unsubscribe(subscriber)
         except CloudMailError as error:
             logger.error("an unsubscribe was not stored: %s", error)
             return self._pages.respond(request, "unavailable", HTTPStatus.SERVICE_UNAVAILABLE, subscriber.language)
@@ -151,3 +147,78 @@ def _body(request: Request) -> bytes:
 
 def _plain(status: HTTPStatus, text: str | None = None) -> Response:
     return Response(f"{text or status.phrase}\n", status)
+
+
+class _Pages:
+    """The steps of one page that a recipient sees, in the brand and the languages of the mail templates."""
+
+    def __init__(self, templates: Templates, name: str) -> None:
+        self._templates = templates
+        self._name = f"pages/{name}"
+        templates.page(self._name, [], {"step": "invalid"})  # A fault in the user's own page shows at start-up.
+
+    def respond(self, request: Request, step: str, status: HTTPStatus, language: str = "") -> Response:
+        """Show the page in the mail's language, or else in the browser's."""
+        accepted = [tag for tag, quality in request.accept_languages[:_LANGUAGES_CONSIDERED] if quality]
+        page = self._templates.page(self._name, [language, *accepted], {"step": step})
+        return Response(page, status, {"Content-Security-Policy": _PAGE_POLICY}, mimetype="text/html")
+
+
+class _Downloads:
+    def __init__(self, access: PublicAccess, pages: _Pages) -> None:
+        self._access = access
+        self._pages = pages
+        self._room = threading.BoundedSemaphore(MOST_DOWNLOADS)
+
+    def respond(self, request: Request, token: str) -> Response:
+        if (download := self._access.download_of(token)) is None:
+            return self._pages.respond(request, "invalid", HTTPStatus.NOT_FOUND)
+        try:
+            if (reader := self._access.open(download)) is None:
+                return self._pages.respond(request, "expired", HTTPStatus.GONE, download.language)
+        except CloudMailError as error:
+            logger.error("a download was not served: %s", error)
+            return self._unavailable(request, download)
+        if not self._room.acquire(blocking=False):
+            logger.warning("a download was turned away, since %d are under way: run more servers", MOST_DOWNLOADS)
+            return self._unavailable(request, download)
+        try:
+            response = _file(request, reader, download)
+        except BaseException:
+            self._room.release()
+            raise
+        response.call_on_close(self._room.release)
+        return response
+
+    def _unavailable(self, request: Request, download: Download) -> Response:
+        response = self._pages.respond(request, "unavailable", HTTPStatus.SERVICE_UNAVAILABLE, download.language)
+        response.headers["Retry-After"] = "60"
+        return response
+
+
+def _file(request: Request, reader: IO[bytes], download: Download) -> Response:
+    """Whatever the file is, it goes as bytes to save, so that it can never run as a page or script of this site."""
+    # A server's own wrapper expects a file on disk, and would wait for the store in its main loop.
+    environ = request.environ | {"wsgi.file_wrapper": lambda file, _: FileWrapper(file, CHUNK)}
+    environ.pop("HTTP_IF_MATCH", None)  # A link's file never changes.
+    if _wants_all(request, download.size):
+        environ.pop("HTTP_RANGE", None)
+    response = send_file(
+        reader,
+        environ,
+        "application/octet-stream",
+        as_attachment=True,
+        download_name=download.filename,
+        conditional=False,
+        etag=download.file,
+    )
+    response.direct_passthrough = False  # Or nobody would tell us that it is closed.
+    response.content_length, response.accept_ranges = download.size, "bytes"
+    response.headers["Cache-Control"] = "no-store"
+    return response.make_conditional(environ, accept_ranges=True, complete_length=download.size)
+
+
+def _wants_all(request: Request, size: int) -> bool:
+    """A Range that we cannot read or serve in one piece is ignored, as RFC 9110 allows."""
+    wanted = request.range
+    return wanted is None or wanted.units != "bytes" or len(wanted.ranges) > 1 or wanted.ranges[0][0] < -size

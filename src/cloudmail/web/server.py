@@ -1,6 +1,5 @@
 """Running an app alone, on Waitress, which reads each request whole before it takes a thread."""
 
-import signal
 import socket
 import time
 from contextlib import suppress
@@ -12,15 +11,12 @@ from waitress.server import BaseWSGIServer, create_server
 
 from cloudmail.errors import ConfigurationError
 
-REQUEST_WITHIN = 15.0
-"""The seconds that a client has for sending a request."""
-STALLED_AFTER = 60.0
-"""The seconds for which a client may take none of its answer. A download then resumes with a new request."""
-
 
 class _Channel(HTTPChannel):
     """Waitress closes only a silent connection, which a client can prevent for ever with a byte now and then."""
 
+    request_within: float
+    stalled_after: float
     _waiting_since: float | None = None
     _sending_since: float | None = None
 
@@ -29,7 +25,7 @@ class _Channel(HTTPChannel):
             self._waiting_since = None
         elif self._waiting_since is None:
             self._waiting_since = time.monotonic()
-        elif time.monotonic() - self._waiting_since > REQUEST_WITHIN:
+        elif time.monotonic() - self._waiting_since > self.request_within:
             self.will_close = True
         return super().readable()
 
@@ -38,7 +34,7 @@ class _Channel(HTTPChannel):
             self._sending_since = None
         elif self._sending_since is None:
             self._sending_since = time.time()
-        elif time.time() - max(self._sending_since, self.last_activity) > STALLED_AFTER and self.socket:
+        elif time.time() - max(self._sending_since, self.last_activity) > self.stalled_after and self.socket:
             with suppress(OSError):
                 self.socket.shutdown(socket.SHUT_RDWR)  # Waitress would keep its thread for ever.
         return super().writable()
@@ -49,9 +45,22 @@ class _Channel(HTTPChannel):
 
 
 class Server:
-    """Listens once it is made."""
+    """Listens once it is made.
 
-    def __init__(self, app: WSGIApplication, host: str, port: int, *, max_body: int) -> None:
+    A client has `request_within` seconds to send a request, and may take none of its answer for `stalled_after`.
+    A download then resumes with a new request.
+    """
+
+    def __init__(
+        self,
+        app: WSGIApplication,
+        host: str,
+        port: int,
+        *,
+        max_body: int,
+        request_within: float = 15,
+        stalled_after: float = 60,
+    ) -> None:
         sockets: dict[int, Any] = {}
         try:
             self._server = create_server(
@@ -72,11 +81,11 @@ class Server:
             cause = getattr(error, "strerror", None) or error
             raise ConfigurationError(f"cannot serve on {host}:{port}: {cause}. Change --port or --host") from None
         listeners = [each for each in sockets.values() if isinstance(each, BaseWSGIServer)]
+        channel = type("Channel", (_Channel,), {"request_within": request_within, "stalled_after": stalled_after})
         for listener in listeners:
-            listener.channel_class = _Channel
+            listener.channel_class = channel
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listeners[0].getsockname()[1]}"
 
     def run(self) -> None:
-        """Serve until SIGTERM or Ctrl-C, and then give the requests under way a few seconds."""
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        """Serve until a `KeyboardInterrupt`, and then give the requests under way a few seconds."""
         self._server.run()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
@@ -16,7 +17,7 @@ from werkzeug.wrappers import Request, Response
 from cloudmail.errors import CloudMailError, ConfigurationError, MigrationError, StoreError
 from cloudmail.operations.admins import Admins
 from cloudmail.settings import setting, truth
-from cloudmail.web.console import access, acting, bodies, campaigns, failures, mail, overview, search, suppressions
+from cloudmail.web.console import actions, bodies, campaigns, failures, mail, overview, search, suppressions
 from cloudmail.web.console.visit import Console, Visit
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
     from azure.core.credentials import TokenCredential
     from sqlalchemy import Engine
+
+logger = logging.getLogger("cloudmail")
 
 MAX_BODY = 64 * 1024
 
@@ -55,8 +58,8 @@ _ROUTES = Map(
         Rule("/failures", endpoint=failures.page, methods=["GET"]),
         Rule("/campaigns", endpoint=campaigns.page, methods=["GET"]),
         Rule("/suppressions", endpoint=suppressions.page, methods=["GET"]),
-        Rule("/actions/<name>", endpoint=acting.ask, methods=["GET"]),
-        Rule("/actions/<name>", endpoint=acting.perform, methods=["POST"]),
+        Rule("/actions/<name>", endpoint=actions.ask, methods=["GET"]),
+        Rule("/actions/<name>", endpoint=actions.perform, methods=["POST"]),
         Rule("/static/<name>", endpoint=_static, methods=["GET"]),
     ],
     strict_slashes=False,
@@ -89,7 +92,7 @@ def console_app(
     def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
         request.max_content_length = MAX_BODY
-        response = access.refusal(request, authorize) or _respond(Visit(console, request))
+        response = _refusal(request, authorize) or _respond(Visit(console, request))
         return secured(response)(environ, start_response)
 
     return app
@@ -99,6 +102,39 @@ def secured(response: Response) -> Response:
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
     return response
+
+
+def _refusal(request: Request, authorize: Callable[[WSGIEnvironment], object]) -> Response | None:
+    """Give the answer to a request that may not go on. It is plain text, since the pages' files are closed too."""
+    answer = authorize(request.environ)
+    if answer is not True:
+        if answer:  # A redirect or a coroutine is true as well, and means anything but yes.
+            logger.error("the console refused a request: authorize returned a %s, not a bool", type(answer).__name__)
+        return forbidden("You have no access to this console. Sign in to the app as a member of staff, and reload.")
+    if request.method not in ("GET", "HEAD") and _is_from_another_site(request):
+        return forbidden(
+            "Nothing was changed, since the request came from another site. "
+            "If it did not, have your proxy pass the Host header on, or set X-Forwarded-Host."
+        )
+    return None
+
+
+def forbidden(text: str) -> Response:
+    return Response(f"{text}\n", HTTPStatus.FORBIDDEN)
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """A request with neither header is not a browser's, so no page can have forged it."""
+    if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
+        return True
+    if (origin := request.headers.get("Origin")) is None:
+        return False
+    hosts = [request.headers.get("Host", ""), *request.headers.get("X-Forwarded-Host", "").split(",")]
+    return _bare(origin.partition("://")[2]) not in {_bare(host) for host in hosts if host}
+
+
+def _bare(host: str) -> str:
+    return host.strip().lower().removesuffix(":443").removesuffix(":80")
 
 
 def _respond(visit: Visit) -> Response:

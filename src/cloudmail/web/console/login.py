@@ -1,9 +1,15 @@
-"""The login of a console that runs alone: a password, or on loopback a link with a random token."""
+"""The login of a console that runs alone: a password that is slow to guess, or on loopback a link with a token."""
 
+import ipaddress
 import logging
+import math
 import re
 import secrets
+import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -12,13 +18,19 @@ from werkzeug.utils import redirect
 from werkzeug.wrappers import Request, Response
 
 from cloudmail.scrub import scrub
-from cloudmail.web.console.access import forbidden
-from cloudmail.web.console.app import secured
-from cloudmail.web.console.guessing import LONGEST_DELAY, Turns
+from cloudmail.web.console.app import forbidden, secured
 
 logger = logging.getLogger("cloudmail")
 
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d{1,3}){3}|::1|\[::1\]", re.IGNORECASE)
+_LONGEST_DELAY = 5
+_FIRST_DELAY = 0.25
+_FORGOTTEN_AFTER = 15 * 60
+_MOST_CLIENTS = 64
+"""Any further ones count as a single client, which bounds both the memory and the guesses a second."""
+_MOST_WAITING_FOR_ONE = 4
+_MOST_WAITING = 16
+"""Each takes one of the server's threads."""
 
 
 def is_loopback(host: str) -> bool:
@@ -31,7 +43,7 @@ def behind_password(app: WSGIApplication, password: str) -> WSGIApplication:
     A browser that has given the password gets a cookie. That opens nothing, but spares it the wait behind a guesser,
     whose address it shares behind a proxy.
     """
-    turns, cookie, token = Turns(), _cookie_name(), secrets.token_urlsafe(32)
+    turns, cookie, token = _Turns(), _cookie_name(), secrets.token_urlsafe(32)
 
     def is_known(request: Request) -> bool:
         return _is_same(request.cookies.get(cookie, ""), token)
@@ -49,7 +61,7 @@ def behind_password(app: WSGIApplication, password: str) -> WSGIApplication:
             verdict = is_right() if is_known(request) else turns.check(request.remote_addr or "", is_right)
             if verdict is None:
                 text = "Too many wrong passwords have come, so this one was not checked. Try again in a few seconds.\n"
-                return Response(text, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": str(LONGEST_DELAY)})
+                return Response(text, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": str(_LONGEST_DELAY)})
             if verdict:
                 request.environ["REMOTE_USER"] = given.username or ""
                 return None
@@ -92,3 +104,64 @@ def _cookie_name() -> str:
 
 def _is_same(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode(errors="surrogateescape"))
+
+
+@dataclass
+class _Client:
+    delay: float = 0
+    next_check_at: float = -math.inf
+    waiting: deque[object] = field(default_factory=deque)
+
+
+class _Turns:
+    """Checks a client's passwords in the order that they came, and pauses longer after each wrong one.
+
+    It is the check that waits, not the answer to a wrong one: a guesser would take a late answer for a no, and not
+    wait.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        """Guards `_clients`, which has only those who have given a wrong password."""
+        self._clients: dict[str | None, _Client] = {}
+
+    def check(self, address: str, is_right: Callable[[], bool]) -> bool | None:
+        """Call `is_right` in the client's turn. None if too many wait already, and then it is not called."""
+        with self._changed:
+            key = self._key(address)
+            client = self._clients.get(key) or _Client()
+            if client.waiting or client.next_check_at > time.monotonic():
+                all_waiting = sum(len(each.waiting) for each in self._clients.values())
+                if len(client.waiting) >= _MOST_WAITING_FOR_ONE or all_waiting >= _MOST_WAITING:
+                    return None
+                self._wait_for_turn(client)
+            if is_right():  # That forgives nothing, since a guesser may share the address.
+                return True
+            client.delay = min(max(2 * client.delay, _FIRST_DELAY), _LONGEST_DELAY)
+            client.next_check_at = time.monotonic() + client.delay
+            self._clients[key] = client
+            return False
+
+    def _key(self, address: str) -> str | None:
+        """Forget the clients that have been quiet, and give the key for this one."""
+        long_ago = time.monotonic() - _FORGOTTEN_AFTER
+        self._clients = {key: each for key, each in self._clients.items() if each.next_check_at > long_ago}
+        network = _network_of(address)
+        return network if network in self._clients or len(self._clients) < _MOST_CLIENTS else None
+
+    def _wait_for_turn(self, client: _Client) -> None:
+        client.waiting.append(ticket := object())
+        self._changed.wait_for(lambda: client.waiting[0] is ticket)
+        while (left := client.next_check_at - time.monotonic()) > 0:
+            self._changed.wait(left)
+        client.waiting.popleft()
+        self._changed.notify_all()
+
+
+def _network_of(address: str) -> str:
+    """One IPv6 client has a whole /64 to choose from."""
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or parsed.packed[:8].hex())

@@ -22,8 +22,7 @@ from cloudmail.web.console.failures import with_cause
 from cloudmail.web.console.outcomes import Outcome, outcome_for, outcome_of
 from cloudmail.web.console.visit import Visit
 
-PAGE = 50
-
+_PAGE = 50
 _FILTERS = ("q", "state", "campaign", "since", "until", "cause")
 _PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 _PATIENCE = 2
@@ -94,11 +93,11 @@ def _search(admin: EmailAdmin, given: dict[str, str], after: str) -> Results:
         if given["cause"]:
             found = with_cause(admin, given["cause"], **filters, **meaning)
         else:  # A record's time is rounded, so the tick may let in a few that the last page has shown.
-            found = admin.records(**filters, **meaning, limit=skip + PAGE + 5)
+            found = admin.records(**filters, **meaning, limit=skip + _PAGE + 5)
         unseen = (record for record in found if position is None or record.created_at <= position.at)
-        if records := list(islice(unseen, skip, skip + PAGE + 1)):
-            older = _after(records[:PAGE], position) if len(records) > PAGE else None
-            return Results(records[:PAGE], older, meaning.get("to"))
+        if records := list(islice(unseen, skip, skip + _PAGE + 1)):
+            older = _after(records[:_PAGE], position) if len(records) > _PAGE else None
+            return Results(records[:_PAGE], older, meaning.get("to"))
     return Results([], None, _address_in(given["q"]))
 
 

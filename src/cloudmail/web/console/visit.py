@@ -18,8 +18,7 @@ from cloudmail.errors import CloudMailError
 from cloudmail.operations.admins import Admins
 from cloudmail.web.console import notices, words
 from cloudmail.web.console.figures import PATIENCE, Figure, Figures
-from cloudmail.web.console.notices import Notice
-from cloudmail.web.console.once import Once
+from cloudmail.web.console.notices import Notice, Once
 
 T = TypeVar("T")
 

@@ -1,7 +1,33 @@
-"""What the console can change, by the name in its URL."""
+"""What the console can change. Each change is a question, a POST that is done once and logged, and a report."""
 
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from werkzeug.exceptions import BadRequest, Forbidden, MethodNotAllowed, NotFound
+from werkzeug.utils import redirect
+from werkzeug.wrappers import Response
+
+from cloudmail.errors import StoreError
+from cloudmail.scrub import printable, scrub
+from cloudmail.web.console import notices
 from cloudmail.web.console.actions import mail, orders, people
-from cloudmail.web.console.actions.forms import Action
+from cloudmail.web.console.actions.forms import Fields, Question, Report
+from cloudmail.web.console.notices import Notice
+from cloudmail.web.console.visit import Visit
+
+logger = logging.getLogger("cloudmail")
+
+
+@dataclass(frozen=True)
+class Action:
+    ask: Callable[[Visit, Fields], Question] | None
+    """None for what is undone with one click."""
+    do: Callable[[Visit, Fields], Report]
+    logged: tuple[str, ...]
+    """The fields that the log may have."""
+
 
 ACTIONS = {
     "retry": Action(mail.ask_to_retry, mail.retry, ("id",)),
@@ -15,3 +41,61 @@ ACTIONS = {
     "unsuppress": Action(people.ask_to_unsuppress, people.unsuppress, ("address",)),
     "erase": Action(people.ask_to_erase, people.erase, ()),  # The log must not keep whom it has erased.
 }
+"""By the name in the URL."""
+
+
+def ask(visit: Visit, name: str) -> Response:
+    if (question := _action(visit, name).ask) is None:
+        raise MethodNotAllowed(["POST"])
+    return visit.render("question.html", action=name, question=question(visit, Fields(visit.request.args)))
+
+
+def perform(visit: Visit, name: str) -> Response:
+    action, form = _action(visit, name), visit.request.form
+    if not form.get("nonce"):
+        raise BadRequest("The form is incomplete. Go back, reload the page and try again.")
+    key = (visit.queue, name, *sorted(form.items()))
+    try:
+        (notice, url), is_first = visit.console.once.run(hash(key), lambda: _perform(visit, name, action))
+    except StoreError as error:
+        text = (
+            f"The store did not answer, so this may be done in part or not at all. It is safe to do it again: {error}"
+        )
+        notice, url, is_first = Notice(text, is_done=False), visit.url(), True
+    if not is_first:
+        notice = Notice(f"{notice.text} The form was sent twice, and was acted on once.", notice.is_done)
+    response = redirect(url, HTTPStatus.SEE_OTHER)
+    notices.leave(visit.request, response, notice)
+    return response
+
+
+def _perform(visit: Visit, name: str, action: Action) -> tuple[Notice, str]:
+    fields, result = Fields(visit.request.form), "it ended in an error"
+    try:
+        report = action.do(visit, fields)
+        result = report.text
+        return Notice(report.text, report.is_done), report.url
+    finally:
+        visit.console.figures.forget()
+        about = "".join(f" {field}={scrub(fields[field])!r}" for field in action.logged if fields[field])
+        logger.warning(
+            "console: %s asked for %s%s in queue %s: %s",
+            _who(visit),
+            name,
+            about,
+            scrub(visit.queue),
+            printable(result),
+        )
+
+
+def _action(visit: Visit, name: str) -> Action:
+    if visit.console.read_only:
+        raise Forbidden("This console is read-only.")
+    if name not in ACTIONS:
+        raise NotFound
+    return ACTIONS[name]
+
+
+def _who(visit: Visit) -> str:
+    user, address = visit.request.environ.get("REMOTE_USER"), visit.request.remote_addr
+    return scrub(f"{user or 'someone'} at {address or 'an unknown address'}")

@@ -1,10 +1,8 @@
-"""What every action is made of."""
+"""What an action takes and gives: a form's fields, the question before it and the report after it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
-
-from cloudmail.web.console.visit import Visit
 
 
 class Fields:
@@ -45,12 +43,3 @@ class Report:
     text: str
     url: str
     is_done: bool = True
-
-
-@dataclass(frozen=True)
-class Action:
-    ask: Callable[[Visit, Fields], Question] | None
-    """None for what is undone with one click."""
-    do: Callable[[Visit, Fields], Report]
-    logged: tuple[str, ...]
-    """The fields that the log may have."""

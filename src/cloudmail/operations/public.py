@@ -1,0 +1,59 @@
+"""What recipients and providers may do to a store through the public app, in any of its queues."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from typing import IO, TYPE_CHECKING, cast
+
+from cloudmail import settings
+from cloudmail.features import reports, unsubscribing
+from cloudmail.features.files import downloads, storage
+from cloudmail.features.files.downloads import Download
+from cloudmail.features.files.storage import CHUNK
+from cloudmail.features.queues import Queues
+from cloudmail.features.tokens import configured_tokens
+from cloudmail.features.unsubscribing import Subscriber
+from cloudmail.model.events import Report
+from cloudmail.settings import setting
+from cloudmail.stores.base import Store
+from cloudmail.stores.urls import open_store
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+    from sqlalchemy import Engine
+
+__all__ = ["CHUNK", "Download", "PublicAccess"]
+
+
+class PublicAccess:
+    """Reads the tokens of links, and acts on them and on providers' reports. It is thread-safe."""
+
+    def __init__(
+        self, store: str | Engine | None, queue: str | None, credential: TokenCredential | None, secret: str | None
+    ) -> None:
+        self._tokens = configured_tokens(secret)
+        self.has_secret = self._tokens is not None
+        name = setting("queue", queue, settings.queue_name, settings.DEFAULT_QUEUE)
+        self._queues = Queues(open_store(store, name, credential))
+
+    def report(self, mail_id: str, queue: str | None, report: Report) -> None:
+        """Put the report on the mail's record. Without a queue, each is searched."""
+        queues: Iterable[Store] = [self._queues.named(queue)] if queue else self._queues
+        reports.record_by_id(queues, mail_id, report, time.time())
+
+    def subscriber_of(self, token: str) -> Subscriber | None:
+        return unsubscribing.subscriber_of(self._tokens, token) if self._tokens else None
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        unsubscribing.unsubscribe(self._queues, subscriber, time.time())
+
+    def download_of(self, token: str) -> Download | None:
+        return downloads.download_of(self._tokens, token) if self._tokens else None
+
+    def open(self, download: Download) -> IO[bytes] | None:
+        """Give the file, which is read from the store a `CHUNK` at a time. None if the link has expired."""
+        store = self._queues.named(download.queue)
+        if not downloads.is_available(store, download, time.time()):
+            return None
+        return cast("IO[bytes]", storage.Reader(store.contents, download.link))
