@@ -38,7 +38,7 @@ class Faults:
         self.upsets = defaultdict(set)
         """By program, the faults after which its leases may have lapsed."""
         self._scheduler, self._lease, self._note = scheduler, lease, note
-        self._outages = []
+        self._outages, self._no_kill_until = [], 0
 
     def strikes(self, kind, chance):
         return self.are_on and kind in self.kinds and self.dice.random() < chance * self._strengths[kind]
@@ -87,7 +87,7 @@ class Faults:
         self._maybe_strike(12)
 
     def as_a_worker_starts(self):
-        self._maybe_begin_outage(0.2)
+        self._maybe_begin_outage(0.2, ["table", "table/documents"])
 
     def _count_upset(self):
         self.upsets[self._scheduler.program].add(self._scheduler.now)
@@ -99,8 +99,11 @@ class Faults:
 
     def _maybe_strike(self, weight):
         program, now, dice = self._scheduler.program, self._scheduler.now, self.dice
-        if self.strikes("kills", 0.001 * weight) and not program.is_dead:
+        if self.strikes("kills", 0.001 * weight) and now > self._no_kill_until:
             program.is_dead = True
+            # Crashes that are far apart let each mail in doubt be laid to one of them.
+            if program.name.startswith("worker") and self.kinds.isdisjoint(OF_THE_STORE):
+                self._no_kill_until = now + 1.2 * self._lease
             self._note("is killed")
             self._scheduler.wait(None)
         if self.strikes("freezes", 0.0004 * weight):
@@ -108,13 +111,13 @@ class Faults:
             program.frozen_until = now + dice.uniform(1, 2 * self._lease)
             self._count_upset()
             self._note(f"freezes for {program.frozen_until - now:.1f} s")
-        self._maybe_begin_outage(0.0004 * weight)
+        self._maybe_begin_outage(0.0004 * weight, ["", "table", "table/documents", "queue", "blob"])
 
-    def _maybe_begin_outage(self, chance):
+    def _maybe_begin_outage(self, chance, services):
         program, now, dice = self._scheduler.program, self._scheduler.now, self.dice
         if self.strikes("outages", chance):
             seconds, error = dice.uniform(1, 2.5 * self._lease), dice.choice(ERRORS)
-            service = dice.choice(["", "table", "table/documents", "queue", "blob"])
+            service = dice.choice(services)
             outage = Outage(now + seconds, error, dice.choice([None, program, program]), service)
             self._outages = [outage, *(each for each in self._outages if each.until > now)]
             whom = "it" if outage.program else "all"

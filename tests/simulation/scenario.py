@@ -30,7 +30,9 @@ _WAITING = ("pending", "processing")
 
 
 class Scenario:
-    def __init__(self, url, provider_class, seed, *, real_table=None, faults=None, seconds=80):
+    """The seed chooses the kinds of `faults` and how often each of the `acts` comes, unless those are named."""
+
+    def __init__(self, url, provider_class, seed, *, real_table=None, faults=None, acts=None, seconds=80):
         self.history, self.scheduler, self.dice = History(), Scheduler(seed), Random(f"acts {seed}")
         self.faults = Faults(self.scheduler, seed, LEASE, self._note, faults)
         self.threads = self.dice.choice([1, 2, 3])
@@ -42,8 +44,6 @@ class Scenario:
         self._began_at, self._numbers = self.scheduler.now, count(1)
         self._dispatchers, self._running, self._users = {}, [], []
         self._mail_ids, self._reach = [], dict.fromkeys(CAMPAIGNS, 5)
-        self._campaign = CAMPAIGNS[0]
-        """The one that everybody is busy with."""
         self._may_work = self._may_act = False
         weights = {
             self._send: 10,
@@ -63,6 +63,8 @@ class Scenario:
         }
         self._weights = {act: weight * self.dice.choice([0, 1, 1, 3]) for act, weight in weights.items()}
         self._weights[self._send] += 1
+        if acts:
+            self._weights = {getattr(self, f"_{name}"): 1 for name in acts}
 
     def run(self):
         with ExitStack() as stack:
@@ -76,6 +78,11 @@ class Scenario:
             self.faults.spared.add(self._director)
             self.scheduler.run(self._director, self._direct)
         return self
+
+    @property
+    def _campaign(self):
+        """The one that everybody is busy with. A new one begins now and then, or all would soon have had theirs."""
+        return CAMPAIGNS[int((self.scheduler.now - self._began_at) / 27) % len(CAMPAIGNS)]
 
     def _direct(self):
         self._note(f"has {self.threads} threads a worker, and {', '.join(sorted(self.faults.kinds))}")
@@ -250,7 +257,6 @@ class Scenario:
 
     def _have_second_thoughts(self, client, admin):
         """Give an order while mail is on its way."""
-        self._campaign = self.dice.choice(CAMPAIGNS[: 1 + int((self.scheduler.now - self._began_at) / 25)][-2:])
         self.dice.choice([self._run_campaign, self._send])(client, admin)
         self.scheduler.sleep(self.dice.uniform(0, 4))
         orders = [self._pause, self._pause, self._suppress, self._cancel_by_filter, self._correct_campaign]

@@ -7,12 +7,15 @@ import os
 from dataclasses import replace
 
 import pytest
+from greenlet import getcurrent
+from msgspec import structs
 
 from cloudmail import StoreError
 from cloudmail.features import controls
 from cloudmail.features.campaigns import batches
 from cloudmail.model import suppression, transitions
 from cloudmail.stores.azure import rules
+from cloudmail.stores.sql.statements import Statements
 from tests.simulation.programs import replace_everywhere
 from tests.simulation.promises import Judge
 from tests.simulation.providers import BatchingProvider, SingleProvider
@@ -96,13 +99,13 @@ def opt_outs_stop_nothing(patch):
     replace_everywhere(patch, why_stopped, lambda reasons, **_: why_stopped(reasons, obeys_opt_outs=False))
 
 
-def cancels_go_by_the_senders_clock(patch):
-    is_cancelled = controls.Controls.is_cancelled
-    patch.setattr(
-        controls.Controls,
-        "is_cancelled",
-        lambda self, header, summary, stored_at: is_cancelled(self, header, summary, header.queued_at),
-    )
+def cancels_go_by_the_operators_clock(patch):
+    add_rule = controls.add_rule
+
+    def add_by_own_clock(store, rule):
+        add_rule(store, structs.replace(rule, at=getcurrent().program.skew + rule.at))
+
+    replace_everywhere(patch, add_rule, add_by_own_clock)
 
 
 def a_lapsed_lease_leaves_no_doubt(patch):
@@ -115,13 +118,14 @@ def a_lapsed_lease_leaves_no_doubt(patch):
     replace_everywhere(patch, claim, claim_without_doubt)
 
 
-def mail_that_was_only_held_is_in_doubt(patch):
-    claim = transitions.claim
+def sql_marks_mail_that_is_only_held(patch):
+    build = Statements.__init__
 
-    def claim_in_doubt(stored, **options):
-        return claim(stored._replace(progress=stored.progress.but(only_held=False)), **options)
+    def build_wrongly(self, *given, **options):
+        build(self, *given, **options)
+        self.claim = self.claim.values(only_held=False)
 
-    replace_everywhere(patch, claim, claim_in_doubt)
+    patch.setattr(Statements, "__init__", build_wrongly)
 
 
 def a_cancel_frees_no_key(patch):
@@ -139,24 +143,26 @@ def an_unanswered_batch_counts_as_not_sent(patch):
 
 
 PLANTED = {
-    unreadable_orders_count_as_unchanged: (SingleProvider, ["outages"], "_hold"),
-    a_campaigns_pause_is_not_read: (SingleProvider, ["refusals"], "pauses_hold"),
-    opt_outs_stop_nothing: (SingleProvider, ["refusals"], "suppressions_hold"),
-    cancels_go_by_the_senders_clock: (SingleProvider, ["skew"], "cancels_hold"),
-    a_lapsed_lease_leaves_no_doubt: (SingleProvider, ["kills"], "records_are_true"),
-    mail_that_was_only_held_is_in_doubt: (SingleProvider, ["kills"], "doubt_is_bounded"),
-    a_cancel_frees_no_key: (SingleProvider, ["skew"], "keys_hold"),
-    an_unanswered_batch_counts_as_not_sent: (BatchingProvider, ["no answers"], "campaigns_mail_once"),
+    unreadable_orders_count_as_unchanged: ("singly", "outages", "send pause restart_worker", "pauses_hold"),
+    a_campaigns_pause_is_not_read: ("singly", "refusals", "have_second_thoughts", "pauses_hold"),
+    opt_outs_stop_nothing: ("singly", "refusals", "run_campaign suppress", "suppressions_hold"),
+    cancels_go_by_the_operators_clock: ("singly", "skew", "send cancel_by_filter", "endings_have_a_cause"),
+    a_lapsed_lease_leaves_no_doubt: ("singly", "kills", "send cancel_by_filter correct_campaign", "records_are_true"),
+    sql_marks_mail_that_is_only_held: ("singly", "kills", "run_campaign", "doubt_is_bounded"),
+    a_cancel_frees_no_key: ("singly", "skew", "move_reminder", "keys_hold"),
+    an_unanswered_batch_counts_as_not_sent: ("in batches", "no answers", "run_campaign", "campaigns_mail_once"),
 }
+"""The provider, the fault and the acts that soon bring each to light, and the promise that it breaks."""
 
 
 @pytest.mark.parametrize("plant", PLANTED, ids=lambda plant: plant.__name__)
-def test_it_catches_a_fault_that_is_put_in(plant, monkeypatch):
+def test_it_catches_a_fault_that_is_put_in(plant, monkeypatch, tmp_path):
     """It goes on to the first seed that shows the fault, since any change to cloudmail shuffles what a seed does."""
-    provider, faults, promise = PLANTED[plant]
+    provider, fault, acts, promise = PLANTED[plant]
     plant(monkeypatch)
     for seed in range(40):
-        breaches = Judge(Scenario(URL, provider, seed, faults=faults).run()).breaches()
-        if any(breach.partition(":")[0].endswith(promise) for breach in breaches):
+        url = f"sqlite:///{tmp_path}/{seed}.db" if plant.__name__.startswith("sql_") else URL
+        breaches = Judge(Scenario(url, PROVIDERS[provider], seed, faults=[fault], acts=acts.split()).run()).breaches()
+        if any(breach.startswith(promise) for breach in breaches):
             return
     pytest.fail("no seed showed it")
