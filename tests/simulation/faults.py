@@ -87,7 +87,7 @@ class Faults:
         self._maybe_strike(12)
 
     def as_a_worker_starts(self):
-        self._maybe_begin_outage(0.2, ["table", "table/documents"])
+        self._maybe_begin_outage(0.2, ["table", "table/documents"], [self._scheduler.program])
 
     def _count_upset(self):
         self.upsets[self._scheduler.program].add(self._scheduler.now)
@@ -111,14 +111,14 @@ class Faults:
             program.frozen_until = now + dice.uniform(1, 2 * self._lease)
             self._count_upset()
             self._note(f"freezes for {program.frozen_until - now:.1f} s")
-        self._maybe_begin_outage(0.0004 * weight, ["", "table", "table/documents", "queue", "blob"])
+        self._maybe_begin_outage(0.0004 * weight, ["", "table", "table/documents", "queue", "blob"], [None, program])
 
-    def _maybe_begin_outage(self, chance, services):
-        program, now, dice = self._scheduler.program, self._scheduler.now, self.dice
+    def _maybe_begin_outage(self, chance, services, victims):
+        now, dice = self._scheduler.now, self.dice
         if self.strikes("outages", chance):
             seconds, error = dice.uniform(1, 2.5 * self._lease), dice.choice(ERRORS)
             service = dice.choice(services)
-            outage = Outage(now + seconds, error, dice.choice([None, program, program]), service)
+            outage = Outage(now + seconds, error, dice.choice(victims), service)
             self._outages = [outage, *(each for each in self._outages if each.until > now)]
             whom = "it" if outage.program else "all"
             self._note(f"meets an outage: {error} from {outage.service or 'the store'} to {whom} for {seconds:.1f} s")
