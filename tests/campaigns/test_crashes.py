@@ -59,6 +59,7 @@ def test_through_resend_nobody_is_in_doubt_even_while_low_mail_is_paused(any_rig
     admin.resume()
     finish(any_rig, admin, "resend://")
     assert (result.in_doubt, counts(admin)) == ((), {"sent": 300})
+    assert set(result.in_flight) == {each["to"][0] for each in resend_server.mails if each["subject"] == "Old"}
     assert Counter(each["to"][0] for each in resend_server.mails) == Counter(map(person, range(300)))
 
 

@@ -179,7 +179,7 @@ class Judge:
             yield f"the batch {key} was repeated with other content"
 
     def last_runs_leave_nobody_out(self):
-        """A run only counts those in a batch in flight, which may yet not take them. So another run follows it."""
+        """A run names those in a batch in flight, which may yet not take them. So another run follows it."""
         for run in (act for act in self._of("send_campaign") if act.is_last):
             if not run.has_returned:
                 if not (self._purges and "purged" in str(run.result)):
@@ -189,14 +189,13 @@ class Judge:
             addresses = {address for record in records for address in record.recipients}
             if (total := self._history.totals[run.campaign]) != len(addresses):
                 yield f"{run.campaign} has {len(addresses)} people, and a total of {total}"
-            so_far, left_out = [each for each in records if self._contents[each.subject].began <= run.began], []
+            so_far = [each for each in records if self._contents[each.subject].began <= run.began]
             for address in PEOPLE:
                 own = [record for record in so_far if address in record.recipients]
                 has_it = any((record.id, record.subject, address) in self._has for record in own)
-                if not (has_it or address in run.result.in_doubt or self._is_excused(run, address, own)):
-                    left_out.append(f"{run} left out {address}, who has {[_name(record) for record in own]}")
-            if len(left_out) > (run.in_flight or 0) * self._is_batching:
-                yield from left_out
+                is_named = address in run.result.in_doubt + run.result.in_flight
+                if not (has_it or is_named or self._is_excused(run, address, own)):
+                    yield f"{run} left out {address}, who has {[_name(record) for record in own]}"
 
     def doubt_is_bounded(self):
         """A worker that dies or loses its leases leaves one mail in doubt for each thread, and none in a batch."""

@@ -5,7 +5,6 @@ spared. Then the faults end, and the workers finish what is left.
 """
 
 import logging
-import re
 from base64 import b64encode
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -99,7 +98,8 @@ class Scenario:
         self._note("ends the faults")
         self.faults.end()
         self._come_to_rest()
-        if names := [act.campaign for act in self.history.of("send_campaign") if act.is_last and act.in_flight]:
+        last_runs = (act for act in self.history.of("send_campaign") if act.is_last and act.has_returned)
+        if names := [act.campaign for act in last_runs if act.result.in_flight]:
             self._start_user(lambda *both: [self._run_campaign(*both, name, is_last=True) for name in names])
             self._wait_for(lambda: not self._users)
             self._come_to_rest()
@@ -368,9 +368,6 @@ class Scenario:
         if self.scheduler.is_over:
             return
         self._note(f"logs: {record.getMessage()}")
-        if skipped := re.match(r"skipped (\d+) .* still in flight", record.getMessage()):
-            runs = [act for act in self.history.of("send_campaign") if act.program is self.scheduler.program]
-            runs[-1].about["in_flight"] = int(skipped[1])
         if "unexpected" in record.getMessage():
             self.scheduler.errors.append(AssertionError(record.getMessage()))
 

@@ -163,3 +163,5 @@ def _send_campaign(sender: ListSender, mailing: Mailing) -> None:
     print(printable(queued + known if result.skipped else queued))
     for address in result.in_doubt:
         print(printable(f"Skipped {address}, who may have had the mail that was cancelled."))
+    for address in result.in_flight:
+        print(printable(f"Skipped {address}, whose cancelled mail is in an unanswered batch."))

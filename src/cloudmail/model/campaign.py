@@ -26,6 +26,8 @@ class CampaignResult:
     skipped: int
     in_doubt: tuple[str, ...] = ()
     """Those of the skipped who may or may not have had the content that was cancelled."""
+    in_flight: tuple[str, ...] = ()
+    """Those whose cancelled mail is in an unanswered batch. Another run reaches any whom that does not take."""
 
 
 class Member(NamedTuple):

@@ -75,7 +75,8 @@ class CampaignSender:
         known = controls.read_controls(self.store, Controls())
         self._generation = known.campaigns.get(self.name, CampaignControl()).generation
         blocklist = Blocklist().refreshed(self.store.documents, known)
-        prefix, given, queued, stopped, in_doubt = id_prefix(self.store.queue, self.name), 0, 0, 0, []
+        prefix, given, queued, stopped = id_prefix(self.store.queue, self.name), 0, 0, 0
+        in_doubt, in_flight = [], []
         with self._registered(), new_spool() as spool:
             self._note_who_has_it(spool)
             for message in messages:
@@ -86,6 +87,8 @@ class CampaignSender:
                 stopped += standing is Standing.STOPPED and may_be_mailed
                 if standing in (Standing.IN_DOUBT, Standing.MARKED):
                     in_doubt.append(address)
+                elif standing is Standing.IN_A_BATCH:
+                    in_flight.append(address)
                 elif standing is None and may_be_mailed:
                     self._spool(spool, message, member_id(person, self._generation), trace)
                 spool.note(person, Standing.QUEUED)
@@ -107,7 +110,14 @@ class CampaignSender:
             logger.warning(
                 "skipped %d of campaign %s, who may have had the mail that was cancelled", len(in_doubt), self.name
             )
-        return CampaignResult(queued, given - queued, tuple(in_doubt))
+        if in_flight:
+            logger.warning(
+                "skipped %d of campaign %s, whose cancelled mail is in an unanswered batch: "
+                "run it again once a worker has repeated that, for any whom it does not take",
+                len(in_flight),
+                self.name,
+            )
+        return CampaignResult(queued, given - queued, tuple(in_doubt), tuple(in_flight))
 
     def _refuse_if_purged(self) -> None:
         if self.store.documents.get(purged_key(self.store.queue, self.name)) or self._looks_purged():
@@ -129,12 +139,10 @@ class CampaignSender:
             self.sleep(self.store.tuning.workers_know_after)
             steering.cancel_before(self.store.members, self.name, self._generation)
         give_up_at = self.clock.monotonic() + _WAIT_FOR_CALLS
-        while (in_flight := self._read_members(spool)) and self.clock.monotonic() < give_up_at:
+        while self._read_members(spool) and self.clock.monotonic() < give_up_at:
             self.sleep(1)
             self._check_in_if_due()
         self._refuse_if_purged()  # A purge says so before it deletes, so this covers what was just read.
-        if in_flight:
-            logger.warning("skipped %d of campaign %s, whose cancelled mail is still in flight", in_flight, self.name)
 
     def _read_members(self, spool: Spool) -> int:
         """Note every address that is to get no new mail. Returns how many of them may be in a relay call."""
