@@ -24,7 +24,7 @@ def resume(visit: Visit, fields: Fields) -> Report:
 def ask_to_cancel_campaign(visit: Visit, fields: Fields) -> Question:
     if fields["campaign"] not in visit.admin.campaign_names():
         raise NotFound("This queue has no such campaign.")
-    round = _round(visit, fields)
+    generation = _generation(visit, fields)
     if (campaign := campaigns.counted(visit, fields["campaign"])) is None:
         return counting(fields["campaign"], visit.url("campaigns"))
     waiting, failed = campaign.counts["pending"] + campaign.counts["processing"], campaign.counts["failed"]
@@ -37,21 +37,21 @@ def ask_to_cancel_campaign(visit: Visit, fields: Fields) -> Question:
             "If it is sent again under this name, it goes only to those who have not had it.",
         ],
         button="Cancel the campaign",
-        fields={"campaign": campaign.name, "round": round},
+        fields={"campaign": campaign.name, "generation": generation},
         is_destructive=True,
         back=visit.url("campaigns"),
     )
 
 
 def cancel_campaign(visit: Visit, fields: Fields) -> Report:
-    if fields["round"] != _round(visit, fields):
+    if fields["generation"] != _generation(visit, fields):
         text = f"{_name(fields)} was not cancelled. It has been sent again since the question was asked."
         return Report(text, visit.url("campaigns"), is_done=False)
     stopped = visit.admin.cancel_matching(campaign=fields["campaign"])
     return Report(f"{_name(fields)} is cancelled, which stopped {count(stopped)}.", visit.url("campaigns"))
 
 
-def _round(visit: Visit, fields: Fields) -> str:
+def _generation(visit: Visit, fields: Fields) -> str:
     """Tell which sending of the campaign is the latest, so that an old form cannot cancel a corrected one."""
     newest = next(visit.admin.records(campaign=fields["campaign"], limit=1), None)
     return str(generation_of(newest.id) if newest else 0)
