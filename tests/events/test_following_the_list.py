@@ -51,7 +51,7 @@ def test_a_change_costs_the_same_however_long_the_list_is(rig):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_copy_is_true_through_lost_entries_and_the_end_of_the_ring(rig, seed):
     dice, store, blocklist = Random(seed), rig.store.documents, Blocklist()
-    store.waiting.put([DocumentWrite("controls", '{"suppression_changes": 9950}', None)])
+    store.put([DocumentWrite("controls", '{"suppression_changes": 9950}', None)])
     for _ in range(150):
         address, roll = f"p{dice.randrange(12)}@example.com", dice.random()
         if roll < 0.5:
