@@ -72,5 +72,5 @@ def test_azure_signs_in_once(oauth_azurite, managed_identity, make_rig, queue):
     store.documents.get("key")
     asked = len(managed_identity.requests)
     for number in range(5):
-        assert store.for_queue(f"{queue}-{number}").records.status("0" * 32) is None
+        assert store.for_queue(f"{queue}-{number}").records.get("0" * 32) is None
     assert len(managed_identity.requests) == asked > 0
