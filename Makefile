@@ -29,7 +29,7 @@ console: $(VENV)/installed-web ## Open the web console on a demo store with a ru
 	@$(DEFAULTS_ONLY) $(BIN)/python -m demo $(ARGS)
 
 test: $(VENV)/installed-dev ## Run the tests, which start their own servers; ARGS goes to pytest
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/installed-dev ## Check style, format, imports and types
 	$(BIN)/ruff check
