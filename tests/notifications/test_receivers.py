@@ -59,6 +59,15 @@ def test_only_a_2xx_counts_and_the_log_holds_no_secret(rig, relay, hook, answer,
     assert ("has not taken" in ours, "secret-" in ours, SECRET in ours) == (True, False, False)
 
 
+def test_a_request_goes_through_the_environments_proxy(rig, relay, hook, monkeypatch):
+    monkeypatch.setenv("http_proxy", hook.url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    rig.send()
+    rig.start(relay, notify="http://app.invalid/hooks", notify_allow_http=True)
+    wait_until(lambda: hook.taken, PATIENCE)
+    assert hook.requests[0].path == "http://app.invalid/hooks"
+
+
 BAD = {
     "must be https": {"notify": "http://app:hunter2@app.example.com/hooks"},
     "not a valid URL": {"notify": "https://app:hunter2@app.example.com:port/"},

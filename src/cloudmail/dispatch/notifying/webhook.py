@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 import requests
 from requests.adapters import HTTPAdapter
+from requests.utils import default_headers
 
 from cloudmail.errors import ConfigurationError, NotTakenError
 from cloudmail.model.notifications import Notification
@@ -27,7 +28,8 @@ class Webhook:
 
     def __init__(self, url: str, *, allow_http: bool) -> None:
         try:
-            parts = urlsplit(requests.Request("POST", url).prepare().url or "")
+            self._request = requests.Request("POST", url, default_headers()).prepare()
+            parts = urlsplit(self._request.url or "")
             self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         except (ValueError, requests.RequestException):
             raise ConfigurationError(
@@ -38,19 +40,21 @@ class Webhook:
         is_local = is_loopback(parts.hostname or "")
         if parts.scheme != "https" and not (allow_http or is_local):
             raise ConfigurationError("notify (--notify) must be https beyond loopback, or needs --notify-allow-http")
-        self._url = url
         self._keys = signing_keys()
-        self._session = requests.Session()
-        self._session.trust_env = not is_local or parts.scheme == "https"  # No proxy could reach our loopback.
-        self._session.mount(f"{parts.scheme}://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
+        # A session would read the proxy and CA settings for each request, and keep the receiver's cookies.
+        with requests.Session() as session:
+            session.trust_env = not is_local or parts.scheme == "https"  # No proxy could reach our loopback.
+            self._options = session.merge_environment_settings(url, {}, stream=True, verify=None, cert=None)
+        self._pool = HTTPAdapter(pool_maxsize=_CONNECTIONS)
 
     def post(self, notification: Notification) -> None:
         headers, body = signed(notification, self._keys, time.time())
+        request = self._request.copy()
+        request.headers.update(headers)
+        request.prepare_body(body, None)
         try:
             with (
-                self._session.post(
-                    self._url, body, headers=headers, timeout=_TIMEOUT, allow_redirects=False, stream=True
-                ) as reply,
+                self._pool.send(request, timeout=_TIMEOUT, **self._options) as reply,
                 suppress(requests.RequestException),
             ):
                 next(reply.iter_content(_LONGEST_REPLY), None)  # A reply that is read to its end keeps the connection.
