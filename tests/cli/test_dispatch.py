@@ -60,6 +60,14 @@ def test_json_logs_have_one_line_for_each_outcome_and_no_chatter(smtp):
 
 
 @pytest.mark.usefixtures("on_sqlite")
+def test_json_logs_name_the_tenant():
+    with EmailClient() as client:
+        client.send(MailMessage(sender="app@example.com", to="pat@example.com", subject="Hi"), tenant="acme")
+    done = dispatch("--drain", "--relay", "file:out", "--log-format", "json")
+    assert [line["tenant"] for line in map(json.loads, done.stderr.splitlines()) if "outcome" in line] == ["acme"]
+
+
+@pytest.mark.usefixtures("on_sqlite")
 def test_a_drain_exits_with_1_when_every_relay_is_down_and_fails_no_mail():
     ids = send(3)
     assert "unavailable" in dispatch("--drain", "--relay", f"smtp://127.0.0.1:{free_port()}", code=1).stderr

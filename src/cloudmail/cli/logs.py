@@ -19,7 +19,7 @@ LogFormat = Annotated[str | None, Option(metavar="FORMAT", help="text or json. [
 
 _FORMATS: tuple[Format, ...] = ("text", "json")
 _SDKS = {"azure", "imapclient", "msal", "psycopg", "requests", "sqlalchemy", "urllib3", *sdk_loggers()}
-_FIELDS = ("mail_id", "outcome", "attempts", "error", "gateway_key")
+_FIELDS = ("mail_id", "outcome", "attempts", "error", "tenant", "gateway_key")
 
 
 class _Handler(logging.Handler):
