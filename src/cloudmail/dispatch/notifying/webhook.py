@@ -6,6 +6,7 @@ import time
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import msgspec
@@ -44,8 +45,14 @@ class Webhook:
         # A session would read the proxy and CA settings for each request, and keep the receiver's cookies.
         with requests.Session() as session:
             session.trust_env = not is_local or parts.scheme == "https"  # No proxy could reach our loopback.
-            self._options = session.merge_environment_settings(url, {}, stream=True, verify=None, cert=None)
-        self._pool = HTTPAdapter(pool_maxsize=_CONNECTIONS)
+            found = session.merge_environment_settings(url, {}, stream=None, verify=None, cert=None)
+        self._send = partial(
+            HTTPAdapter(pool_maxsize=_CONNECTIONS).send,
+            stream=True,
+            timeout=_TIMEOUT,
+            proxies=found["proxies"],
+            verify=found["verify"] or True,
+        )
 
     def post(self, notification: Notification) -> None:
         headers, body = signed(notification, self._keys, time.time())
@@ -53,10 +60,7 @@ class Webhook:
         request.headers.update(headers)
         request.prepare_body(body, None)
         try:
-            with (
-                self._pool.send(request, timeout=_TIMEOUT, **self._options) as reply,
-                suppress(requests.RequestException),
-            ):
+            with self._send(request) as reply, suppress(requests.RequestException):
                 next(reply.iter_content(_LONGEST_REPLY), None)  # A reply that is read to its end keeps the connection.
         except requests.RequestException as error:
             raise NotTakenError(f"the request ended in {type(error).__name__}") from None
