@@ -1,5 +1,6 @@
 """Every ending and event reaches the app, whichever program causes it."""
 
+import logging
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +12,7 @@ from cloudmail.features import controls
 from cloudmail.features.maintenance import Plan, run_chores
 from cloudmail.model.terms import address_term
 from tests.campaigns.lists import NAME, news
-from tests.dispatch.rig import ANN, BOB, EVA, about, mail
+from tests.dispatch.rig import ANN, BOB, EVA, about, logged, mail, wait_for_line
 from tests.stores.rig import DAY
 
 UNKNOWN = f"550 5.1.1 <{BOB}> user unknown"
@@ -104,6 +105,27 @@ def test_a_retried_mail_tells_of_each_ending(any_rig, admin, relay, app):
         ["failed", "failed", "sent"],
         3,
     )
+
+
+def test_a_mail_that_is_stopped_after_a_crash_may_have_arrived(any_rig, admin, relay, app, gate, caplog):
+    caplog.set_level(logging.INFO)
+    relay.on(gate)
+    cut_short = any_rig.send()
+    crashed = any_rig.start(relay, notify=app, visibility_timeout=2)
+    relay.wait_for_calls(1)
+    admin.suppress(ANN)
+    crashed.stop(0)
+    never_tried = any_rig.send()
+    any_rig.start(relay, notify=app)
+    app.wait_for(4)
+    wait_for_line(caplog, "may have arrived")
+
+    assert {(each.mail_id, each.kind, each.may_have_arrived) for each in app.taken} == {
+        *((cut_short, kind, True) for kind in ("cancelled", "refused")),
+        *((never_tried, kind, False) for kind in ("cancelled", "refused")),
+    }
+    [line] = (each for each in logged(caplog, logging.INFO) if "may have arrived" in each)
+    assert line.startswith(f"cancelled {cut_short}")
 
 
 def test_the_queue_keeps_what_any_worker_asks_for_and_no_more(rig, sqlite_admin, relay, app):

@@ -21,6 +21,7 @@ logger = logging.getLogger("cloudmail")
 _MANY_IN_A_ROW = 20
 """A few mistyped addresses are far fewer."""
 _REMEMBERED_FOR = 600
+_IN_DOUBT = "it may have arrived"
 _LEVELS = {
     "sent": logging.INFO,
     "deferred": logging.WARNING,
@@ -83,6 +84,8 @@ class Reporter:
         level = logging.DEBUG if is_quiet else logging.WARNING if refused else _LEVELS[outcome]
         if logger.isEnabledFor(level):
             error = progress.last_error if outcome != "sent" or refused else None
+            if outcome not in ("sent", "deferred") and progress.is_in_doubt:
+                error = f"{error}; {_IN_DOUBT}" if error else _IN_DOUBT
             in_part = f", but {refused} of {len(progress.outcomes)} recipients refused" if refused else ""
             wait = f", next in {decision.delay:.0f} s" if outcome == "deferred" else ""
             details = f"attempts: {progress.attempts}{wait}" + (f"; {error}" if error else "")

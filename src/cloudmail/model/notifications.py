@@ -42,6 +42,8 @@ class Notification:
     tenant: str | None = None
     campaign: str | None = None
     topic: str | None = None
+    may_have_arrived: bool = False
+    """A relay call was cut short or got no answer, so someone may have the mail, however it ended."""
 
 
 class Note(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -131,6 +133,7 @@ def notification_of(note: Note, queue: str, record: MailRecord | None) -> Notifi
         tenant=record.tenant if record else None,
         campaign=record.campaign if record else None,
         topic=record.topic if record else None,
+        may_have_arrived=record.may_have_arrived if record else False,
     )
 
 

@@ -66,8 +66,12 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         return SENT in self.outcomes and PENDING not in self.outcomes
 
     @property
+    def is_in_doubt(self) -> bool:
+        return self.may_have_arrived or self.batch is not None
+
+    @property
     def can_be_cancelled(self) -> bool:
-        return SENT not in self.outcomes and not self.may_have_arrived and self.batch is None
+        return SENT not in self.outcomes and not self.is_in_doubt
 
     @property
     def tries(self) -> int:

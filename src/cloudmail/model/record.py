@@ -121,7 +121,7 @@ def make_record(
         tenant=header.tenant,
         topic=header.topic,
         gateway_key=header.gateway_key,
-        may_have_arrived=header.progress.may_have_arrived or header.progress.batch is not None,
+        may_have_arrived=header.progress.is_in_doubt,
         errors=dict(errors_of(header.progress, summary.recipients)),
         retried_at=_time(header.progress.retried_at),
         is_erased=header.progress.erased is not None,
