@@ -53,7 +53,7 @@ class Mails:
 
     def is_in_scope(self, number):
         """Whether its recipient's leaving stops this mail, by the table in docs/events.md."""
-        if number % BLOCK == 0 or (leaver := self.leaver(number)) is None:
+        if (leaver := self.leaver(number)) is None:
             return False
         mail, cause = self.block_of(number), self.block(leaver * _BLOCKS_FOR_A_LEAVER)
         if cause.tenant not in (None, mail.tenant):
@@ -61,6 +61,10 @@ class Mails:
         if cause.reason == "unsubscribed" and cause.topic not in (None, mail.topic):
             return False
         return cause.reason == "manual" or mail.obeys_opt_outs
+
+    def is_sure_to_end(self, number):
+        """Whether no campaign can leave it out. The mail that makes a person leave is queued before they do."""
+        return number % BLOCK == 0 or not self.is_in_scope(number)
 
     def _block(self, index):
         turn, place = divmod(index, len(_WAYS))

@@ -131,7 +131,7 @@ class Run(ExitStack):
         while self.issued < min(self._count, self._faults.due_at) and self._has_room():
             index = self.issued // BLOCK
             self._tell_senders(index)
-            self._sure_to_end += sum(not self._mails.is_in_scope(number) for number in numbers_of(index))
+            self._sure_to_end += sum(map(self._mails.is_sure_to_end, numbers_of(index)))
             self.issued += BLOCK
             self._levels.advance(self.issued)
         return self.issued == self._count or self.breaches or self._tally.wrong

@@ -25,7 +25,7 @@ class Tally:
     def __init__(self, mails, count):
         self.arrived = self.duplicates = self.notifications = self.stopped = 0
         self.ended = 0
-        """The mails whose ending has been told, of those that no suppression can stop."""
+        """The mails whose ending has been told, of those that are sure to end."""
         self.left_at = {}
         """For each person who has asked to leave, when that was confirmed."""
         self.wrong = Counter()
@@ -63,13 +63,15 @@ class Tally:
         block, recipient = self._mails.block_of(number), None if bit & _ENDINGS else self._mails.recipient(number)
         if [notification[name] for name in ("tenant", "topic", "recipient")] != [block.tenant, block.topic, recipient]:
             self.note("told of with another's fields", number)
+        if bit & (_FAILED | _CANCELLED) and self._copies[number] and not notification["may_have_arrived"]:
+            self.note("told of as not sent, though it had arrived", number)
         sums = self._id_sums[0 if bit & _ENDINGS else 1 if bit == _REFUSED else 2]
         id_sum, told = zlib.crc32(notification["id"].encode()), self._told[number]
         if told & bit and sums[number] != id_sum:
             self.note("told of again under another id", number)
         sums[number], self._told[number] = id_sum, told | bit
         self.notifications += not told & bit
-        self.ended += bool(bit & _ENDINGS and not told & _ENDINGS and not self._mails.is_in_scope(number))
+        self.ended += bool(bit & _ENDINGS and not told & _ENDINGS and self._mails.is_sure_to_end(number))
 
     def close(self, numbers):
         """Judge the mails that the senders were told had been accepted, once no more can happen to them."""
