@@ -62,7 +62,7 @@ class LeasedMail:
     def may_join_a_batch(self) -> bool:
         """One that may have arrived keeps the key of its own, under which the provider drops a repeat."""
         header, progress = self.header, self.header.progress
-        is_plain = not (self.failover.takes_no_batch or progress.may_have_arrived or progress.batch or progress.crashes)
+        is_plain = not (self.failover.takes_no_batch or progress.is_in_doubt or progress.crashes)
         return header.campaign is not None and header.size <= _LARGEST_IN_A_BATCH and is_plain
 
     @property

@@ -56,7 +56,7 @@ def has_new_acceptance(before: Progress, after: Progress) -> bool:
 
 def marked(progress: Progress) -> Progress:
     """Mark a campaign's mail for a call of its own. If its batch has no answer, that call may add a copy."""
-    return progress.but(only_held=False, may_have_arrived=progress.may_have_arrived or progress.batch is not None)
+    return progress.but(only_held=False, may_have_arrived=progress.is_in_doubt)
 
 
 def without_a_relay(header: Header, now: float) -> Decision | None:
