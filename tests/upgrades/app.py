@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -86,6 +87,13 @@ def campaign_leases(name):
     return queue.worker()
 
 
+def wait_for_both_leases(name):
+    """The second mail comes with a later poll, which the kill must not forestall."""
+    admin = Queue(name).admin
+    while [record.state for record in admin.records(campaign=name)] != ["processing"] * 2:
+        time.sleep(0.05)
+
+
 def features():
     queue = Queue("features", link_over="50KB")
     for name in ("kept", "bounced", "erased"):
@@ -134,6 +142,8 @@ def fill():
         workers = list(threads.map(lambda step: step(), steps))
     for worker in filter(None, workers):
         worker.start()
+    for name in ("lapsed", "lapsed-paused") if HAS_FEATURES else ():
+        wait_for_both_leases(name)
     print(json.dumps(ids), flush=True)
     threading.Event().wait()
 
