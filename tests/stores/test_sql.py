@@ -56,6 +56,14 @@ def test_a_sqlite_file_survives_a_power_cut_and_lets_readers_in(sqlite_url, make
     assert (rig.execute("PRAGMA journal_mode"), rig.execute("PRAGMA synchronous")) == ([("wal",)], [(2,)])
 
 
+def test_sqlites_log_shrinks_again_after_a_large_mail(make_rig, tmp_path):
+    rig, log = make_rig(f"sqlite:///{tmp_path}/mail.db"), tmp_path / "mail.db-wal"
+    rig.send(large_mail(12 * 2**20))
+    assert log.stat().st_size > 12 * 2**20
+    rig.send(mail())
+    assert log.stat().st_size <= 8 * 2**20
+
+
 def test_a_missing_folder_is_named(make_rig, tmp_path):
     with pytest.raises(StoreError, match="nowhere does not exist"):
         make_rig(f"sqlite:///{tmp_path}/nowhere/mail.db").send()

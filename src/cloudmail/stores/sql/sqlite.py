@@ -18,6 +18,8 @@ from cloudmail.stores.sql.writing import OwnConnection
 from cloudmail.stores.tuning import Tuning
 
 _IS_GONE = "its file is missing: put it back, or run `cloudmail setup` for a new, empty store"
+_LOG_SHRINKS_TO = 8 * 2**20
+"""The `-wal` file would keep the size of its worst moment. This is twice its usual size, so it seldom has to regrow."""
 
 
 class SqliteFile:
@@ -100,6 +102,7 @@ class SqliteFile:
             _use_wal(connection, wait)
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA secure_delete=ON")
+            connection.execute(f"PRAGMA journal_size_limit={_LOG_SHRINKS_TO}")
         except BaseException:
             connection.close()
             raise
