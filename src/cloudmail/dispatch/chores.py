@@ -27,6 +27,7 @@ logger = logging.getLogger("cloudmail")
 
 _FIRST_TURN = 10
 _LONGEST_INTERVAL = 3600
+_TURNS_IN_A_RETENTION = 10  # A turn that is missed then adds little to the store, whose files never shrink.
 _BETWEEN_BATCHES = 0.1
 _REST = 4  # Urgent chores take a quarter of the time at most.
 _INDEXING_IN_A_TICK = 1.0
@@ -49,7 +50,8 @@ class Housekeeping:
         self._shutdown = shutdown
         self._clock = clock
         self._id = secrets.token_hex(8)
-        self._interval = min(max(min(options.retention, options.keep_bodies or math.inf) / 2, 1), _LONGEST_INTERVAL)
+        wanted = min(options.retention / _TURNS_IN_A_RETENTION, (options.keep_bodies or math.inf) / 2)
+        self._interval = min(max(wanted, 1), _LONGEST_INTERVAL)
         self._noted: set[str] = set()
         self._last_erasure_at = 0.0
         self._try_again_in = options.timings.tick
