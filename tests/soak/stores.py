@@ -24,10 +24,12 @@ class _OnServer:
 
 
 class PostgresStore(_OnServer):
+    """Autovacuum is sped up, as the retention is. At its usual minute, dead rows would outweigh the live ones."""
+
     window, lease, is_emulated = 1000, 10, False
 
     def __init__(self, stack, _):
-        self._server = stack.enter_context(Postgres(durable=True))
+        self._server = stack.enter_context(Postgres(durable=True, vacuum_every=10))
         self.url = self._server.url()
 
     def size(self):

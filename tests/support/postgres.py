@@ -29,12 +29,13 @@ class Postgres:
     user = "postgres"
     password = "pg-secret-7f3a9c"
 
-    def __init__(self, *, durable=False, local=False, tls=False, standby_of=None):
+    def __init__(self, *, durable=False, local=False, tls=False, standby_of=None, vacuum_every=60):
         self.port = free_port()
         self._is_local = local or tls or standby_of
         self._tls = tls
         self._primary = standby_of
         self._settings = ["-c", "max_connections=300", "-c", f"fsync={'on' if durable else 'off'}"]
+        self._settings += ["-c", f"autovacuum_naptime={vacuum_every}"]
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
