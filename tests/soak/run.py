@@ -11,6 +11,7 @@ from cloudmail import EmailAdmin, StoreError
 from tests.events import samples
 from tests.notifications.apps import SECRET
 from tests.soak import senders, servers, tally
+from tests.soak.failed_mail import FailedMail
 from tests.soak.faults import THREADS, Faults
 from tests.soak.feedback import Feedback
 from tests.soak.levels import RATE, STORE, Levels
@@ -47,6 +48,8 @@ class Run(ExitStack):
         self._levels, self._printed_count = Levels(self._count), 0
         self._in_thread(self._read_accepted)
         self._in_thread(self._feedback.run, self._is_over)
+        if not self.store.is_emulated:
+            self._in_thread(self._failed_mail.purge_until, self._is_over, self._retention)
         striking = self._in_thread(self._faults.run, self._is_over)
         self._watch_until(self._issue)
         self._watch_until(lambda: self._has_settled(striking))
@@ -69,6 +72,7 @@ class Run(ExitStack):
         self._admin.setup()
         keys = {each or "": self._admin.add_key(each or "shop", tenant=each) for each in (None, *TENANTS)}
         self._feedback = Feedback(self._mails, self._tally, self._admin, public_port)
+        self._failed_mail = FailedMail(self._admin)
         self.mail_servers = [
             servers.MailServer(self._tally, self._feedback, is_tenants_relay=each) for each in (False, True)
         ]
@@ -188,8 +192,8 @@ class Run(ExitStack):
         counts.close(number for index in sorted(self._accepted) for number in numbers_of(index))
         print(f"\n{accepted:,} mails in {self._took:,.0f} s, which is {accepted / self._took:,.0f} a second")
         print("Faults:", ", ".join(f"{count} {name}" for name, count in sorted(self._faults.struck.items())))
-        refused = sum(map(is_to_nobody, range(self.issued)))
-        print(f"{counts.arrived:,} arrived, {counts.stopped:,} were rightly stopped, {refused:,} went to nobody")
+        refused = list(filter(is_to_nobody, range(self.issued)))
+        print(f"{counts.arrived:,} arrived, {counts.stopped:,} were rightly stopped, {len(refused):,} went to nobody")
         for what in (tally.LOST, tally.WRONGLY_FAILED, tally.AGAINST_SUPPRESSION):
             print(f"{counts.wrong[what]:,} {what}")
         print(f"{counts.wrong[tally.MISSED]:,} {tally.MISSED}, and {counts.notifications:,} notifications came")
@@ -197,8 +201,8 @@ class Run(ExitStack):
         self.breaches += [f"{count:,} {what}, such as {counts.examples[what]}" for what, count in counts.wrong.items()]
         if counts.duplicates > allowed:
             self.breaches.append(f"{counts.duplicates:,} duplicates, where {allowed:,} are allowed")
-        if not self.breaches and (failed := self._admin.stats().failed) != refused:
-            self.breaches.append(f"the store has {failed:,} failed mails, and should have {refused:,}")
+        if not self.breaches and (failed := self._failed_mail.numbers()) != refused:
+            self.breaches.append(f"the store had {len(failed):,} failed mails, and not the {len(refused):,} to nobody")
         self._judge_logs()
         self._judge_levels()
 
