@@ -120,6 +120,10 @@ class _Channel(HTTPChannel):
             self.refuse(refusals.too_large(self._limits.max_size))
         return is_taken
 
+    def writable(self) -> bool:
+        with self.outbuf_lock:  # The loop would spin while a thread sends, and keep the GIL from that thread.
+            return super().writable()
+
     def service(self) -> None:
         self.restart_clock()
         super().service()

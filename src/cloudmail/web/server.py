@@ -37,7 +37,8 @@ class _Channel(HTTPChannel):
         elif time.time() - max(self._sending_since, self.last_activity) > self.stalled_after and self.socket:
             with suppress(OSError):
                 self.socket.shutdown(socket.SHUT_RDWR)  # Waitress would keep its thread for ever.
-        return super().writable()
+        with self.outbuf_lock:  # The loop would spin while a thread sends, and keep the GIL from that thread.
+            return super().writable()
 
     def service(self) -> None:
         self._waiting_since = None
