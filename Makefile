@@ -40,7 +40,7 @@ lint: $(VENV)/installed-dev ## Check style, format, imports and types
 chaos: $(VENV)/installed-dev ## Kill dispatchers and break servers, then count lost and repeated mail
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-soak: $(VENV)/installed-dev ## Send a million mails with every feature on and everything breaking, which takes hours
+soak: $(VENV)/installed-dev ## Send a million mails with every feature on and everything breaking, which takes an hour
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: $(VENV)/installed-dev ## Measure cloudmail beside its peers
